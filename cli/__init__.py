@@ -1,0 +1,25 @@
+"""Trainbed's public names, as docs/python.md and docs/schemes.md describe them. Each is imported on first use."""
+
+import importlib
+from typing import Any
+
+_MODULES = {
+    "api": ("run",),
+    "experiment.runner": ("Result",),
+    "core.errors": ("TrainbedError", "InputError", "MachineError"),
+    "core.scheme": ("Scheme", "HostHalf", "Queue", "Cluster"),
+    "core.events": ("JobStarted", "TransferBegan", "TransferEnded", "Counters", "Timer"),
+    "core.decisions": (
+        *("SetQueue", "SetCongestionControl", "SetPacing", "Hold", "Release"),
+        *("SetThreshold", "SetWeight", "SetPath", "SetTimer", "ReadCounters"),
+    ),
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'trainbed' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"trainbed.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from trainbed.main import main
+
+main()

@@ -1,0 +1,158 @@
+"""The `trainbed` command. Each command imports what it needs, so that help and errors come at once."""
+
+import json
+import signal
+import sys
+from pathlib import Path
+from types import FrameType
+from typing import Annotated, NoReturn
+
+import typer
+
+from trainbed.core.errors import TrainbedError
+
+app = typer.Typer(
+    help="Measure distributed training on an emulated network, with real TCP and real gloo.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+File = Annotated[Path, typer.Argument(help="The experiment file.", metavar="FILE", show_default=False)]
+SchemeOption = Annotated[str | None, typer.Option("--scheme", metavar="NAME", help="Use this scheme instead.")]
+Seed = Annotated[int | None, typer.Option("--seed", metavar="N", help="Use this seed instead.")]
+Sets = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in jobs.a.bytes=8MB.")
+]
+ClockOption = Annotated[str | None, typer.Option("--clock", metavar="virtual|real", help="Use this clock instead.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib import metadata
+
+        print(f"trainbed {metadata.version('trainbed')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def check(file: File, scheme: SchemeOption = None, seed: Seed = None, sets: Sets = None, as_json: Json = False) -> None:
+    """Validate an experiment, and show it with every default filled in."""
+    from trainbed.experiment.loading import load
+    from trainbed.views import check_report, show_check
+
+    loaded = load(file, scheme=scheme, seed=seed, sets=sets or ())
+    if as_json:
+        print(json.dumps(check_report(loaded)))
+    else:
+        show_check(loaded)
+
+
+@app.command()
+def run(
+    file: File,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The result folder; a new one in results/.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the results that are in DIR.")] = False,
+    clock: ClockOption = None,
+    scheme: SchemeOption = None,
+    seed: Seed = None,
+    sets: Sets = None,
+    as_json: Json = False,
+) -> None:
+    """Run an experiment on packets."""
+    from trainbed.experiment.folder import default_folder
+    from trainbed.experiment.loading import load
+    from trainbed.experiment.runner import Interrupted, run_experiment
+    from trainbed.progress import progress_display
+    from trainbed.views import show_run
+
+    loaded = load(file, scheme=scheme, seed=seed, clock=clock, sets=sets or ())
+    try:
+        with progress_display() as progress:
+            result = run_experiment(loaded, out or default_folder(file), overwrite, progress)
+    except Interrupted as stop:
+        result = stop.result
+    if as_json:
+        print(json.dumps(result.summary))
+    else:
+        show_run(loaded.plan, result)
+    status = result.summary["status"]
+    if status != "ok":
+        print(f"trainbed: the run is marked {status}: {result.summary['reason']}", file=sys.stderr)
+    raise typer.Exit(0 if status in ("ok", "untrustworthy") else 1)
+
+
+@app.command()
+def setup() -> None:
+    """Build the guest kernel for the virtual clock, unless it is cached."""
+    from trainbed.progress import progress_display
+    from trainbed.testbed.guest.kernel import ensure_kernel
+    from trainbed.testbed.machine import default_clock, examine_guest, require
+
+    if default_clock() != "virtual":
+        print("The guest exists for x86-64 only. This machine will use the real clock.")
+        return
+    require(examine_guest(), "build the guest kernel")
+    with progress_display() as progress:
+        kernel = ensure_kernel(progress)
+    print(f"The guest kernel is ready: {kernel}")
+
+
+@app.command()
+def doctor(as_json: Json = False) -> None:
+    """Say which clocks this machine can run, and the command that fixes each lack."""
+    from trainbed.testbed.machine import examine
+    from trainbed.views import doctor_report, show_doctor
+
+    report = doctor_report({"virtual": examine("virtual"), "real": examine("real")})
+    if as_json:
+        print(json.dumps(report))
+    else:
+        show_doctor(report)
+    raise typer.Exit(0 if any(clock["usable"] for clock in report.values()) else 2)
+
+
+@app.command()
+def clean(
+    cache: Annotated[bool, typer.Option("--cache", help="Also remove the cached guest kernels.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Remove what killed runs left behind. Live runs and results are not touched."""
+    from trainbed.testbed.guest.kernel import clear_cache
+    from trainbed.testbed.workspace import remove_dead_workspaces
+
+    removed = [str(path) for path in (*remove_dead_workspaces(), *clear_cache(kernels=cache))]
+    if as_json:
+        print(json.dumps({"removed": removed}))
+    else:
+        print("\n".join(f"Removed {path}" for path in removed) or "Nothing to clean.")
+
+
+def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
+    # A second signal must not cut short the saving of results.
+    for other in _STOP_SIGNALS:
+        signal.signal(other, signal.SIG_IGN)
+    raise KeyboardInterrupt("Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name)
+
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def main() -> None:
+    for number in _STOP_SIGNALS:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup is honoured
+            signal.signal(number, _interrupt)
+    try:
+        app(prog_name="trainbed")
+    except TrainbedError as error:
+        print(f"trainbed: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)

@@ -1,0 +1,122 @@
+"""What the commands print. Users' text is never read as markup."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import mean
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from trainbed.core.layout import COLUMNS, LINKS
+from trainbed.core.units import format_rate, format_share, format_size, format_time
+from trainbed.experiment.folder import as_yaml, link_rows
+from trainbed.experiment.loading import Loaded
+from trainbed.experiment.runner import Result
+from trainbed.model.plan import Plan
+from trainbed.testbed.machine import Finding
+
+_BUSIEST_QUEUES = 6
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, heading in enumerate(headings):
+        table.add_column(Text(heading), justify="left" if index < text_columns else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(str(cell)) for cell in row))
+    console = Console()
+    (console if console.is_terminal else Console(width=200)).print(table)
+    print()
+
+
+def check_report(loaded: Loaded) -> dict[str, Any]:
+    network = loaded.plan.network
+    return {
+        "hosts": len(network.hosts),
+        "switches": len(network.switches),
+        "links": len(network.links),
+        "experiment": loaded.experiment.resolved(),
+        "link_settings": [dict(zip(COLUMNS[LINKS], row, strict=True)) for row in link_rows(network)],
+        "notes": loaded.notes,
+    }
+
+
+def show_check(loaded: Loaded) -> None:
+    network = loaded.plan.network
+    print(as_yaml(loaded.experiment.resolved()))
+    counts = Counter(link.settings for link in network.links)
+    examples = {link.settings: f"{link.a}:{link.b}" for link in reversed(network.links)}
+    print_table(
+        ("Links like", "count", "rate", "delay", "MTU", "buffer", "ECN at", "loss", "jitter"),
+        (
+            (
+                *(examples[s], count, format_rate(s.rate), format_time(s.delay), s.mtu, format_size(s.buffer)),
+                *(format_size(s.ecn) if loaded.plan.scheme.ecn else "off", format_share(s.loss), format_time(s.jitter)),
+            )
+            for s, count in counts.items()
+        ),
+    )
+    _show_notes(loaded.notes)
+    print(f"Valid: {len(network.hosts)} hosts, {len(network.switches)} switches, {len(network.links)} links.")
+
+
+def show_run(plan: Plan, result: Result) -> None:
+    summary = result.summary
+    print(
+        f"Measured on packets, {summary['clock']} clock: scheme {summary['scheme']}, seed {summary['seed']}, "
+        f"{summary['wall_s']:.0f} s of wall time. Status: {summary['status']}.\n"
+    )
+    rows = []
+    for job in plan.jobs:
+        times = summary["jobs"][job.name]["iteration_s"]
+        figures = [f"{1000 * f(times):.3f}" if times else "-" for f in (mean, min, max)]
+        rows.append((job.name, job.kind, len(job.hosts), len(times), *figures, "yes" if times else "-"))
+    print_table(("Job", "kind", "ranks", "iterations", "mean ms", "min ms", "max ms", "verified"), rows, 2)
+    if summary["queues"]:
+        _show_queues(plan, summary["queues"])
+    if summary["timeouts"] is not None:
+        print(f"TCP retransmitted {summary['retransmits']} segments, and timed out {summary['timeouts']} times.")
+    _show_notes(summary["notes"])
+    print(f"Results: {result.folder}")
+    for capture in sorted(result.folder.glob("captures/*.pcapng")):
+        print(f"Capture: {capture}")
+
+
+def _show_queues(plan: Plan, queues: list[dict[str, Any]]) -> None:
+    used = [queue for queue in queues if queue["packets"] and queue["port"] in plan.cluster.ports]
+    used.sort(key=lambda queue: (queue["drops"], queue["marks"], queue["bytes"]), reverse=True)
+    rows = [
+        (q["port"], q["queue"], f"{q['bytes'] / 1e6:.1f}", q["packets"], q["marks"], q["drops"])
+        for q in used[:_BUSIEST_QUEUES]
+    ]
+    size, *counts = (sum(queue[key] for queue in used) for key in ("bytes", "packets", "marks", "drops"))
+    rows.append((f"all {len(used)} in use", "", f"{size / 1e6:.1f}", *counts))
+    print_table(("Busiest switch ports", "queue", "MB", "packets", "marks", "drops"), rows)
+
+
+def _show_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        print(f"Note: {note}")
+
+
+def doctor_report(findings: Mapping[str, list[Finding]]) -> dict[str, Any]:
+    return {
+        clock: {
+            "usable": all(item.ok or not item.blocks for item in items),
+            "present": [item.what for item in items if item.ok],
+            "missing": [{"what": item.what, "fix": item.fix} for item in items if not item.ok],
+        }
+        for clock, items in findings.items()
+    }
+
+
+def show_doctor(report: Mapping[str, Any]) -> None:
+    for clock, state in report.items():
+        print(f"The {clock} clock: {'usable' if state['usable'] else 'NOT usable'}")
+        print(f"  present: {', '.join(state['present'])}")
+        for fix in dict.fromkeys(item["fix"] for item in state["missing"]):
+            print(f"  missing: {', '.join(item['what'] for item in state['missing'] if item['fix'] == fix)}")
+            print(f"      fix: {fix}")

@@ -1,0 +1,107 @@
+"""Installs rules in the switches over OpenFlow 1.3, and reads them back."""
+
+import queue
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from os_ken.ofproto import ofproto_v1_3 as ofp
+from os_ken.ofproto import ofproto_v1_3_parser as parser
+
+from trainbed.controller.app import TrainbedApp
+from trainbed.controller.rules import Rule
+from trainbed.core.errors import RunError, expect
+from trainbed.topologies.network import Network
+
+_PATIENCE_S = 120
+
+
+class FlowTables:
+    def __init__(self, app: TrainbedApp, network: Network) -> None:
+        """Waits for every switch to connect."""
+        self._app = app
+        self._names = {network.datapath_id(switch): switch for switch in network.switches}
+        self._datapaths: dict[str, Any] = {}
+        self._installed: dict[str, dict[object, Rule]] = defaultdict(dict)
+        self._batch = 0
+        while waiting := set(network.switches) - set(self._datapaths):
+            datapath = _next(app.arrivals, waiting)
+            self._datapaths[self._names[datapath.id]] = datapath
+
+    def install(self, rules: Iterable[tuple[str, Rule]]) -> None:
+        """Add or replace rules, and return once each has been read back."""
+        self._batch += 1
+        wanted: dict[str, list[Rule]] = defaultdict(list)
+        for switch, rule in rules:
+            wanted[switch].append(rule)
+            self._installed[switch][rule.slot] = rule
+        for switch, batch in wanted.items():
+            datapath = self._datapaths[switch]
+            _send(datapath, [*(_flow_mod(datapath, r, self._batch) for r in batch), parser.OFPBarrierRequest(datapath)])
+        self._verify(wanted, cookie=self._batch, cookie_mask=2**64 - 1)
+
+    def verify(self) -> None:
+        """Every switch holds what was installed, and nothing else."""
+        self._verify({switch: list(rules.values()) for switch, rules in self._installed.items()})
+
+    def _verify(self, wanted: Mapping[str, list[Rule]], **selection: int) -> None:
+        for switch in wanted:
+            _send(self._datapaths[switch], [parser.OFPFlowStatsRequest(self._datapaths[switch], **selection)])
+        found: dict[str, set[Rule]] = defaultdict(set)
+        waiting = set(wanted)
+        while waiting:
+            reply = _next(self._app.replies, waiting)
+            if isinstance(reply, parser.OFPFlowStatsReply):
+                switch = self._names[reply.datapath.id]
+                found[switch].update(_rule(flow) for flow in reply.body)
+                if not reply.flags & ofp.OFPMPF_REPLY_MORE:
+                    waiting.remove(switch)
+        for switch, rules in wanted.items():
+            expect(f"the flow table of {switch}", set(rules) - found[switch], found[switch] - set(rules))
+
+
+def _next(source: "queue.SimpleQueue[Any]", waiting: set[str]) -> Any:
+    try:
+        return source.get(timeout=_PATIENCE_S)
+    except queue.Empty:
+        raise RunError(f"no answer from the switches {', '.join(sorted(waiting))}") from None
+
+
+def _send(datapath: Any, messages: list[Any]) -> None:
+    """In one write: a wake-up for each message would cost the guest more than the messages do."""
+    for message in messages:
+        datapath.set_xid(message)
+        message.serialize()
+    datapath.send(b"".join(message.buf for message in messages))
+
+
+def _flow_mod(datapath: Any, rule: Rule, cookie: int) -> Any:
+    actions = []
+    if rule.queue is not None:
+        actions.append(parser.OFPActionSetQueue(rule.queue))
+    if rule.mac is not None:
+        actions.append(parser.OFPActionSetField(eth_dst=rule.mac))
+    if rule.output is not None:
+        actions.append(parser.OFPActionOutput(rule.output))
+    instructions = [parser.OFPInstructionActions(ofp.OFPIT_APPLY_ACTIONS, actions)]
+    if rule.next_table is not None:
+        instructions.append(parser.OFPInstructionGotoTable(rule.next_table))
+    match = parser.OFPMatch(**dict(rule.match))
+    return parser.OFPFlowMod(
+        datapath, cookie, table_id=rule.table, priority=rule.priority, match=match, instructions=instructions
+    )
+
+
+def _rule(flow: Any) -> Rule:
+    rule = Rule(flow.table_id, flow.priority, frozenset(flow.match.items()))
+    for instruction in flow.instructions:
+        if isinstance(instruction, parser.OFPInstructionGotoTable):
+            rule = rule._replace(next_table=instruction.table_id)
+        for action in getattr(instruction, "actions", ()):
+            if isinstance(action, parser.OFPActionSetQueue):
+                rule = rule._replace(queue=action.queue_id)
+            elif isinstance(action, parser.OFPActionSetField):
+                rule = rule._replace(mac=action.value)
+            elif isinstance(action, parser.OFPActionOutput):
+                rule = rule._replace(output=action.port)
+    return rule

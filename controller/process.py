@@ -1,0 +1,93 @@
+"""The controller's process: sets the switches up, then serves the controller half of the scheme."""
+
+import time
+
+from trainbed.controller.app import launch
+from trainbed.controller.flow_tables import FlowTables
+from trainbed.controller.rules import base_rules, connection_rules
+from trainbed.controller.schemes import load_scheme
+from trainbed.controller.switch_queues import SwitchQueues
+from trainbed.core.decisions import HostDecision, SetPath, SwitchDecision
+from trainbed.core.events import Counters
+from trainbed.model.plan import Plan
+from trainbed.system.loop import Loop
+from trainbed.system.messages import Connection, Mailboxes, Observed, Ordered, Registered, Signal, Start
+from trainbed.system.scheme_driver import SchemeDriver
+
+
+def run_controller(plan: Plan, mail: Mailboxes) -> None:
+    app = launch()
+    mail.supervisor.post(Signal.READY)
+    mail.controller.take()  # the network is built
+    flows = FlowTables(app, plan.network)
+    flows.install(base_rules(plan))
+    controller = _Controller(plan, mail, flows, SwitchQueues(plan))
+    mail.supervisor.post(Signal.READY)
+    controller.serve()
+
+
+class _Controller:
+    def __init__(self, plan: Plan, mail: Mailboxes, flows: FlowTables, queues: SwitchQueues) -> None:
+        self._plan, self._mail, self._flows, self._queues = plan, mail, flows, queues
+        self._loop = Loop()
+        self._connections: dict[tuple[str, int, int], Connection] = {}
+        scheme = load_scheme(plan.scheme.reference, plan.cluster)
+        self._driver = SchemeDriver(
+            scheme, self._loop, len(plan.scheme.queues), plan.scheme.ecn, self._send, self._poll_switches
+        )
+
+    def serve(self) -> None:
+        self._loop.on_readable(self._mail.controller.fileno(), self._receive)
+        self._loop.run_until(lambda: False)
+
+    def _receive(self) -> None:
+        match self._mail.controller.take()[0]:
+            case Registered(_, connections):
+                self._connections |= {(c.job, c.source, c.target): c for c in connections}
+            case Signal.PREPARE:
+                self._pin_connections()
+                self._driver.prepare()
+                self._mail.supervisor.post(Signal.READY)
+            case Start(origin):
+                self._driver.start(origin)
+            case Observed(event, arrives):
+                self._loop.call_at(arrives, lambda: self._driver.deliver(event))
+            case Signal.FINISH:
+                self._driver.stopped = True
+                self._flows.verify()
+                self._queues.verify()
+                self._mail.supervisor.post(Signal.READY)
+
+    def _pin_connections(self) -> None:
+        self._flows.install(
+            rule
+            for job in self._plan.cluster.jobs.values()
+            for pair, path in job.paths.items()
+            for rule in connection_rules(self._plan.network, self._connections[(job.name, *pair)], path)
+        )
+
+    def _send(self, decision: HostDecision | SwitchDecision) -> None:
+        delay = self._plan.control_delay
+        if isinstance(decision, HostDecision):
+            arrives = time.monotonic_ns() + delay if self._driver.started else 0
+            for host in self._plan.cluster.jobs[decision.job].hosts:
+                self._mail.agents[host].post(Ordered(decision, arrives))
+        elif self._driver.started:
+            self._loop.call_later(delay, lambda: self._change_switches(decision))
+        else:
+            self._change_switches(decision)
+
+    def _change_switches(self, decision: SwitchDecision) -> None:
+        if isinstance(decision, SetPath):
+            # The old path's rules stay, for packets still on it. A packet that outruns the new ones has the base route.
+            connection = self._connections[decision.job, decision.source, decision.target]
+            self._flows.install(connection_rules(self._plan.network, connection, tuple(decision.path)))
+        else:
+            self._queues.change(decision)
+        self._driver.record(self._mail.supervisor, "controller", decision)
+
+    def _poll_switches(self) -> None:
+        def answer() -> None:
+            self._driver.deliver_counters(lambda now: Counters(now, self._queues.counters()), self._plan.control_delay)
+
+        self._loop.call_later(self._plan.control_delay, answer)

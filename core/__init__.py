@@ -1,0 +1,1 @@
+"""Units, errors, reading users' files, step events and the scheme interface."""

@@ -1,0 +1,59 @@
+"""Refuses a decision that names something which is not there: ignoring it would give a plausible wrong number."""
+
+import math
+from collections.abc import Iterator
+
+from trainbed.core import decisions as d
+from trainbed.core.errors import RunError, suggest
+from trainbed.core.scheme import MAX_WEIGHT, Cluster, JobInfo
+
+
+def check_decision(decision: object, cluster: Cluster, queues: int, ecn: bool) -> None:
+    if not isinstance(decision, d.Decision):
+        raise RunError(f"the scheme returned {decision!r}, which is not a decision.")
+    for problem in _problems(decision, cluster, queues, ecn):
+        raise RunError(f"the scheme decided {decision}, but {problem}")
+
+
+def selects(decision: d.SetQueue | d.SetCongestionControl | d.SetPacing | d.SetPath, source: int, target: int) -> bool:
+    return decision.source in (None, source) and decision.target in (None, target)
+
+
+def _problems(decision: d.Decision, cluster: Cluster, queues: int, ecn: bool) -> Iterator[str]:
+    if isinstance(decision, d.HostDecision | d.SetPath):
+        if decision.job in cluster.jobs:
+            yield from _connection_problems(decision, cluster.jobs[decision.job], cluster)
+        else:
+            yield f"there is no such job. {suggest(decision.job, cluster.jobs)}"
+    if isinstance(decision, d.SetThreshold | d.SetWeight) and decision.port not in (None, *cluster.ports):
+        yield f"there is no such switch port. {suggest(decision.port, cluster.ports)}"
+    if isinstance(decision, d.SetQueue | d.SetWeight | d.SetThreshold):
+        all_queues = isinstance(decision, d.SetThreshold) and decision.queue is None
+        if not all_queues and not _whole_between(decision.queue, 0, queues - 1):
+            yield f"its `queues` are numbered 0 to {queues - 1}."
+    match decision:
+        case d.SetThreshold(size) if size is not None and not ecn:
+            yield "it does not set `ecn = True`, so no packet can be marked."
+        case d.SetThreshold(size) if size is not None and not _whole_between(size, 0, 2**31 - 1):
+            yield "a threshold is a whole number of bytes below 2 GiB."
+        case d.SetWeight(weight) if not _whole_between(weight, 1, MAX_WEIGHT):
+            yield f"a weight is a whole number from 1 to {MAX_WEIGHT}."
+        case d.SetPacing(_, rate) if rate is not None and not 8 <= rate < math.inf:
+            yield "a pacing rate is at least 8 bits a second. Use Hold to stop a job."
+        case d.SetTimer(delay) if not 1e-9 <= delay < math.inf:
+            yield "a timer's delay is at least a nanosecond."
+
+
+def _connection_problems(decision: d.HostDecision | d.SetPath, job: JobInfo, cluster: Cluster) -> Iterator[str]:
+    if isinstance(decision, d.Hold | d.Release):
+        return
+    if not any(selects(decision, *pair) for pair in job.paths):
+        yield f"those ranks have no connection. The job's are {sorted(job.paths)}."
+    elif isinstance(decision, d.SetPath):
+        choices = cluster.paths(job.hosts[decision.source], job.hosts[decision.target])
+        if tuple(decision.path) not in choices:
+            yield f"that is not a shortest path between their hosts, as {choices[0]} is."
+
+
+def _whole_between(value: object, lowest: int, highest: int) -> bool:
+    return isinstance(value, int) and lowest <= value <= highest

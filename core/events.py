@@ -1,0 +1,75 @@
+"""What happens in a run, as schemes see it. Times are seconds since the run's start."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class JobStarted:
+    time: float
+    job: str
+
+
+@dataclass(frozen=True)
+class Transfer:
+    time: float
+    job: str
+    rank: int
+    iteration: int
+    kind: str  # allreduce, send or receive
+    peer: int | None  # None for a collective
+    bytes: int
+
+
+@dataclass(frozen=True)
+class TransferBegan(Transfer):
+    """A rank is about to send or all-reduce. It waits for its host half's decisions first."""
+
+
+@dataclass(frozen=True)
+class TransferEnded(Transfer):
+    """A send is in the socket's buffer, a receive has arrived, or an all-reduce is complete at this rank."""
+
+
+@dataclass(frozen=True)
+class QueueCounters:
+    """Totals so far, and the present backlog. Bytes include Ethernet headers."""
+
+    port: str
+    queue: int
+    bytes: int
+    packets: int
+    marks: int
+    drops: int
+    backlog_bytes: int
+    backlog_packets: int
+
+
+@dataclass(frozen=True)
+class SocketCounters:
+    """The sending side of the connection from rank `source` to rank `target`."""
+
+    job: str
+    source: int
+    target: int
+    bytes_acked: int
+    retransmits: int
+    window_segments: int
+    round_trip: float
+
+
+@dataclass(frozen=True)
+class Counters:
+    """The answer to `ReadCounters`: switch queues for the controller half, its own sockets for a host half."""
+
+    time: float
+    queues: tuple[QueueCounters, ...] = ()
+    sockets: tuple[SocketCounters, ...] = ()
+
+
+@dataclass(frozen=True)
+class Timer:
+    time: float
+    tag: object
+
+
+Event = JobStarted | TransferBegan | TransferEnded | Counters | Timer

@@ -1,0 +1,18 @@
+"""The tables of a result folder, and their columns."""
+
+STEPS = "steps.csv"
+QUEUES = "queues.csv"
+CONNECTIONS = "connections.csv"
+DECISIONS = "decisions.csv"
+LINKS = "links.csv"
+
+COLUMNS = {
+    STEPS: ("job", "rank", "host", "iteration", "kind", "label", "peer", "bytes", "start_s", "end_s"),
+    QUEUES: ("time_s", "port", "queue", "bytes", "packets", "marks", "drops", "backlog_bytes", "backlog_packets"),
+    CONNECTIONS: (
+        *("job", "source", "target", "source_port", "target_port", "ecmp_path", "congestion_control", "ecn", "queue"),
+        *("socket_buffer", "bytes_acked", "retransmits"),
+    ),
+    DECISIONS: ("time_s", "node", "decision"),
+    LINKS: ("a", "b", "rate_bit_s", "delay_s", "mtu", "buffer_bytes", "ecn_bytes", "loss", "jitter_s"),
+}

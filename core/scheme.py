@@ -1,0 +1,115 @@
+"""The scheme interface: events in, decisions out. A scheme touches no socket and no qdisc."""
+
+import traceback
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from trainbed.core.decisions import Decision
+from trainbed.core.errors import RunError
+from trainbed.core.events import Counters, Event, JobStarted, Timer, TransferBegan, TransferEnded
+
+MAX_QUEUES = 8
+MAX_WEIGHT = 1000
+
+
+@dataclass(frozen=True)
+class Queue:
+    """A lower level is served strictly first; queues of one level take turns of `weight` frames."""
+
+    level: int = 0
+    weight: int = 1
+
+
+@dataclass(frozen=True)
+class PortInfo:
+    rate: int  # bits a second
+    buffer: int  # bytes a queue
+    ecn: int  # the experiment's threshold, in bytes
+
+
+@dataclass(frozen=True)
+class JobInfo:
+    name: str
+    hosts: tuple[str, ...]  # by rank
+    priority: int
+    paths: Mapping[tuple[int, int], tuple[str, ...]]  # ECMP's choice for each (source, target) pair of ranks
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """What an operator knows in advance. Sizes and timings are not in it: a scheme observes those."""
+
+    jobs: Mapping[str, JobInfo]
+    ports: Mapping[str, PortInfo]  # switch ports, such as "s0:s1"
+    paths: Callable[[str, str], Sequence[tuple[str, ...]]]  # every shortest path between two hosts
+
+
+class Half:
+    """Override the hooks that you need. Each returns or yields decisions."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+
+    def prepare(self) -> Iterable[Decision]:
+        """Decisions that hold from before the first packet. A timer set here counts from the run's start."""
+        return ()
+
+    def on_job_started(self, event: JobStarted) -> Iterable[Decision]:
+        return ()
+
+    def on_transfer_began(self, event: TransferBegan) -> Iterable[Decision]:
+        return ()
+
+    def on_transfer_ended(self, event: TransferEnded) -> Iterable[Decision]:
+        return ()
+
+    def on_counters(self, event: Counters) -> Iterable[Decision]:
+        return ()
+
+    def on_timer(self, event: Timer) -> Iterable[Decision]:
+        return ()
+
+
+class HostHalf(Half):
+    """One on each host that runs a rank. It sees that host's events at once, and decides for its sockets."""
+
+    def __init__(self, cluster: Cluster, host: str) -> None:
+        super().__init__(cluster)
+        self.host = host
+
+
+class Scheme(Half):
+    """The controller half, and the settings of the whole scheme. Every message to or from it waits `control_delay`."""
+
+    congestion_control: str = "cubic"
+    ecn: bool = False  # whether hosts negotiate ECN and switch queues mark
+    queues: Sequence[Queue] = (Queue(),)
+    uses_priority: bool = False  # whether the jobs' `priority` has any effect
+    host_half: ClassVar[type[HostHalf] | None] = None
+
+
+_HOOKS: dict[type, str] = {
+    JobStarted: "on_job_started",
+    TransferBegan: "on_transfer_began",
+    TransferEnded: "on_transfer_ended",
+    Counters: "on_counters",
+    Timer: "on_timer",
+}
+
+
+def listens(half: type[Half], event: type) -> bool:
+    return getattr(half, _HOOKS[event]) is not getattr(Half, _HOOKS[event])
+
+
+def may_hold(scheme: type[Scheme]) -> bool:
+    """Whether ranks must ask before each transfer. A scheme without hooks could never release a job."""
+    return scheme.host_half is not None or any(listens(scheme, event) for event in _HOOKS)
+
+
+def consult(half: Half, event: Event | None) -> list[Decision]:
+    """A half's decisions on an event, or on None those of `prepare`."""
+    try:
+        return list((half.prepare() if event is None else getattr(half, _HOOKS[type(event)])(event)) or ())
+    except Exception:
+        raise RunError(f"the scheme raised:\n{traceback.format_exc().rstrip()}") from None

@@ -1,0 +1,105 @@
+"""Quantities as users write them, and as whole nanoseconds, bytes and bits a second."""
+
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+
+SECOND = 10**9
+MILLISECOND = 10**6
+MICROSECOND = 10**3
+
+_TIMES = {"s": SECOND, "ms": MILLISECOND, "us": MICROSECOND, "ns": 1}
+_TIME_SPELLINGS = _TIMES | {"µs": MICROSECOND, "μs": MICROSECOND, "sec": SECOND, "min": 60 * SECOND}
+_SIZES = {"GB": 10**9, "MB": 10**6, "kB": 10**3, "B": 1}
+_RATES = {"Tbit/s": 10**12, "Gbit/s": 10**9, "Mbit/s": 10**6, "kbit/s": 10**3, "bit/s": 1}
+_PREFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+
+_QUANTITY = re.compile(r"([-+]?(?:\d[\d_,]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)\s*(\S*)")
+_SIZE_UNIT = re.compile(r"([kmg]i|[kmgt]?)(b|bytes?)", re.IGNORECASE)
+_RATE_UNIT = re.compile(r"([kmgt]?)(|bits?(?:/s)?|b/s|bps)", re.IGNORECASE)
+
+
+def parse_time(value: object) -> int:
+    number, unit = _split(value, "time", "ms")
+    if unit.lower() not in _TIME_SPELLINGS:
+        raise ValueError(f"'{value}' is not a time. Use ns, us, ms, s or min, as in '10ms'.")
+    return _whole(value, number * _TIME_SPELLINGS[unit.lower()], "nanoseconds")
+
+
+def parse_size(value: object) -> int:
+    number, unit = _split(value, "size", "MB")
+    match = _SIZE_UNIT.fullmatch(unit)
+    if not match:
+        raise ValueError(f"'{value}' is not a size. Use B, kB, MB, GB, KiB, MiB or GiB, as in '20MB'.")
+    if match[2] == "b" and match[1] != match[1].lower():
+        raise ValueError(f"'{value}' could be bits or bytes. Sizes are in bytes: write '{number}{match[1]}B'.")
+    return _whole(value, number * _PREFIXES[match[1].lower()], "bytes")
+
+
+def parse_rate(value: object) -> int:
+    number, unit = _split(value, "rate", "Gbit/s")
+    match = _RATE_UNIT.fullmatch(unit)
+    if not match:
+        raise ValueError(f"'{value}' is not a rate. Use kbit/s, Mbit/s or Gbit/s, as in '10Gbit/s'.")
+    if match[2].startswith("B") and not match[2].lower().startswith("bit"):
+        raise ValueError(
+            f"'{value}' could be bits or bytes a second. Rates are in bits: write '{number}{match[1]}bit/s', "
+            f"or '{number * 8}{match[1]}bit/s' if you meant bytes."
+        )
+    return _whole(value, number * _PREFIXES[match[1].lower()], "bits a second")
+
+
+def parse_share(value: object) -> float:
+    """A percentage, as a fraction of one. A bare 0.1 is refused: tools differ on what it means."""
+    number, unit = _split(value, "percentage", "%")
+    if unit != "%" or number >= 100:
+        raise ValueError(f"'{value}' is not a percentage below 100. Write it as in '0.1%'.")
+    return float(number / 100)
+
+
+def format_time(nanoseconds: int) -> str:
+    return _format(nanoseconds, _TIMES)
+
+
+def format_size(size: int) -> str:
+    return _format(size, _SIZES)
+
+
+def format_rate(rate: int) -> str:
+    return _format(rate, _RATES)
+
+
+def format_share(share: float) -> str:
+    return f"{(Decimal(repr(share)) * 100).normalize():f}%"
+
+
+def format_seconds(nanoseconds: int) -> str:
+    """Seconds with all nine decimals, for tables."""
+    return f"{nanoseconds / SECOND:.9f}"
+
+
+def _split(value: object, what: str, usual_unit: str) -> tuple[Decimal, str]:
+    match = _QUANTITY.fullmatch(str(value).strip())
+    if not match:
+        raise ValueError(f"'{value}' is not a {what}. Write a number and a unit, as in '10{usual_unit}'.")
+    digits, unit = match.groups()
+    if not unit:
+        raise ValueError(f"'{value}' has no unit. Did you mean '{digits}{usual_unit}'?")
+    if "," in digits and not re.fullmatch(r"\d+,(\d{1,2}|\d{4,})|0,\d+", digits):
+        raise ValueError(f"the comma in '{value}' could mark decimals or thousands. Use a decimal point, or none.")
+    number = Decimal(digits.replace(",", ".").replace("_", ""))
+    if number < 0:
+        raise ValueError(f"'{value}' is negative. A {what} is zero or more.")
+    return number, unit
+
+
+def _whole(value: object, amount: Decimal, smallest: str) -> int:
+    if 0 < amount < 1:
+        raise ValueError(f"'{value}' is too small. Trainbed counts whole {smallest}.")
+    return round(amount)
+
+
+def _format(amount: int, units: Mapping[str, int]) -> str:
+    """Exact, so that it parses back to the same amount."""
+    unit = next((name for name, factor in units.items() if amount >= factor), next(iter(units)))
+    return f"{(Decimal(amount) / units[unit]).normalize():f}{unit}"

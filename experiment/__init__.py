@@ -1,0 +1,1 @@
+"""The experiment file, running it, and the result folder."""

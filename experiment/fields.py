@@ -1,0 +1,77 @@
+"""The kinds of value in an experiment file, and the base of its sections."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, model_validator
+from pydantic_core import PydanticCustomError
+
+from trainbed.core import units
+from trainbed.core.errors import suggest
+
+_DAY = 86400 * units.SECOND
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", validate_default=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        for key in data:
+            if key not in cls.model_fields:
+                raise key_error(key, f"unknown key. {suggest(key, cls.model_fields)}")
+        return {key: value for key, value in data.items() if value is not None}
+
+
+def key_error(key: str, message: str) -> PydanticCustomError:
+    """For a check of a whole section that blames one of its keys."""
+    return PydanticCustomError("key", "{message}", {"key": key, "message": message})
+
+
+def _within(parse: Callable[[object], int], show: Callable[[int], str], lowest: int, highest: int) -> BeforeValidator:
+    def check(value: object) -> int:
+        amount = parse(value)
+        if not lowest <= amount <= highest:
+            raise ValueError(f"'{value}' is out of range. Use a value from {show(lowest)} to {show(highest)}.")
+        return amount
+
+    return BeforeValidator(check)
+
+
+def _times(lowest: int, highest: int) -> BeforeValidator:
+    return _within(units.parse_time, units.format_time, lowest, highest)
+
+
+def _sizes(lowest: int, highest: int) -> BeforeValidator:
+    return _within(units.parse_size, units.format_size, lowest, highest)
+
+
+def _ratio(value: object) -> object:
+    """`4:1` or `4`."""
+    over, colon, under = str(value).partition(":")
+    try:
+        return float(over) / float(under) if colon else value
+    except (ValueError, ZeroDivisionError):
+        raise ValueError(f"'{value}' is not a ratio. Write it as in '4' or '4:1'.") from None
+
+
+def _mtu(value: object) -> object:
+    return value.removesuffix("B").strip() if isinstance(value, str) else value
+
+
+_AS_TIME = PlainSerializer(units.format_time)
+_AS_SIZE = PlainSerializer(units.format_size)
+
+Time = Annotated[int, _times(0, _DAY), _AS_TIME]
+Interval = Annotated[int, _times(units.MICROSECOND, _DAY), _AS_TIME]
+Delay = Annotated[int, _times(0, 2 * units.SECOND), _AS_TIME]
+Timeout = Annotated[int, _times(units.MILLISECOND, 10 * units.SECOND), _AS_TIME]
+Size = Annotated[int, _sizes(1, 10**12), _AS_SIZE]
+QueueSize = Annotated[int, _sizes(1, 2 * 10**9), _AS_SIZE]
+Rate = Annotated[int, _within(units.parse_rate, units.format_rate, 10**6, 10**13), PlainSerializer(units.format_rate)]
+Share = Annotated[float, BeforeValidator(units.parse_share), PlainSerializer(units.format_share)]
+RATIO = BeforeValidator(_ratio)
+MTU = BeforeValidator(_mtu)

@@ -1,0 +1,117 @@
+"""Makes the result folder, and writes what is known before the run."""
+
+import io
+import json
+import os
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from trainbed.controller.schemes import split_reference
+from trainbed.core.errors import InputError
+from trainbed.core.layout import COLUMNS, LINKS
+from trainbed.core.tables import TableWriter
+from trainbed.core.units import SECOND
+from trainbed.experiment.loading import Loaded
+from trainbed.topologies.network import Network
+
+SUMMARY, EXPERIMENT, SCHEME = "summary.json", "experiment.yaml", "scheme.py"
+_OURS = (SUMMARY, EXPERIMENT, SCHEME, *COLUMNS, "logs", "captures")
+
+
+def default_folder(file: Path) -> Path:
+    stem = Path("results", f"{file.stem}-{time.strftime('%Y%m%d-%H%M%S')}")
+    for attempt in range(1, 1000):
+        folder = stem if attempt == 1 else Path(f"{stem}-{attempt}")
+        if not folder.exists():
+            break
+    return folder
+
+
+def check_folder(folder: Path, overwrite: bool) -> None:
+    """Refuse a folder that the run would damage."""
+    if not os.path.lexists(folder):
+        return
+    if not folder.is_dir():
+        raise InputError(f"{folder} exists and is not a folder. Choose another with --out.")
+    if not any(folder.iterdir()):
+        return
+    if not _holds_results(folder):
+        raise InputError(f"{folder} is not empty, and is not a result folder. Choose a new one with --out.")
+    if not overwrite:
+        raise InputError(f"{folder} already holds results. Choose another with --out, or add --overwrite.")
+
+
+def create_folder(folder: Path, loaded: Loaded, overwrite: bool) -> None:
+    resolved = loaded.experiment.resolved()
+    scheme = split_reference(loaded.experiment.scheme)
+    source = scheme[0].read_bytes() if scheme else None  # first: it may be the copy in this very folder
+    make_folders(folder)
+    for path in (folder / name for name in _OURS if overwrite):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+    if scheme and source is not None:
+        resolved["scheme"] = f"{SCHEME}:{scheme[1]}"
+    # Exclusive, so that of two runs racing for one folder the second stops here.
+    with open(folder / EXPERIMENT, "x", encoding="utf-8") as file:
+        file.write(as_yaml(resolved))
+    if source is not None:
+        (folder / SCHEME).write_bytes(source)
+    TableWriter(folder / LINKS, COLUMNS[LINKS]).add(link_rows(loaded.plan.network))
+
+
+def make_folders(folder: Path) -> None:
+    missing = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in missing:
+        _give_to_sudo_user(path)
+
+
+def hand_over(folder: Path) -> None:
+    """Under sudo, results belong to whoever typed the command."""
+    for path in (folder / name for name in _OURS):
+        for item in (path, *(path.iterdir() if path.is_dir() else ())):
+            _give_to_sudo_user(item)
+
+
+def _give_to_sudo_user(path: Path) -> None:
+    user, group = os.environ.get("SUDO_UID", ""), os.environ.get("SUDO_GID", "")
+    if os.geteuid() == 0 and user.isdecimal() and group.isdecimal():
+        try:
+            os.chown(path, int(user), int(group), follow_symlinks=False)
+        except OSError:
+            return  # it was never written, or is on a shared folder that has no owners
+
+
+def write_json(path: Path, value: Any) -> None:
+    draft = path.with_suffix(".new")
+    draft.write_text(json.dumps(value, indent=1) + "\n")
+    draft.replace(path)
+
+
+def as_yaml(data: Any) -> str:
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.width = 120
+    yaml.dump(data, text)
+    return text.getvalue()
+
+
+def link_rows(network: Network) -> list[tuple[object, ...]]:
+    return [
+        (link.a, link.b, s.rate, s.delay / SECOND, s.mtu, s.buffer, s.ecn, s.loss, s.jitter / SECOND)
+        for link in network.links
+        for s in [link.settings]
+    ]
+
+
+def _holds_results(folder: Path) -> bool:
+    try:
+        return {"format", "status", "jobs"} <= set(json.loads((folder / SUMMARY).read_text()))
+    except (OSError, ValueError, TypeError):
+        return False

@@ -1,0 +1,48 @@
+"""Changes to an experiment from the command line, such as `--set jobs.a.bytes=8MB`."""
+
+from typing import Any
+
+from trainbed.core.documents import Document, parse_yaml
+from trainbed.core.errors import InputError, KeyPath, suggest
+
+
+def apply_assignment(document: Document, assignment: str) -> None:
+    key, equals, text = assignment.partition("=")
+    origin = f"--set {assignment}"
+    if not equals or not key.strip():
+        raise InputError(f"{origin}: write KEY=VALUE, as in --set jobs.a.bytes=8MB.")
+    apply_value(document, key.strip(), parse_yaml(text, origin).data, origin)
+
+
+def apply_value(document: Document, key: str, value: Any, origin: str) -> None:
+    """Set a dotted key. Errors in the value will be blamed on `origin`."""
+    container, path, rest = document.data, KeyPath(), key
+    while True:
+        part, rest = _first_part(container, rest, origin)
+        path = (*path, part)
+        if not rest:
+            break
+        if isinstance(container, dict) and container.get(part) is None:
+            container[part] = {}
+            document.places[path] = origin
+        container = container[part]
+    container[part] = value
+    document.places = {known: place for known, place in document.places.items() if known[: len(path)] != path}
+    document.places[path] = origin
+
+
+def _first_part(container: Any, key: str, origin: str) -> tuple[Any, str]:
+    """The first part of a key, as an index into the container, and the rest. List entries go by name or position."""
+    first, _, rest = key.partition(".")
+    if isinstance(container, dict):
+        return first, rest
+    if not isinstance(container, list):
+        raise InputError(f"{origin}: what comes before '{first}' is a single value, and has no keys. Set it whole.")
+    names = {
+        str(item["name"]): index for index, item in enumerate(container) if isinstance(item, dict) and "name" in item
+    }
+    names = names or {str(index): index for index in range(len(container))}
+    for name in sorted(names, key=len, reverse=True):  # a name may have dots of its own
+        if key == name or key.startswith(f"{name}."):
+            return names[name], key[len(name) + 1 :]
+    raise InputError(f"{origin}: there is no entry '{first}'. {suggest(first, names)}")

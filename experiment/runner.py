@@ -1,0 +1,61 @@
+"""One run, from a loaded experiment to its result folder."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from trainbed.core.errors import InputError, RunError, TrainbedError
+from trainbed.core.progress import Progress, no_progress
+from trainbed.experiment.folder import SUMMARY, check_folder, create_folder, hand_over, write_json
+from trainbed.experiment.loading import Loaded
+from trainbed.experiment.summary import Summary, summarise
+from trainbed.testbed.guest.kernel import ensure_kernel
+from trainbed.testbed.launcher import launch
+from trainbed.testbed.machine import require_machine_for
+from trainbed.testbed.workspace import Outcome
+
+
+@dataclass(frozen=True)
+class Result:
+    folder: Path
+    summary: Summary
+
+
+class Interrupted(KeyboardInterrupt):
+    """A run was stopped from outside. Its result holds what had been measured."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(result.summary["reason"])
+        self.result = result
+
+
+def run_experiment(loaded: Loaded, folder: Path, overwrite: bool = False, progress: Progress = no_progress) -> Result:
+    """A run that fails still returns: its summary says why."""
+    check_folder(folder, overwrite)
+    require_machine_for(loaded.plan)
+    kernel = ensure_kernel(progress) if loaded.plan.clock == "virtual" else None
+    began, outcome, interruption = time.monotonic(), Outcome(), None
+    try:
+        create_folder(folder, loaded, overwrite)
+        # This one stands if the process is killed outright.
+        write_json(folder / SUMMARY, summarise(folder, loaded, outcome, 0, "the run is still going, or was killed"))
+    except OSError as error:
+        raise InputError(
+            f"cannot write {error.filename}: {error.strerror}. Choose another folder with --out."
+        ) from None
+    try:
+        launch(loaded.plan, kernel, folder.resolve(), outcome, progress)
+    except KeyboardInterrupt as stop:
+        interruption = f"stopped by {stop}" if stop.args else "stopped by Ctrl-C"
+    except (TrainbedError, OSError) as error:
+        outcome.failure = str(error)
+    result = Result(folder, summarise(folder, loaded, outcome, time.monotonic() - began, interruption))
+    try:
+        write_json(folder / SUMMARY, result.summary)
+    except OSError as error:
+        raise RunError(f"cannot write {folder / SUMMARY}: {error.strerror}.") from None
+    finally:
+        hand_over(folder)
+    if interruption:
+        raise Interrupted(result)
+    return result

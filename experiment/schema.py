@@ -1,0 +1,67 @@
+"""The experiment file."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from trainbed.core.units import MILLISECOND
+from trainbed.experiment.fields import Interval, Section, Time, Timeout
+from trainbed.experiment.job_schema import AnyJob
+from trainbed.experiment.topology_schema import DEFAULT_LINK, LinkSection, Topology
+
+FILE_VERSION = 1
+
+
+class TcpSection(Section):
+    rto_min: Timeout = Field("10ms")  # type: ignore[assignment]
+    initial_window: Annotated[int, Field(ge=1, le=10000)] = 10
+    slow_start_after_idle: bool = False
+
+    @field_validator("rto_min")
+    @classmethod
+    def _whole_milliseconds(cls, value: int) -> int:
+        if value % MILLISECOND:
+            raise ValueError(f"Linux counts it in whole milliseconds. Use '{value // MILLISECOND + 1}ms'.")
+        return value
+
+
+class Experiment(Section):
+    version: int = FILE_VERSION
+    topology: Topology
+    hosts: dict[str, LinkSection] = Field({})
+    tcp: TcpSection = Field({})  # type: ignore[assignment]
+    scheme: str = "dctcp"
+    clock: Literal["virtual", "real"] | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 1
+    noise: bool = True
+    control_delay: Time = Field("250us")  # type: ignore[assignment]
+    duration: Interval | None = None
+    sample_interval: Interval | None = None
+    capture: list[str] = Field([])
+    jobs: Annotated[list[AnyJob], Field(min_length=1, max_length=1000)]
+
+    @field_validator("version")
+    @classmethod
+    def _known_version(cls, version: int) -> int:
+        if version != FILE_VERSION:
+            raise ValueError(f"this Trainbed reads version {FILE_VERSION}, not {version}. Correct it, or upgrade.")
+        return version
+
+    @field_validator("topology", mode="before")
+    @classmethod
+    def _default_links(cls, topology: Any) -> Any:
+        if not isinstance(topology, dict):
+            return topology
+        return topology | {key: value for key, value in DEFAULT_LINK.items() if topology.get(key) is None}
+
+    def resolved(self) -> dict[str, Any]:
+        """With every default filled in, as a file that describes the same experiment."""
+        result: dict[str, Any] = _kind_first(self.model_dump(exclude_none=True))
+        return result
+
+
+def _kind_first(value: Any) -> Any:
+    if isinstance(value, dict):
+        keys = sorted(value, key=lambda key: key not in ("name", "kind", "between"))
+        return {key: _kind_first(value[key]) for key in keys}
+    return [_kind_first(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,82 @@
+"""summary.json, worked out from the tables of a result folder."""
+
+import platform
+from collections import defaultdict
+from importlib import metadata
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from trainbed.controller.schemes import split_reference
+from trainbed.core.layout import CONNECTIONS, QUEUES, STEPS
+from trainbed.core.tables import read_table
+from trainbed.core.units import SECOND
+from trainbed.experiment.loading import Loaded
+from trainbed.model.plan import Plan
+from trainbed.testbed.workspace import Outcome
+
+RESULT_FORMAT = 1
+_MOST_DOUBTS = 5
+
+Summary = dict[str, Any]
+
+
+def summarise(folder: Path, loaded: Loaded, outcome: Outcome, wall_s: float, interruption: str | None) -> Summary:
+    plan = loaded.plan
+    jobs = _jobs(folder, plan)
+    doubts = outcome.doubts + [
+        f"job '{name}' finished no iteration within the duration"
+        for name, job in jobs.items()
+        if not job["iteration_s"]
+    ]
+    if interruption:
+        verdict = {"status": "interrupted", "reason": interruption}
+    elif outcome.failure:
+        verdict = {"status": "failed", "reason": outcome.failure}
+    elif doubts:
+        more = f"; and {len(doubts) - _MOST_DOUBTS} more" if len(doubts) > _MOST_DOUBTS else ""
+        verdict = {"status": "untrustworthy", "reason": "; ".join(doubts[:_MOST_DOUBTS]) + more}
+    else:
+        verdict = {"status": "ok"}
+    scheme_file = split_reference(plan.scheme.reference)
+    connections = list(read_table(folder / CONNECTIONS))
+    return {
+        "format": RESULT_FORMAT,
+        **verdict,
+        "clock": plan.clock,
+        "scheme": f"{scheme_file[0].name}:{scheme_file[1]}" if scheme_file else plan.scheme.reference,
+        "seed": plan.seed,
+        "wall_s": round(wall_s, 2),
+        "jobs": jobs,
+        "queues": _queues(folder),
+        "retransmits": sum(int(row["retransmits"]) for row in connections) if connections else None,
+        "timeouts": outcome.timeouts,
+        "epoch_ns": outcome.epoch_ns,
+        "notes": loaded.notes + outcome.notes,
+        "versions": {"kernel": outcome.kernel, "python": platform.python_version()}
+        | {package: metadata.version(package) for package in ("trainbed", "torch", "mininet", "os-ken")},
+    }
+
+
+def _jobs(folder: Path, plan: Plan) -> dict[str, dict[str, Any]]:
+    ends: dict[tuple[str, int], list[int]] = defaultdict(list)
+    for row in read_table(folder / STEPS):
+        if row["kind"] == "iteration":
+            ends[row["job"], int(row["iteration"])].append(round(float(row["end_s"]) * SECOND))
+    jobs = {}
+    for job in plan.jobs:
+        marks = [job.start]
+        while len(reported := ends[job.name, len(marks) - 1]) == len(job.hosts):
+            if plan.duration and max(reported) > plan.duration:
+                break
+            marks.append(max(reported))
+        times = [(end - start) / SECOND for start, end in pairwise(marks)]
+        # A rank reports an iteration only after checking all that it received in it.
+        jobs[job.name] = {"iteration_s": times, "verified": bool(times)}
+    return jobs
+
+
+def _queues(folder: Path) -> list[dict[str, Any]]:
+    last = {(row["port"], row["queue"]): row for row in read_table(folder / QUEUES)}
+    numbers = ("queue", "bytes", "packets", "marks", "drops")
+    return [{"port": row["port"], **{key: int(row[key]) for key in numbers}} for row in last.values()]

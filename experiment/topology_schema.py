@@ -1,0 +1,175 @@
+"""The `topology` section, and the network that it describes."""
+
+from dataclasses import replace
+from itertools import combinations
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from trainbed.experiment.fields import MTU, RATIO, Delay, QueueSize, Rate, Section, Share, key_error
+from trainbed.topologies import builders
+from trainbed.topologies.builders import Draft
+from trainbed.topologies.network import LinkSettings
+
+MAX_HOSTS = 1024
+DEFAULT_LINK = {"rate": "10Gbit/s", "delay": "10us", "mtu": 9000, "loss": "0%", "jitter": "0s"}
+
+Count = Annotated[int, Field(ge=1, le=MAX_HOSTS)]
+Oversubscription = Annotated[float, RATIO, Field(gt=0, le=1000, allow_inf_nan=False)]
+
+
+class LinkSection(Section):
+    """What is left out is inherited."""
+
+    rate: Rate | None = None
+    delay: Delay | None = None
+    mtu: Annotated[int, MTU, Field(ge=576, le=65000)] | None = None
+    buffer: QueueSize | None = None
+    ecn: QueueSize | None = None
+    loss: Share | None = None
+    jitter: Delay | None = None
+
+    def given(self) -> dict[str, Any]:
+        return {key: value for key in LinkSection.model_fields if (value := getattr(self, key)) is not None}
+
+    def over(self, inherited: LinkSettings) -> LinkSettings:
+        return replace(inherited, **self.given())
+
+
+class Star(LinkSection):
+    kind: Literal["star"]
+    hosts: Count
+
+    def host_count(self) -> int:
+        return self.hosts
+
+    def build(self, draft: Draft, link: LinkSettings) -> list[str]:
+        return builders.star(draft, self.hosts, link)
+
+
+class Dumbbell(LinkSection):
+    kind: Literal["dumbbell"]
+    hosts: Annotated[int, Field(ge=2, le=MAX_HOSTS)]
+    bottleneck: LinkSection | None = None
+
+    def host_count(self) -> int:
+        return self.hosts
+
+    def build(self, draft: Draft, link: LinkSettings) -> list[str]:
+        return builders.dumbbell(draft, self.hosts, link, _override(self.bottleneck, link))
+
+
+class _Fabric(LinkSection):
+    oversubscription: Oversubscription | None = None
+    uplink: LinkSection | None = None
+
+    @model_validator(mode="after")
+    def _one_uplink_rate(self) -> Self:
+        if self.oversubscription and self.uplink and self.uplink.rate:
+            raise key_error("oversubscription", "it sets the uplinks' rate, and so does `uplink.rate`. Keep one.")
+        return self
+
+    def uplinks(self, link: LinkSettings, down: int, up: int) -> LinkSettings:
+        return _override(self.uplink, builders.oversubscribed(link, down, up, self.oversubscription))
+
+
+class LeafSpine(_Fabric):
+    kind: Literal["leaf-spine"]
+    leaves: Annotated[int, Field(ge=1, le=128)]
+    spines: Annotated[int, Field(ge=1, le=64)]
+    hosts_per_leaf: Count
+
+    def host_count(self) -> int:
+        return self.leaves * self.hosts_per_leaf
+
+    def build(self, draft: Draft, link: LinkSettings) -> list[str]:
+        uplink = self.uplinks(link, self.hosts_per_leaf, self.spines)
+        return builders.leaf_spine(draft, self.leaves, self.spines, self.hosts_per_leaf, link, uplink)
+
+
+class FatTree(_Fabric):
+    kind: Literal["fat-tree"]
+    k: Annotated[int, Field(ge=2, le=16)]
+
+    @model_validator(mode="after")
+    def _even(self) -> Self:
+        if self.k % 2:
+            raise key_error("k", f"'{self.k}' is odd, but half of a switch's ports face each way. Use {self.k + 1}.")
+        return self
+
+    def host_count(self) -> int:
+        return self.k**3 // 4
+
+    def build(self, draft: Draft, link: LinkSettings) -> list[str]:
+        return builders.fat_tree(draft, self.k, link, self.uplinks(link, 1, 1))
+
+
+Site = Annotated[Star | Dumbbell | LeafSpine | FatTree, Field(discriminator="kind")]
+
+
+class WanLink(LinkSection):
+    between: Annotated[list[int], Field(min_length=2, max_length=2)]
+
+
+class CrossDc(LinkSection):
+    kind: Literal["cross-dc"]
+    sites: Annotated[list[Site], Field(min_length=2, max_length=64)]
+    wan: LinkSection
+    links: list[WanLink] | None = None
+    gateway: LinkSection | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _repeat_site(cls, data: Any) -> Any:
+        """`sites: N` with `site` is short for a list."""
+        if not isinstance(data, dict) or not isinstance(data.get("sites"), str | int):
+            return data
+        count = str(data["sites"])
+        if not count.isdecimal() or not 2 <= int(count) <= 64:
+            raise key_error("sites", f"'{count}' is not a number of sites. Use 2 to 64, or a list of sites.")
+        if data.get("site") is None:
+            raise key_error("sites", "a number of sites needs `site`, as in 'site: {kind: star, hosts: 2}'.")
+        return {key: value for key, value in data.items() if key != "site"} | {"sites": [data["site"]] * int(count)}
+
+    @model_validator(mode="after")
+    def _links_join_every_site(self) -> Self:
+        pairs = [frozenset(link.between) for link in self._wan_links()]
+        for pair in pairs:
+            if len(pair) < 2 or not pair <= set(range(len(self.sites))) or pairs.count(pair) > 1:
+                raise key_error(
+                    "links", f"{sorted(pair)}: join two different sites from 0 to {len(self.sites) - 1}, at most once."
+                )
+        reached = {0}
+        while more := {site for pair in pairs if pair & reached for site in pair} - reached:
+            reached |= more
+        if cut_off := set(range(len(self.sites))) - reached:
+            raise key_error("links", f"nothing leads from site 0 to site {min(cut_off)}. Add a link.")
+        return self
+
+    def _wan_links(self) -> list[WanLink]:
+        if self.links is not None:
+            return self.links
+        return [WanLink(between=list(pair)) for pair in combinations(range(len(self.sites)), 2)]
+
+    def host_count(self) -> int:
+        return sum(site.host_count() for site in self.sites)
+
+    def build(self, draft: Draft, link: LinkSettings) -> list[str]:
+        wan = self.wan.over(link)
+        wan_links = [(item.between[0], item.between[1], item.over(wan)) for item in self._wan_links()]
+        sites = []
+        for index, site in enumerate(self.sites):
+            draft.site, inside = index, site.over(link)
+            # As fast as the WAN links behind it together, so that it is no bottleneck that nobody asked for.
+            behind = sum(settings.rate for *ends, settings in wan_links if index in ends)
+            gateway = replace(inside, rate=max(inside.rate, behind), buffer=wan.buffer, ecn=wan.ecn)
+            sites.append((site.build(draft, inside), _override(self.gateway, gateway)))
+        builders.join_sites(draft, sites, wan_links)
+        return []
+
+
+Topology = Annotated[Star | Dumbbell | LeafSpine | FatTree | CrossDc, Field(discriminator="kind")]
+
+
+def _override(section: LinkSection | None, inherited: LinkSettings) -> LinkSettings:
+    return section.over(inherited) if section else inherited

@@ -1,0 +1,1 @@
+"""Host agents and the ranks that they look after."""

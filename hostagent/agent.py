@@ -1,0 +1,165 @@
+"""A host's agent: owns the settings of its ranks' sockets, and serves the host half of the scheme."""
+
+import socket
+import time
+from collections.abc import Callable
+
+from trainbed.core import decisions as d
+from trainbed.core.decision_checks import selects
+from trainbed.core.errors import RunError, expect
+from trainbed.core.events import Counters, Event, JobStarted, SocketCounters, TransferBegan
+from trainbed.core.layout import CONNECTIONS
+from trainbed.core.scheme import HostHalf, Scheme, listens, may_hold
+from trainbed.core.units import SECOND
+from trainbed.hostagent.host_tcp import configure_tcp, path_mtu
+from trainbed.hostagent.sockets import RankSocket
+from trainbed.model.demands import socket_buffer
+from trainbed.model.plan import Plan
+from trainbed.system.loop import Loop
+from trainbed.system.messages import (
+    Connected,
+    Connection,
+    Mailboxes,
+    Observed,
+    Ordered,
+    Registered,
+    Rows,
+    Signal,
+    Start,
+)
+from trainbed.system.scheme_driver import SchemeDriver
+
+
+def run_agent(plan: Plan, host: str, mail: Mailboxes, scheme: type[Scheme]) -> None:
+    """Call it inside the host's network namespace."""
+    _Agent(plan, host, mail, scheme).serve()
+
+
+class _Agent:
+    def __init__(self, plan: Plan, host: str, mail: Mailboxes, scheme: type[Scheme]) -> None:
+        self._plan, self._host, self._mail, self._scheme = plan, host, mail, scheme
+        self._loop = Loop()
+        self._ranks = {job.name: (job, rank) for job, rank in plan.ranks_by_host[host]}
+        self._sockets: dict[str, list[RankSocket]] = {}
+        self._held: dict[str, bool] = {}  # by job: whether its rank is waiting
+        half = (scheme.host_half or HostHalf)(plan.cluster, host)
+        self._driver = SchemeDriver(
+            half, self._loop, len(plan.scheme.queues), plan.scheme.ecn, self._apply, self._read_counters
+        )
+
+    def serve(self) -> None:
+        configure_tcp(self._plan, self._host)
+        self._mail.supervisor.post(Signal.READY)
+        self._loop.on_readable(self._mail.agents[self._host].fileno(), self._receive)
+        self._loop.run_until(lambda: False)
+
+    def _receive(self) -> None:
+        message, descriptors = self._mail.agents[self._host].take()
+        match message:
+            case Connected(job):
+                self._adopt(job, [socket.socket(fileno=descriptor) for descriptor in descriptors])
+            case Signal.PREPARE:
+                self._driver.prepare()
+                self._mail.supervisor.post(Signal.READY)
+            case Start(origin):
+                self._start(origin)
+            case Observed(event):
+                self._observe(event)
+            case Ordered(decision, 0):
+                self._apply(decision)
+            case Ordered(decision, arrives):
+                self._loop.call_at(arrives, lambda: self._apply(decision))
+            case Signal.FINISH:
+                self._finish()
+
+    def _adopt(self, name: str, handles: list[socket.socket]) -> None:
+        plan, (job, rank) = self._plan, self._ranks[name]
+        ranks = {plan.network.address(job.hosts[peer]): peer for peer in job.peers(rank)}
+        buffer = socket_buffer(plan, self._host)
+        adopted = self._sockets[name] = []
+        for handle in handles:
+            address, port = handle.getpeername()
+            connection = Connection(name, rank, ranks[address], handle.getsockname()[1], port)
+            item = RankSocket(connection, handle, plan.scheme.congestion_control, plan.scheme.ecn, buffer)
+            item.set_queue(0)
+            item.confirm()
+            item.confirm_fresh(plan.tcp, path_mtu(plan, self._host, job.hosts[connection.target]))
+            adopted.append(item)
+        adopted.sort(key=lambda item: item.connection)
+        expect(f"the peers of rank {rank} of job '{name}'", job.peers(rank), [s.connection.target for s in adopted])
+        self._mail.controller.post(Registered(self._host, tuple(item.connection for item in adopted)))
+        self._mail.supervisor.post(Signal.READY)
+
+    def _start(self, origin: int) -> None:
+        self._driver.start(origin)
+        for job, rank in self._ranks.values():
+            self._mail.ranks[job.name, rank].post(Start(origin))
+
+    def _observe(self, event: Event) -> None:
+        self._driver.deliver(event)
+        once_is_enough = isinstance(event, JobStarted) and self._ranks[event.job][1] > 0
+        if listens(self._scheme, type(event)) and not once_is_enough:
+            self._mail.controller.post(Observed(event, time.monotonic_ns() + self._plan.control_delay))
+        if isinstance(event, TransferBegan):
+            if event.job in self._held:
+                self._held[event.job] = True
+            else:
+                self._let_go(event.job)
+
+    def _let_go(self, job: str) -> None:
+        self._mail.ranks[job, self._ranks[job][1]].post(Signal.GO)
+
+    def _apply(self, decision: d.HostDecision | d.SwitchDecision) -> None:
+        if isinstance(decision, d.SwitchDecision) or decision.job not in self._ranks:
+            raise RunError(f"the scheme's host half decided {decision}, but can only decide for ranks on its own host.")
+        match decision:
+            case d.Hold() if not may_hold(self._scheme):
+                raise RunError(f"the scheme decided {decision}, but has no hook that could release the job.")
+            case d.Hold(job):
+                self._held.setdefault(job, False)
+            case d.Release(job):
+                if self._held.pop(job, False):
+                    self._let_go(job)
+            case d.SetQueue(_, queue):
+                self._change(decision, lambda item: item.set_queue(queue))
+            case d.SetCongestionControl(_, name):
+                self._change(decision, lambda item: item.set_congestion_control(name))
+            case d.SetPacing(_, rate):
+                self._change(decision, lambda item: item.set_pacing(rate))
+        self._driver.record(self._mail.supervisor, self._host, decision)
+
+    def _change(
+        self, decision: d.SetQueue | d.SetCongestionControl | d.SetPacing, change: Callable[[RankSocket], None]
+    ) -> None:
+        for item in self._sockets[decision.job]:
+            if selects(decision, item.connection.source, item.connection.target):
+                change(item)
+                item.confirm()
+
+    def _all_sockets(self) -> list[RankSocket]:
+        return [item for job in self._ranks for item in self._sockets[job]]
+
+    def _read_counters(self) -> None:
+        found = []
+        for item in self._all_sockets():
+            (job, source, target, *_), info = item.connection, item.info()
+            round_trip = info.round_trip_us * 1000 / SECOND
+            found.append(
+                SocketCounters(
+                    job, source, target, info.bytes_acked, info.retransmits, info.window_segments, round_trip
+                )
+            )
+        self._driver.deliver_counters(lambda now: Counters(now, sockets=tuple(found)))
+
+    def _finish(self) -> None:
+        self._driver.stopped = True
+        rows: list[tuple[object, ...]] = []
+        for item in self._all_sockets():
+            item.confirm()
+            item.reset_on_close()
+            (job, source, target, *_), info = item.connection, item.info()
+            path = " ".join(self._plan.cluster.jobs[job].paths[source, target])
+            settings = item.congestion_control, item.ecn, item.queue, item.buffer
+            rows.append((*item.connection, path, *settings, info.bytes_acked, info.retransmits))
+        self._mail.supervisor.post(Rows(CONNECTIONS, rows))
+        self._mail.supervisor.post(Signal.READY)

@@ -1,0 +1,65 @@
+"""TCP settings of a host, made before any of its sockets opens."""
+
+import platform
+import re
+
+from pyroute2 import IPRoute, NetlinkError
+
+from trainbed.core.errors import RunError, expect
+from trainbed.core.units import MILLISECOND
+from trainbed.model.demands import socket_buffer
+from trainbed.model.plan import Plan
+from trainbed.system.addresses import GATEWAY_ADDRESS
+from trainbed.system.sysctl import set_sysctls
+
+_LOCK_RTO_MIN = 1 << 13  # the kernel ignores a route's rto_min unless it is locked
+
+
+def path_mtu(plan: Plan, host: str, peer: str) -> int:
+    """Switches send no ICMP, so hosts are told."""
+    return min(port.settings.mtu for port in plan.routes.ports_between(host, peer))
+
+
+def configure_tcp(plan: Plan, host: str) -> None:
+    buffer = socket_buffer(plan, host)
+    set_sysctls(
+        {
+            "net.ipv4.tcp_ecn": int(plan.scheme.ecn),
+            "net.ipv4.tcp_ecn_fallback": 0,
+            "net.ipv4.tcp_slow_start_after_idle": int(plan.tcp.slow_start_after_idle),
+            "net.ipv4.tcp_no_metrics_save": 1,
+            "net.ipv4.tcp_rmem": f"4096 {buffer} {buffer}",
+            "net.ipv4.tcp_wmem": f"4096 {buffer} {buffer}",
+            # How much a socket may have in its host's own queue. Kernels differ in their default.
+            "net.ipv4.tcp_limit_output_bytes": 1 << 20,
+        }
+    )
+    # On routes, because a namespace's default may only be one of the machine's "allowed" congestion controls.
+    metrics = {
+        "cc_algo": plan.scheme.congestion_control,
+        "lock": _LOCK_RTO_MIN,
+        "rto_min": plan.tcp.rto_min // MILLISECOND,
+        "initcwnd": plan.tcp.initial_window,
+        "initrwnd": plan.tcp.initial_window,
+    }
+    if not _delayed_ack_follows_rto_min():
+        metrics["quickack"] = 1
+    wanted = {plan.network.address(peer): metrics | {"mtu": path_mtu(plan, host, peer)} for peer in plan.peers(host)}
+    with IPRoute() as ip:
+        for address, settings in wanted.items():
+            try:
+                ip.route("add", dst=address, dst_len=32, gateway=GATEWAY_ADDRESS, metrics=dict(settings))
+            except NetlinkError as error:
+                name = plan.scheme.congestion_control
+                raise RunError(
+                    f"the kernel refused a route with congestion control '{name}' ({error}). Check the name: the "
+                    f"guest has cubic, reno, bbr and dctcp, and the real clock what 'modprobe tcp_{name}' can load."
+                ) from None
+        found = {route.get("dst"): route.get("metrics") for route in ip.route("dump", table=254)}
+    for address, settings in wanted.items():
+        expect(f"the route to {address}", settings, {key: found[address].get(key) for key in settings})
+
+
+def _delayed_ack_follows_rto_min() -> bool:
+    """Before Linux 6.7 an ACK may wait 40 ms, and a shorter timeout would fire with nothing lost."""
+    return tuple(int(part) for part in re.findall(r"\d+", platform.release())[:2]) >= (6, 7)

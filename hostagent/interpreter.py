@@ -1,0 +1,110 @@
+"""Runs a rank's program, iteration after iteration."""
+
+import itertools
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from queue import SimpleQueue
+from typing import Protocol
+
+from trainbed.hostagent.transport import Operation, Transport
+from trainbed.system.libc import sleep_until
+from trainbed.workloads.program import Kind, Program, Step
+
+
+@dataclass
+class StepRun:
+    step: Step
+    iteration: int
+    start: int = 0
+    end: int = 0
+    ended: threading.Event = field(default_factory=threading.Event)
+    checked: threading.Event = field(default_factory=threading.Event)
+
+
+class Observer(Protocol):
+    def job_started(self) -> None: ...
+
+    def await_permission(self, run: StepRun) -> None: ...
+
+    def transfer_ended(self, run: StepRun) -> None: ...
+
+    def iteration_ended(self, runs: list[StepRun], start: int, end: int) -> None:
+        """Called once all that the iteration received has been checked."""
+
+
+class _Lane:
+    """A thread that does its tasks in order. gloo reports an arrival only to a thread that waits for it."""
+
+    def __init__(self) -> None:
+        self.tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        threading.Thread(target=self._work, daemon=True).start()
+
+    def _work(self) -> None:
+        while True:
+            self.tasks.get()()
+
+
+class Interpreter:
+    def __init__(self, program: Program, transport: Transport, observer: Observer) -> None:
+        self._program, self._transport, self._observer = program, transport, observer
+        kinds = dict.fromkeys((step.kind, step.peer) for step in program if step.kind is not Kind.COMPUTE)
+        self._lanes = {kind: _Lane() for kind in kinds}
+        self._reports = _Lane()
+        self._previous: list[StepRun] = []
+
+    def run(self, start: int, iterations: int | None) -> None:
+        for iteration in itertools.count() if iterations is None else range(iterations):
+            runs = [StepRun(step, iteration) for step in self._program]
+            waiting_to_start = iteration == 0
+            for index, run in enumerate(runs):
+                # The first receives are posted ahead of the start, as a running job's would be.
+                if waiting_to_start and run.step.kind is not Kind.RECEIVE:
+                    waiting_to_start = self._begin(start)
+                for needed in run.step.needs:
+                    runs[needed].ended.wait()
+                self._start_step(index, run, start)
+            if waiting_to_start:
+                self._begin(start)
+            for run in runs:
+                run.ended.wait()
+            end = max(run.end for run in runs)
+            self._reports.tasks.put(partial(self._report, runs, start, end))
+            self._previous, start = runs, end
+
+    def _begin(self, start: int) -> bool:
+        sleep_until(start)
+        self._observer.job_started()
+        return False
+
+    def _start_step(self, index: int, run: StepRun, not_before: int) -> None:
+        step = run.step
+        if step.kind in (Kind.SEND, Kind.ALLREDUCE):
+            self._observer.await_permission(run)
+        elif step.kind is Kind.RECEIVE and self._previous:
+            self._previous[index].checked.wait()  # its tensor is used again
+        run.start = max(time.monotonic_ns(), not_before)
+        if step.kind is Kind.COMPUTE:
+            sleep_until(run.start + step.duration)
+            run.end = time.monotonic_ns()
+            run.ended.set()
+            run.checked.set()
+        else:
+            operation = self._transport.post(index, run.iteration)
+            self._lanes[step.kind, step.peer].tasks.put(partial(self._complete, run, operation))
+
+    def _complete(self, run: StepRun, operation: Operation) -> None:
+        operation.wait()
+        run.end = time.monotonic_ns()
+        self._observer.transfer_ended(run)
+        run.ended.set()
+        # After the end, so that on the real clock checking overlaps the next compute.
+        operation.check()
+        run.checked.set()
+
+    def _report(self, runs: list[StepRun], start: int, end: int) -> None:
+        for run in runs:
+            run.checked.wait()
+        self._observer.iteration_ended(runs, start, end)

@@ -1,0 +1,93 @@
+"""A rank's live socket, as its agent sets and confirms it."""
+
+import socket
+import struct
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from trainbed.core.errors import RunError, expect
+from trainbed.core.units import MICROSECOND, MILLISECOND
+from trainbed.model.plan import TcpSettings
+from trainbed.system.messages import Connection
+from trainbed.system.queue_stage import class_of
+
+_SO_MAX_PACING_RATE = 47
+_UNPACED = 2**64 - 1
+_TCP_INFO = struct.Struct("=5xB2xI48xI4xII4xI16xI16xQ")
+_NEGOTIATED_ECN = 8
+_LONGEST_TICK = 10 * MILLISECOND
+
+
+class TcpInfo(NamedTuple):
+    options: int
+    timeout_us: int
+    path_mtu: int
+    round_trip_us: int
+    round_trip_variation_us: int
+    window_segments: int
+    retransmits: int
+    bytes_acked: int
+
+
+@dataclass
+class RankSocket:
+    connection: Connection
+    handle: socket.socket
+    congestion_control: str
+    ecn: bool
+    buffer: int
+    queue: int = 0
+    pacing: int = _UNPACED  # bytes a second
+
+    def info(self) -> TcpInfo:
+        return TcpInfo._make(_TCP_INFO.unpack(self.handle.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 128)))
+
+    def set_queue(self, queue: int) -> None:
+        """DSCP N picks queue N at the switches, and the priority picks it here. Setting DSCP resets the priority."""
+        self.queue = queue
+        self.handle.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, queue << 2)
+        self.handle.setsockopt(socket.SOL_SOCKET, socket.SO_PRIORITY, class_of(queue))
+
+    def set_congestion_control(self, name: str) -> None:
+        self.congestion_control = name
+        try:
+            self.handle.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, name.encode())
+        except OSError as error:
+            raise RunError(f"the kernel has no congestion control '{name}' ({error.strerror})") from None
+
+    def set_pacing(self, bits_a_second: float | None) -> None:
+        self.pacing = _UNPACED if bits_a_second is None else round(bits_a_second / 8)
+        self.handle.setsockopt(socket.SOL_SOCKET, _SO_MAX_PACING_RATE, struct.pack("=Q", self.pacing))
+
+    def confirm(self) -> None:
+        option = self.handle.getsockopt
+        # A DCTCP socket whose peer did not agree to ECN calls itself dctcp-reno.
+        name = option(socket.IPPROTO_TCP, socket.TCP_CONGESTION, 16).split(b"\0")[0].decode()
+        self._expect("congestion control", self.congestion_control, name)
+        self._expect("ECN", self.ecn, bool(self.info().options & _NEGOTIATED_ECN))
+        self._expect("DSCP", self.queue, option(socket.IPPROTO_IP, socket.IP_TOS) >> 2)
+        self._expect("the priority", class_of(self.queue), option(socket.SOL_SOCKET, socket.SO_PRIORITY))
+        self._expect("pacing", self.pacing, struct.unpack("=Q", option(socket.SOL_SOCKET, _SO_MAX_PACING_RATE, 8))[0])
+        self._expect("the send buffer", self.buffer, option(socket.SOL_SOCKET, socket.SO_SNDBUF))
+        self._expect("the receive buffer", self.buffer, option(socket.SOL_SOCKET, socket.SO_RCVBUF))
+
+    def confirm_fresh(self, tcp: TcpSettings, mtu: int) -> None:
+        """What only a connection that has yet to carry data shows."""
+        info = self.info()
+        self._expect("the path MTU", mtu, info.path_mtu)
+        if info.retransmits:
+            return  # a loss during set-up has moved the rest
+        # BBR grows its window with every ACK from the first, even when the sender has nothing more to send.
+        if self.congestion_control != "bbr":
+            self._expect("the initial window", tcp.initial_window, info.window_segments)
+        floor = info.timeout_us * MICROSECOND
+        allowance = (info.round_trip_us * 16 + info.round_trip_variation_us * 16) * MICROSECOND + 2 * _LONGEST_TICK
+        if not tcp.rto_min <= floor <= tcp.rto_min + allowance:
+            self._expect("the retransmission timeout in ns", tcp.rto_min, floor)
+
+    def reset_on_close(self) -> None:
+        self.handle.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+    def _expect(self, what: str, wanted: object, found: object) -> None:
+        job, source, target, *_ = self.connection
+        expect(f"{what} of job '{job}' from rank {source} to rank {target}", wanted, found)

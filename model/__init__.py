@@ -1,0 +1,1 @@
+"""The plan: everything a run needs, as plain data."""

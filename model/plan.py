@@ -1,0 +1,78 @@
+"""The plan: a validated experiment as plain data, and what follows from it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from trainbed.core.scheme import Cluster, JobInfo, PortInfo, Queue
+from trainbed.topologies.network import Network
+from trainbed.topologies.routes import Routes
+from trainbed.workloads.program import Job
+
+Clock = Literal["virtual", "real"]
+
+
+@dataclass(frozen=True)
+class TcpSettings:
+    rto_min: int
+    initial_window: int
+    slow_start_after_idle: bool
+
+
+@dataclass(frozen=True)
+class SchemeSettings:
+    reference: str  # a built-in name, or FILE.py:Class
+    congestion_control: str
+    ecn: bool
+    queues: tuple[Queue, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    network: Network
+    jobs: tuple[Job, ...]
+    scheme: SchemeSettings
+    tcp: TcpSettings
+    clock: Clock
+    seed: int
+    noise: bool
+    control_delay: int
+    duration: int | None
+    sample_interval: int | None
+    captures: tuple[str, ...]
+
+    @cached_property
+    def routes(self) -> Routes:
+        return Routes(self.network)
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        return describe_cluster(self.network, self.jobs, self.seed)
+
+    @cached_property
+    def ranks_by_host(self) -> dict[str, list[tuple[Job, int]]]:
+        """Only the hosts that run a rank."""
+        ranks: dict[str, list[tuple[Job, int]]] = {}
+        for job in self.jobs:
+            for rank, host in enumerate(job.hosts):
+                ranks.setdefault(host, []).append((job, rank))
+        return ranks
+
+    def peers(self, host: str) -> list[str]:
+        """The hosts that this one has connections to."""
+        ranks = self.ranks_by_host.get(host, [])
+        return list(dict.fromkeys(job.hosts[peer] for job, rank in ranks for peer in job.peers(rank)))
+
+    @cached_property
+    def longest_round_trip(self) -> int:
+        return max(self.routes.round_trip(host, peer) for host in self.ranks_by_host for peer in self.peers(host))
+
+
+def describe_cluster(network: Network, jobs: tuple[Job, ...], seed: int) -> Cluster:
+    routes = Routes(network)
+    infos = {}
+    for job in jobs:
+        paths = {(a, b): routes.path(job.hosts[a], job.hosts[b], (seed, job.name, a, b)) for a, b in job.volumes}
+        infos[job.name] = JobInfo(job.name, job.hosts, job.priority, paths)
+    ports = {p.name: PortInfo(p.settings.rate, p.settings.buffer, p.settings.ecn) for p in network.switch_ports}
+    return Cluster(infos, ports, routes.paths)

@@ -1,0 +1,53 @@
+"""The two stages that make each link direction, with the numbers that the kernel is given."""
+
+from trainbed.core.seeds import stable_hash
+from trainbed.core.units import MILLISECOND
+from trainbed.model.plan import Plan
+from trainbed.system.delay_stage import DelayStage
+from trainbed.system.queue_stage import QueueSettings, QueueStage
+from trainbed.topologies.network import LinkSettings, Port
+from trainbed.topologies.sizing import MAX_BUFFER
+
+_SMALLEST_FRAME = 54
+# Real timers fire late, and without credit for that a link would run under its rate. Virtual ones are exact.
+_REAL_CLOCK_BURST = MILLISECOND
+
+
+def queue_stage(plan: Plan, port: Port) -> QueueStage:
+    link = port.settings
+    if port.node in plan.network.host_sites:
+        # A host's own queue neither marks nor drops: TCP holds back instead, as on a real NIC.
+        buffer, threshold = MAX_BUFFER, None
+    else:
+        buffer, threshold = link.buffer, link.ecn if plan.scheme.ecn else None
+    queues = (QueueSettings(q.level, q.weight * link.frame_bytes, buffer, threshold) for q in plan.scheme.queues)
+    burst = _REAL_CLOCK_BURST if plan.clock == "real" else 0
+    return QueueStage(port.interface, shaper_rate(link), burst, tuple(queues))
+
+
+def shaper_rate(link: LinkSettings) -> int:
+    """HTB rounds a frame's time down to whole nanoseconds. Where rounding up is nearer, a slower rate gets that."""
+    if link.frame_ns % 1 < 0.5 or link.frame_ns > 10_000:
+        return link.rate
+    return int(link.frame_bytes * 8e9 / (int(link.frame_ns) + 1.01))
+
+
+def shaping_error(link: LinkSettings) -> float:
+    """How far the rate of full frames is from the link's, as a share of it."""
+    return abs(link.frame_ns / max(round(link.frame_ns), 1) - 1)
+
+
+def delay_stage(plan: Plan, port: Port) -> DelayStage:
+    """For packets that arrive at this port."""
+    link = port.settings
+    jitter = max(link.jitter, _noise(plan, port))
+    # Centred on the delay, unless that would need a packet to arrive before it left.
+    delay = max(link.delay, jitter)
+    limit = min(link.bytes_in(delay + jitter + _REAL_CLOCK_BURST) // _SMALLEST_FRAME + 10_000, 2**31)
+    seed = stable_hash(plan.seed, port.name)
+    return DelayStage(port.interface, port.delay_interface, delay, jitter, link.loss, limit, seed)
+
+
+def _noise(plan: Plan, port: Port) -> int:
+    """Half a frame's time either way. On a perfect clock, flows lock phase at a full queue and one takes every drop."""
+    return round(port.settings.frame_ns / 2) if plan.noise else 0

@@ -1,0 +1,1 @@
+"""Thin adapters to Linux: netlink, namespaces, processes and timers."""

@@ -1,0 +1,50 @@
+"""Running other programs."""
+
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from trainbed.core.errors import RunError
+
+# Fixed, so that a run does not depend on the caller's PATH, which often lacks sbin.
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+def find_program(name: str) -> str | None:
+    return shutil.which(name, path=SYSTEM_PATH)
+
+
+def run_command(arguments: Sequence[str], timeout_s: float = 300) -> str:
+    """Standard output of a command; any failure raises with the command and what it said."""
+    shown = " ".join(arguments)[:200]
+    try:
+        done = subprocess.run(
+            arguments, executable=find_program(arguments[0]), capture_output=True, text=True, timeout=timeout_s
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise RunError(f"'{shown}' did not run: {error}") from None
+    if done.returncode:
+        raise RunError(f"'{shown}' failed: {done.stderr.strip() or describe_exit(done.returncode)}")
+    return done.stdout
+
+
+def describe_exit(code: int) -> str:
+    return f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
+
+
+@contextmanager
+def tethered(arguments: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+    """Start a program in a session of its own that ends with this block, or with this process if that is killed."""
+    command = [find_program("setpriv") or "setpriv", "--pdeathsig", "KILL", *arguments]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True, **options) as process:
+        try:
+            yield process
+        finally:
+            if process.returncode is None:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.wait()

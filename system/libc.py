@@ -1,0 +1,73 @@
+"""The Linux calls that Python 3.11 lacks."""
+
+import ctypes
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_CLONE_NEWNS = 0x20000
+_CLONE_NEWNET = 0x40000000
+_PR_SET_NAME = 15
+_PR_SET_TIMERSLACK = 29
+_CLOCK_MONOTONIC = 1
+_ABSOLUTE = 1
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def enter_namespace(descriptor: int) -> None:
+    _checked(_libc.setns(descriptor, _CLONE_NEWNET))
+
+
+@contextmanager
+def inside_namespace(descriptor: int) -> Iterator[None]:
+    """Sockets opened in this block belong to that network namespace for good."""
+    home = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
+    try:
+        enter_namespace(descriptor)
+        yield
+    finally:
+        enter_namespace(home)
+        os.close(home)
+
+
+def mount(kind: str, target: Path, options: str) -> None:
+    _checked(_libc.mount(kind.encode(), os.fsencode(target), kind.encode(), 0, options.encode()))
+
+
+def unshare_mounts() -> None:
+    _checked(_libc.unshare(_CLONE_NEWNS))
+
+
+def name_process(name: str) -> None:
+    _checked(_libc.prctl(_PR_SET_NAME, name.encode()[:15], 0, 0, 0))
+
+
+def make_timers_exact() -> None:
+    """For this process and those it starts. By default a sleep may last 50 us longer than asked."""
+    _checked(_libc.prctl(_PR_SET_TIMERSLACK, ctypes.c_ulong(1), 0, 0, 0))
+
+
+def _timespec(nanoseconds: int) -> bytes:
+    return struct.pack("qq", *divmod(nanoseconds, 10**9))
+
+
+def sleep_until(monotonic_ns: int) -> None:
+    while _libc.clock_nanosleep(_CLOCK_MONOTONIC, _ABSOLUTE, _timespec(monotonic_ns), None):
+        pass  # a signal cut it short
+
+
+def create_timer() -> int:
+    return _checked(_libc.timerfd_create(_CLOCK_MONOTONIC, os.O_CLOEXEC | os.O_NONBLOCK))
+
+
+def set_timer(descriptor: int, monotonic_ns: int) -> None:
+    """Make the descriptor readable at that time, and not before; 0 means never."""
+    _checked(_libc.timerfd_settime(descriptor, _ABSOLUTE, _timespec(0) + _timespec(monotonic_ns), None))

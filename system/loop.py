@@ -1,0 +1,56 @@
+"""An event loop with nanosecond timers. asyncio rounds its waits up to a millisecond, four control delays."""
+
+import heapq
+import itertools
+import select
+import time
+from collections.abc import Callable
+
+from trainbed.system import libc
+
+Action = Callable[[], object]
+
+
+class Loop:
+    def __init__(self) -> None:
+        self._poller = select.epoll()
+        self._readers: dict[int, Action] = {}
+        self._timers: list[tuple[int, int, Action]] = []
+        self._order = itertools.count()
+        self._alarm = libc.create_timer()
+        self._alarm_time: int | None = 0
+        self.on_readable(self._alarm, self._fire_timers)
+
+    def on_readable(self, descriptor: int, action: Action) -> None:
+        self._readers[descriptor] = action
+        self._poller.register(descriptor, select.EPOLLIN)
+
+    def forget(self, descriptor: int) -> None:
+        del self._readers[descriptor]
+        self._poller.unregister(descriptor)
+
+    def call_at(self, monotonic_ns: int, action: Action) -> None:
+        heapq.heappush(self._timers, (monotonic_ns, next(self._order), action))
+
+    def call_later(self, nanoseconds: int, action: Action) -> None:
+        self.call_at(time.monotonic_ns() + nanoseconds, action)
+
+    def run_until(self, done: Callable[[], object]) -> None:
+        while not done():
+            due = self._timers[0][0] if self._timers else 0
+            if due != self._alarm_time:
+                libc.set_timer(self._alarm, due)
+                self._alarm_time = due
+            for descriptor, _ in self._poller.poll():
+                self._readers[descriptor]()
+
+    def run_for(self, nanoseconds: int) -> None:
+        over: list[bool] = []
+        self.call_later(nanoseconds, lambda: over.append(True))
+        self.run_until(lambda: over)
+
+    def _fire_timers(self) -> None:
+        self._alarm_time = None  # setting the alarm again clears it
+        now = time.monotonic_ns()
+        while self._timers and self._timers[0][0] <= now:
+            heapq.heappop(self._timers)[2]()

@@ -1,0 +1,93 @@
+"""What the supervisor, controller, agents and ranks of a run say to each other. Times are monotonic nanoseconds."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+from trainbed.core.decisions import HostDecision
+from trainbed.core.events import Event
+from trainbed.system.mailbox import Mailbox
+
+
+@dataclass(frozen=True)
+class Mailboxes:
+    supervisor: Mailbox
+    controller: Mailbox
+    agents: dict[str, Mailbox]
+    ranks: dict[tuple[str, int], Mailbox]
+
+
+class Signal(Enum):
+    READY = auto()  # to the supervisor: what it last asked for is done and read back
+    NETWORK_BUILT = auto()
+    PREPARE = auto()
+    GO = auto()  # to a rank: its transfer may begin
+    FINISH = auto()
+
+
+@dataclass(frozen=True)
+class Start:
+    origin: int  # the run's time zero
+
+
+@dataclass(frozen=True)
+class Failed:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """The run can go on, but its numbers cannot be trusted."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Connected:
+    """From a rank to its agent, with the rank's sockets attached."""
+
+    job: str
+    rank: int
+
+
+class Connection(NamedTuple):
+    """One direction of a TCP connection."""
+
+    job: str
+    source: int
+    target: int
+    source_port: int
+    target_port: int
+
+
+@dataclass(frozen=True)
+class Registered:
+    host: str
+    connections: tuple[Connection, ...]
+
+
+@dataclass(frozen=True)
+class Observed:
+    event: Event
+    arrives: int = 0
+
+
+@dataclass(frozen=True)
+class Ordered:
+    decision: HostDecision
+    arrives: int
+
+
+@dataclass(frozen=True)
+class Rows:
+    """For a table of the result folder."""
+
+    table: str
+    rows: list[tuple[object, ...]]
+
+
+@dataclass(frozen=True)
+class IterationDone:
+    job: str
+    rank: int
+    iteration: int

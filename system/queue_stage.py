@@ -1,0 +1,160 @@
+"""The sending half of a link direction: HTB for the rate and the scheduling, and a RED for each queue."""
+
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from trainbed.core.errors import expect
+from trainbed.core.events import QueueCounters
+from trainbed.core.scheme import MAX_QUEUES
+from trainbed.system.netlink import CLASS, QDISC, Entry, TrafficControl, attribute, attributes
+
+ROOT = 0xFFFFFFFF
+_HTB = 0x1_0000
+_LINK_CLASS = 0x1_FF00
+_FIRST_RED = 0x10
+_TICK_NS = 64
+_HTB_PARAMETERS, _HTB_INIT, _HTB_RATE64, _HTB_CEILING64 = 1, 2, 6, 7
+_HTB_CLASS = struct.Struct("=xB6xIxB6xIIIIII")  # two rates, two bursts, quantum, depth in the tree, priority
+_ETHERNET = 1
+_RED_PARAMETERS, _RED_IDLE_TABLE, _RED_MAX_P, _RED_FLAGS = 1, 2, 3, 4
+_RED = struct.Struct("=IIIBBBB")  # limit, min, max, averaging, Plog, Scell_log, flags
+_MARK_NEVER_DROP = 1 | 8  # the flags ecn and nodrop
+_NEVER = 2**31 - 1
+# A queue has no rate of its own, and no ceiling that binds: it only borrows from the link, which it does by level.
+_NO_RATE, _NO_CEILING, _ANY_BURST = 1, 10**12, 10**7
+
+
+@dataclass(frozen=True)
+class QueueSettings:
+    level: int
+    quantum: int  # bytes a turn
+    buffer: int
+    threshold: int | None
+
+
+@dataclass(frozen=True)
+class QueueStage:
+    interface: str
+    rate: int
+    burst_ns: int
+    queues: tuple[QueueSettings, ...]
+
+
+def class_of(queue: int) -> int:
+    """Kernel Open vSwitch sends OpenFlow queue N to class 1:(N+1). A socket gets there by having it as its priority."""
+    return _HTB + queue + 1
+
+
+def _red_of(queue: int) -> int:
+    return (_FIRST_RED + queue) << 16
+
+
+def install_queues(tc: TrafficControl, stage: QueueStage) -> None:
+    first_queue_by_default = attribute(_HTB_INIT, struct.pack("=5I", 3, 10, 1, 0, 0))
+    tc.add(QDISC, stage.interface, _HTB, ROOT, "htb", first_queue_by_default)
+    tc.add(CLASS, stage.interface, _LINK_CLASS, _HTB, "htb", _link_class(stage).encode())
+    for index, queue in enumerate(stage.queues):
+        tc.add(CLASS, stage.interface, class_of(index), _LINK_CLASS, "htb", _queue_class(queue).encode())
+        tc.add(QDISC, stage.interface, _red_of(index), class_of(index), "red", _red(queue, queue.buffer))
+
+
+def change_queue(tc: TrafficControl, interface: str, index: int, queue: QueueSettings) -> None:
+    """Set and read back a queue's quantum and threshold. It keeps its packets."""
+    tc.change(CLASS, interface, class_of(index), _LINK_CLASS, "htb", _queue_class(queue).encode())
+    # With any limit but 0, RED would replace its buffer and drop what was in it.
+    tc.change(QDISC, interface, _red_of(index), class_of(index), "red", _red(queue, 0))
+    what = f"queue {index} of {interface}"
+    expect(what, _queue_class(queue), _HtbClass.decode(tc.get(CLASS, interface, class_of(index))))
+    _verify_red(what, queue, tc.get(QDISC, interface, _red_of(index)))
+
+
+def verify_queues(tc: TrafficControl, stages: Sequence[QueueStage]) -> None:
+    qdiscs = {(entry.interface, entry.parent): entry for entry in tc.dump(QDISC, hidden=True)}
+    for stage in stages:
+        wanted = {_LINK_CLASS: _link_class(stage)}
+        wanted |= {class_of(index): _queue_class(queue) for index, queue in enumerate(stage.queues)}
+        found = {e.handle: _HtbClass.decode(e) for e in tc.dump(CLASS, stage.interface) if e.kind == "htb"}
+        expect(f"the shaping of {stage.interface}", wanted, found)
+        interface = tc.interfaces[stage.interface]
+        for index, queue in enumerate(stage.queues):
+            what = f"queue {index} of {stage.interface}"
+            red, fifo = qdiscs.get((interface, class_of(index))), qdiscs.get((interface, _red_of(index) + 1))
+            expect(what, ("red", "bfifo"), (red and red.kind, fifo and fifo.kind))
+            if red and fifo:
+                _verify_red(what, queue, red)
+                expect(f"the buffer of {what}", queue.buffer, struct.unpack("=I", fifo.options)[0])
+
+
+def read_queues(tc: TrafficControl, ports: Mapping[int, str]) -> Iterator[QueueCounters]:
+    """Counters of every queue of these ports, which are named by interface index."""
+    for entry in tc.dump(QDISC):
+        queue = (entry.handle >> 16) - _FIRST_RED
+        if 0 <= queue < MAX_QUEUES and entry.interface in ports:
+            sent, packets, drops, waiting_packets, waiting_bytes, extra = entry.statistics
+            marks = struct.unpack("=4I", extra)[3]
+            yield QueueCounters(
+                ports[entry.interface], queue, sent, packets, marks, drops, waiting_bytes, waiting_packets
+            )
+
+
+@dataclass(frozen=True)
+class _HtbClass:
+    rate: int  # bytes a second, as is the ceiling
+    ceiling: int
+    burst_ticks: int
+    ceiling_burst_ticks: int
+    quantum: int
+    level: int
+
+    def encode(self) -> bytes:
+        rates = (_ETHERNET, min(self.rate, 2**32 - 1), _ETHERNET, min(self.ceiling, 2**32 - 1))
+        return (
+            attribute(
+                _HTB_PARAMETERS,
+                _HTB_CLASS.pack(*rates, self.burst_ticks, self.ceiling_burst_ticks, self.quantum, 0, self.level),
+            )
+            + attribute(_HTB_RATE64, struct.pack("=Q", self.rate))
+            + attribute(_HTB_CEILING64, struct.pack("=Q", self.ceiling))
+        )
+
+    @classmethod
+    def decode(cls, entry: Entry) -> "_HtbClass":
+        options = attributes(entry.options)
+        _, rate, _, ceiling, burst, ceiling_burst, quantum, _, level = _HTB_CLASS.unpack(options[_HTB_PARAMETERS])
+        if _HTB_RATE64 in options:
+            (rate,) = struct.unpack("=Q", options[_HTB_RATE64])
+        if _HTB_CEILING64 in options:
+            (ceiling,) = struct.unpack("=Q", options[_HTB_CEILING64])
+        return cls(rate, ceiling, burst, ceiling_burst, quantum, level)
+
+
+def _link_class(stage: QueueStage) -> _HtbClass:
+    ticks = stage.burst_ns // _TICK_NS
+    return _HtbClass(stage.rate // 8, stage.rate // 8, ticks, ticks, stage.queues[0].quantum, 0)
+
+
+def _queue_class(queue: QueueSettings) -> _HtbClass:
+    return _HtbClass(_NO_RATE, _NO_CEILING, 0, _ANY_BURST, queue.quantum, queue.level)
+
+
+def _marks_from(queue: QueueSettings) -> int:
+    return _NEVER if queue.threshold is None else queue.threshold
+
+
+def _red(queue: QueueSettings, limit: int) -> bytes:
+    """DCTCP's step on the instantaneous queue: no averaging, no ramp. A packet without ECN is queued, not dropped."""
+    return (
+        attribute(_RED_PARAMETERS, _RED.pack(limit, _marks_from(queue), _marks_from(queue), 0, 0, 0, 0))
+        + attribute(_RED_IDLE_TABLE, bytes([31]) * 256)
+        + attribute(_RED_MAX_P, struct.pack("=I", 2**32 - 1))
+        + attribute(_RED_FLAGS, struct.pack("=II", _MARK_NEVER_DROP, _MARK_NEVER_DROP))
+    )
+
+
+def _verify_red(what: str, queue: QueueSettings, entry: Entry) -> None:
+    options = attributes(entry.options)
+    _, lowest, highest, averaging, *_ = _RED.unpack(options[_RED_PARAMETERS])
+    flags = struct.unpack("=II", options[_RED_FLAGS])[0]
+    wanted = (_marks_from(queue), _marks_from(queue), 0, _MARK_NEVER_DROP)
+    expect(f"the marking (min, max, averaging, flags) of {what}", wanted, (lowest, highest, averaging, flags))

@@ -1,0 +1,40 @@
+"""Kernel settings and counters of the calling thread's network namespace."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from trainbed.core.errors import RunError, expect
+
+
+def _path(name: str) -> Path:
+    return Path("/proc/sys", *name.split("."))
+
+
+def has_sysctl(name: str) -> bool:
+    return _path(name).exists()
+
+
+def set_sysctls(settings: Mapping[str, object]) -> None:
+    for name, value in settings.items():
+        try:
+            _path(name).write_text(f"{value}\n")
+        except OSError as error:
+            raise RunError(f"the kernel refused {name}={value}: {error.strerror}") from None
+        expect(name, str(value).split(), _path(name).read_text().split())
+
+
+def disable_ipv6() -> None:
+    """It would send neighbour discovery on every link."""
+    if has_sysctl("net.ipv6"):
+        set_sysctls({"net.ipv6.conf.all.disable_ipv6": 1, "net.ipv6.conf.default.disable_ipv6": 1})
+
+
+def protocol_counters() -> dict[str, int]:
+    """What `nstat` shows, such as TcpExtTCPTimeouts."""
+    counters = {}
+    for table in ("netstat", "snmp"):
+        lines = Path("/proc/thread-self/net", table).read_text().splitlines()
+        for names, values in zip(lines[::2], lines[1::2], strict=True):
+            group, *columns = names.split()
+            counters |= {group[:-1] + name: int(value) for name, value in zip(columns, values.split()[1:], strict=True)}
+    return counters

@@ -1,0 +1,1 @@
+"""The User-Mode Linux guest that gives the virtual clock."""

@@ -1,0 +1,73 @@
+"""Boots a guest that runs one program."""
+
+import fcntl
+import json
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from trainbed.core.seeds import stable_hash
+from trainbed.system.commands import find_program, tethered
+from trainbed.system.directories import state_directory
+
+_EPOCH_NS = 1_700_000_000 * 10**9
+
+
+@contextmanager
+def running_guest(
+    kernel: Path,
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    *,
+    folder: Path,
+    writable: Sequence[Path],
+    logs: Path,
+    memory: int,
+    seed: int,
+    time_travel: bool = True,
+) -> Iterator["subprocess.Popen[bytes]"]:
+    """The guest sees the machine's files read-only, but for `folder` (its own) and `writable`, at the same paths."""
+    boot = {
+        "command": list(command),
+        "environment": dict(environment),
+        "writable": [str(path) for path in (folder, *writable)],
+        "log": str(logs / "supervisor.log"),
+    }
+    (folder / "boot.json").write_text(json.dumps(boot))
+    # Through a script, because the kernel's command line cannot carry every path.
+    init = [sys.executable, "-I", "-S", "-B", str(Path(__file__).with_name("init.py")), str(folder / "boot.json")]
+    (folder / "boot.sh").write_text(f"exec {shlex.join(init)}\n")
+    arguments = [str(kernel), f"mem={memory >> 20}M", "quiet", "con=null", "stderr=1", "console=stderr"]
+    arguments += [f"uml_dir={folder}", "umid=guest", "rootfstype=hostfs", "ro"]
+    if time_travel:
+        arguments += ["time-travel=inf-cpu", f"time-travel-start={_EPOCH_NS}"]
+    arguments += ["init=/bin/sh", "--", str(folder / "boot.sh")]
+    seeded = {"TRAINBED_GUEST_SEED": str(stable_hash(seed))}
+    with (
+        _own_core() as pinning,
+        open(logs / "guest.log", "wb") as log,
+        tethered([*pinning, *arguments], env=seeded, stdout=log, stderr=log) as guest,
+    ):
+        yield guest
+
+
+@contextmanager
+def _own_core() -> Iterator[list[str]]:
+    """A command prefix that pins to a core that no other guest of this user has.
+
+    The guest's kernel and its programs take turns, and handing over between cores is slow.
+    """
+    with ExitStack() as stack:
+        for core in sorted(os.sched_getaffinity(0), reverse=True):
+            lock = stack.enter_context(open(state_directory() / f"core-{core}", "w"))
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            yield [find_program("taskset") or "taskset", "--cpu-list", str(core)]
+            return
+        yield []

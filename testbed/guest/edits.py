@@ -1,0 +1,110 @@
+"""What Trainbed changes in the guest's kernel source. The network stack stays stock.
+
+The C fragments here become part of Linux, and are GPL-2.0.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from trainbed.core.errors import MachineError
+
+
+@dataclass(frozen=True)
+class Edit:
+    file: str
+    old: str
+    new: str
+
+
+_TIME = "arch/um/kernel/time.c"
+
+# Stock, a clock read costs 256 ns and a failed system call 1 us, on the one clock that all hosts share. Here both are
+# free, so that neither hosts nor observers delay each other. Only a program that keeps asking while the guest never
+# idles is charged, a little more each time, or it would wait for ever.
+_SPIN_CHARGE = """\
+static unsigned long long calls_since_idle;
+
+void time_travel_charge_spinning(void)
+{
+	unsigned long long ns = ++calls_since_idle >> 14;
+
+	if (ns)
+		time_travel_ndelay(ns);
+}
+
+void time_travel_sleep(void)
+{
+	calls_since_idle = 0;
+"""
+
+_CLOCK = (
+    Edit("arch/um/include/linux/time-internal.h", "TIMER_MULTIPLIER 256", "TIMER_MULTIPLIER 1"),
+    Edit(
+        "arch/um/include/linux/time-internal.h",
+        "TIMER_MIN_DELTA  500",
+        "TIMER_MIN_DELTA  1\nvoid time_travel_charge_spinning(void);",
+    ),
+    Edit(_TIME, "void time_travel_sleep(void)\n{\n", _SPIN_CHARGE),
+    Edit(_TIME, "time_travel_update_time_rel(TIMER_MULTIPLIER);", "time_travel_charge_spinning();"),
+    Edit("arch/um/kernel/skas/syscall.c", "um_udelay(1);", "time_travel_charge_spinning();"),
+    # Timers fire on their nanosecond: one late is 3 % of a small frame at 400 Gbit/s.
+    Edit(_TIME, "\tdelta += 1;\n", "\tif (time_travel_mode == TT_MODE_OFF || !delta)\n\t\tdelta += 1;\n"),
+    # TCP's timers count ticks, and a 10 ms tick cannot keep a 10 ms timeout.
+    Edit("arch/um/Kconfig", "config HZ\n\tint\n\tdefault 100\n", "config HZ\n\tint\n\tdefault 1000\n"),
+)
+
+_SEEDED_RANDOM = """\
+	static unsigned short state[3];
+	static int seeded;
+	const char *text = getenv("TRAINBED_GUEST_SEED");
+	unsigned long long seed;
+	size_t i;
+
+	if (!text)
+		return getrandom(buf, len, flags);
+	if (!seeded++) {
+		seed = strtoull(text, NULL, 10);
+		memcpy(state, &seed, sizeof(state));
+	}
+	for (i = 0; i < len; i++)
+		((unsigned char *)buf)[i] = nrand48(state) >> 23;
+	return len;
+"""
+
+# Random numbers follow from the seed alone, not from when interrupts came.
+_ENTROPY = (
+    Edit("arch/um/os-Linux/util.c", "\treturn getrandom(buf, len, flags);\n", _SEEDED_RANDOM),
+    Edit("drivers/char/random.c", "\textract_entropy(key, sizeof(key));", "\tos_getrandom(key, sizeof(key), 0);"),
+)
+
+_HOUSEKEEPING = (
+    # A guest process is a traced process of the machine, which must not outlive a killed guest.
+    Edit(
+        "arch/um/os-Linux/skas/process.c",
+        "(void *) PTRACE_O_TRACESYSGOOD)",
+        "(void *) (PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL))",
+    ),
+    # Guest memory needs no large, executable /dev/shm.
+    Edit(
+        "arch/um/os-Linux/mem.c",
+        "\tfd = make_tempfile(TEMPNAME_TEMPLATE);\n",
+        '\tfd = memfd_create("guest", MFD_CLOEXEC);\n\tif (fd < 0)\n\t\tfd = make_tempfile(TEMPNAME_TEMPLATE);\n',
+    ),
+    # Read-only files stay cached between programs; stock, each exec reads its libraries again.
+    Edit("fs/hostfs/hostfs_kern.c", "\tsb->s_d_op = ", "\tif (!sb_rdonly(sb))\n\t\tsb->s_d_op = "),
+)
+
+EDITS = (*_CLOCK, *_ENTROPY, *_HOUSEKEEPING)
+
+
+def apply_edits(tree: Path) -> None:
+    """Edit an unpacked source tree, or refuse it: a guest with the stock clock gives wrong numbers."""
+    for edit in EDITS:
+        path = tree / edit.file
+        text = path.read_text() if path.exists() else ""
+        if text.count(edit.old) != 1:
+            raise MachineError(
+                f"this kernel source does not take Trainbed's edits: {edit.file} should contain {edit.old.strip()!r} "
+                "exactly once. Use Linux 6.12: install linux-source-6.12, or set TRAINBED_KERNEL_SOURCE to its tarball."
+            )
+        path.write_text(text.replace(edit.old, edit.new))

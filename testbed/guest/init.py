@@ -1,0 +1,54 @@
+"""The guest's first process: mounts what a program needs, runs it, and powers off. Run by path, without site."""
+
+import ctypes
+import json
+import os
+import resource
+import sys
+
+_POWER_OFF = 0x4321FEDC
+# The guest is the run's alone, so its global limits can be lifted.
+_SYSCTLS = {
+    "net/ipv4/tcp_mem": "1000000000 1000000000 1000000000",
+    "net/core/netdev_max_backlog": "1000000",
+    "kernel/pty/max": "65536",
+}
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _mount(kind: str, target: str, options: str = "") -> None:
+    os.makedirs(target, exist_ok=True)
+    if _libc.mount(kind.encode(), os.fsencode(target), kind.encode(), 0, os.fsencode(options)):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), target)
+
+
+def main() -> None:
+    with open(sys.argv[1], encoding="utf-8") as file:
+        boot = json.load(file)
+    _mount("proc", "/proc")
+    _mount("sysfs", "/sys")
+    _mount("devpts", "/dev/pts")
+    for folder in boot["writable"]:
+        _mount("hostfs", folder, folder)
+    for name, value in _SYSCTLS.items():
+        with open(f"/proc/sys/{name}", "w") as file:
+            file.write(value)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 65536))
+    streams = [
+        (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+        (os.POSIX_SPAWN_OPEN, 1, boot["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666),
+        (os.POSIX_SPAWN_DUP2, 1, 2),
+    ]
+    program = os.posix_spawn(boot["command"][0], boot["command"], boot["environment"], file_actions=streams)
+    while os.wait()[0] != program:
+        pass
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except Exception as error:
+        with open("/dev/kmsg", "w") as kernel_log:
+            kernel_log.write(f"<2>trainbed: the guest could not start its program: {error}\n")
+    _libc.reboot(_POWER_OFF)

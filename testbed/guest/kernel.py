@@ -1,0 +1,113 @@
+"""Builds the guest's kernel once, and finds it afterwards."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from trainbed.core.errors import MachineError
+from trainbed.core.progress import Progress
+from trainbed.system.commands import SYSTEM_PATH, tethered
+from trainbed.system.directories import cache_directories
+from trainbed.testbed.guest.edits import EDITS, apply_edits
+
+BUILD_TOOLS = ("gcc", "make", "flex", "bison", "bc", "xz")
+_CONFIG = Path(__file__).with_name("kernel.config")
+_EXPECTED_OBJECTS = 750  # for the progress bar only
+_TREE = "guest-kernel-build"
+_NEEDED_DISK = 2_500_000_000
+
+
+def source_tarball() -> Path:
+    return Path(os.environ.get("TRAINBED_KERNEL_SOURCE", "/usr/src/linux-source-6.12.tar.xz")).absolute()
+
+
+def recipe_id() -> str:
+    """Changes whenever the configuration or an edit does, so a stale kernel is never used."""
+    return hashlib.sha256((_CONFIG.read_text() + repr(EDITS)).encode()).hexdigest()[:12]
+
+
+def find_kernel() -> Path | None:
+    candidates = (cache / f"guest-{recipe_id()}" / "linux" for cache in cache_directories())
+    return next((path for path in candidates if os.access(path, os.X_OK)), None)
+
+
+def ensure_kernel(progress: Progress) -> Path:
+    if kernel := find_kernel():
+        return kernel
+    cache = cache_directories()[0]
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        with open(cache / "build.lock", "w") as lock:
+            progress("Waiting for any other kernel build", None)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            return find_kernel() or _build(cache, progress)
+    except OSError as error:
+        raise MachineError(
+            f"cannot build the guest kernel in {cache}: {error}. Set TRAINBED_CACHE to another folder."
+        ) from None
+
+
+def clear_cache(kernels: bool) -> list[Path]:
+    """Remove the tree of a build that was killed, and if asked the finished kernels. A live build is left alone."""
+    cache = cache_directories()[0]
+    if not cache.is_dir():
+        return []
+    with open(cache / "build.lock", "w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return []
+        removed = [*cache.glob(_TREE), *(cache.glob("guest-" + "[0-9a-f]" * 12) if kernels else ())]
+        for path in removed:
+            shutil.rmtree(path)
+    return removed
+
+
+def _build(cache: Path, progress: Progress) -> Path:
+    tree, log = cache / _TREE, cache / "build.log"
+    shutil.rmtree(tree, ignore_errors=True)
+    if shutil.disk_usage(cache).free < _NEEDED_DISK:
+        raise OSError("the build needs 2.5 GB of free disk")
+    tree.mkdir()
+    log.write_text("")
+    try:
+        progress("Unpacking the guest kernel's source", None)
+        _step(["tar", "-xf", str(source_tarball()), "--strip-components=1", "--no-same-owner"], tree, log)
+        apply_edits(tree)
+        shutil.copy(_CONFIG, tree / "trainbed.config")
+        _step(["make", "ARCH=um", "KCONFIG_ALLCONFIG=trainbed.config", "allnoconfig"], tree, log)
+        _check_config(tree)
+        _step(["make", "ARCH=um", f"-j{len(os.sched_getaffinity(0))}", "linux"], tree, log, progress)
+        kernel = cache / f"guest-{recipe_id()}" / "linux"
+        kernel.parent.mkdir(exist_ok=True)
+        (tree / "linux").replace(kernel)
+        return kernel
+    finally:
+        shutil.rmtree(tree, ignore_errors=True)
+
+
+def _check_config(tree: Path) -> None:
+    wanted = {line for line in _CONFIG.read_text().splitlines() if line.startswith("CONFIG_")}
+    if missing := wanted - set((tree / ".config").read_text().splitlines()):
+        raise MachineError(
+            f"{source_tarball()} cannot be configured with {', '.join(sorted(missing))}. Use Linux 6.12."
+        )
+
+
+def _step(command: list[str], tree: Path, log: Path, progress: Progress | None = None) -> None:
+    environment = {"PATH": SYSTEM_PATH, "KBUILD_BUILD_USER": "trainbed", "KBUILD_BUILD_HOST": "guest"}
+    compiled = 0
+    with (
+        open(log, "ab") as saved,
+        tethered(command, cwd=tree, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process,
+    ):
+        for line in process.stdout or ():
+            saved.write(line)
+            if progress and line.startswith(b"  CC "):
+                compiled += 1
+                progress("Building the guest kernel (once)", min(compiled / _EXPECTED_OBJECTS, 0.99))
+        if process.wait():
+            raise MachineError(f"building the guest kernel failed at '{' '.join(command)}'. See {log}.")

@@ -1,0 +1,88 @@
+"""Brings links up, and gives them their delay stages and the hosts' queues. Switch queues are the controller's."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from pyroute2 import IPRoute
+
+from trainbed.core.errors import expect
+from trainbed.core.events import QueueCounters
+from trainbed.model.plan import Plan
+from trainbed.model.stages import delay_stage, queue_stage
+from trainbed.system.addresses import GATEWAY_ADDRESS, GATEWAY_MAC
+from trainbed.system.delay_stage import install_delay, read_delay, verify_delays
+from trainbed.system.libc import inside_namespace
+from trainbed.system.netlink import Statistics, TrafficControl
+from trainbed.system.queue_stage import install_queues, read_queues, verify_queues
+from trainbed.system.sysctl import disable_ipv6
+from trainbed.topologies.network import Port
+
+_PERMANENT = 0x80
+
+
+@dataclass(frozen=True)
+class Namespace:
+    """A host's, or the one that all switches share."""
+
+    descriptor: int
+    ports: tuple[Port, ...]
+    tc: TrafficControl
+
+    def queues(self) -> Iterator[QueueCounters]:
+        return read_queues(self.tc, {self.tc.interfaces[port.interface]: port.name for port in self.ports})
+
+
+class Links:
+    def __init__(self, plan: Plan, host_pids: Mapping[str, int]) -> None:
+        self._plan = plan
+        self.switches = self._bring_up(os.getpid(), plan.network.switch_ports, None)
+        self.hosts = {host: self._bring_up(pid, (plan.network.nic(host),), host) for host, pid in host_pids.items()}
+        self.namespaces = [self.switches, *self.hosts.values()]
+
+    def shape(self) -> None:
+        for namespace in self.namespaces:
+            for port in namespace.ports:
+                install_delay(namespace.tc, delay_stage(self._plan, port))
+        for namespace in self.hosts.values():
+            install_queues(namespace.tc, queue_stage(self._plan, namespace.ports[0]))
+        self.verify()
+
+    def verify(self) -> None:
+        for namespace in self.namespaces:
+            verify_delays(namespace.tc, [delay_stage(self._plan, port) for port in namespace.ports])
+        for namespace in self.hosts.values():
+            verify_queues(namespace.tc, [queue_stage(self._plan, namespace.ports[0])])
+
+    def arrivals(self) -> dict[Port, Statistics]:
+        """Of the delay stage at each port."""
+        return {
+            port: read_delay(namespace.tc, delay_stage(self._plan, port))
+            for namespace in self.namespaces
+            for port in namespace.ports
+        }
+
+    def _bring_up(self, pid: int, ports: tuple[Port, ...], host: str | None) -> Namespace:
+        descriptor = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY)
+        with inside_namespace(descriptor), IPRoute() as ip:
+            disable_ipv6()
+            for port in ports:
+                ip.link("add", kind="ifb", ifname=port.delay_interface, mtu=port.settings.mtu, state="up")
+            tc = TrafficControl()
+            for port in ports:
+                ip.link("set", index=tc.interfaces[port.interface], state="up")
+            if host:
+                self._address(ip, host, tc.interfaces[ports[0].interface])
+            for port in ports:
+                (found,) = ip.link("get", index=tc.interfaces[port.interface])
+                expect(f"the MTU of {port.interface}", port.settings.mtu, found.get("mtu"))
+                if host:
+                    expect(f"gso_max_segs of {port.interface}", 1, found.get("gso_max_segs"))
+        return Namespace(descriptor, ports, tc)
+
+    def _address(self, ip: IPRoute, host: str, index: int) -> None:
+        ip.link("set", index=1, state="up")
+        ip.addr("add", index=index, address=self._plan.network.address(host), prefixlen=32)
+        ip.route("add", dst=GATEWAY_ADDRESS, dst_len=32, oif=index, scope="link")
+        ip.neigh("add", dst=GATEWAY_ADDRESS, lladdr=GATEWAY_MAC, ifindex=index, state=_PERMANENT)
+        ip.route("add", dst="10.0.0.0", dst_len=8, gateway=GATEWAY_ADDRESS)

@@ -1,0 +1,116 @@
+"""What this machine can do, and the command that fixes each lack."""
+
+import importlib.util
+import os
+import platform
+import subprocess
+from dataclasses import dataclass
+
+from trainbed.core.errors import MachineError
+from trainbed.model.plan import Clock, Plan
+from trainbed.system.commands import SYSTEM_PATH, find_program
+from trainbed.testbed.guest.kernel import BUILD_TOOLS, find_kernel, source_tarball
+from trainbed.testbed.memory import available_memory, needed_memory
+
+_PROGRAMS = {
+    "mnexec": "mininet",
+    "ovs-vswitchd": "openvswitch-switch",
+    "ip": "iproute2",
+    "setpriv": "util-linux",
+}
+_PYTHON_PACKAGES = {"torch": "torch", "mininet": "mininet", "os_ken": "os-ken", "pyroute2": "pyroute2"}
+_ROUTE = "ip link set lo up && ip route add 127.1.0.0/16 dev lo congctl"
+# Each is tried in a scratch namespace, which also loads its module.
+_KERNEL_FEATURES = {
+    "veth": "ip link add name x0 type veth peer name x1",
+    "ifb": "modprobe ifb numifbs=0; ip link add name x0 type ifb",
+    "openvswitch": "genl ctrl get name ovs_datapath",
+    "sch_htb": "tc qdisc add dev lo root htb",
+    "sch_red": "tc qdisc add dev lo root red limit 90000 min 9000 max 27000 avpkt 1000 burst 20 ecn nodrop",
+    "sch_netem": "tc qdisc add dev lo root netem delay 1ms",
+    "sch_ingress": "tc qdisc add dev lo clsact",
+    "cls_matchall": "tc qdisc add dev lo clsact && tc filter add dev lo ingress matchall",
+    "act_mirred": "tc actions add action mirred egress redirect dev lo",
+    "tcp_dctcp": f"{_ROUTE} dctcp",
+    "tcp_bbr": f"{_ROUTE} bbr",
+}
+_ANOTHER_KERNEL = "cd vagrant && vagrant up   (or boot a distribution's stock kernel)"
+
+
+@dataclass(frozen=True)
+class Finding:
+    what: str
+    ok: bool
+    fix: str
+    blocks: bool = True  # false for what a run can put right by itself
+
+
+def default_clock() -> Clock:
+    return "virtual" if platform.machine() == "x86_64" else "real"
+
+
+def examine(clock: Clock) -> list[Finding]:
+    findings = [_program(name, package) for name, package in _PROGRAMS.items()]
+    findings += [
+        Finding(f"Python package {package}", importlib.util.find_spec(module) is not None, f"pip install {package}")
+        for module, package in _PYTHON_PACKAGES.items()
+    ]
+    return findings + (examine_guest() if clock == "virtual" else _examine_kernel())
+
+
+def examine_guest() -> list[Finding]:
+    if platform.machine() != "x86_64":
+        return [Finding("an x86-64 processor", False, "sudo trainbed run FILE --clock real")]
+    if find_kernel():
+        return [Finding("the guest kernel", True, "")]
+    return [
+        Finding("the guest kernel", False, "trainbed setup", blocks=False),
+        Finding(str(source_tarball()), source_tarball().exists(), "sudo apt-get install linux-source-6.12"),
+        *(_program(tool, "xz-utils" if tool == "xz" else tool) for tool in BUILD_TOOLS),
+    ]
+
+
+def require(findings: list[Finding], purpose: str) -> None:
+    fixes: dict[str, list[str]] = {}
+    for finding in findings:
+        if finding.blocks and not finding.ok:
+            fixes.setdefault(finding.fix, []).append(finding.what)
+    if fixes:
+        lacks = "".join(f"\n  missing: {', '.join(whats)}\n      fix: {fix}" for fix, whats in fixes.items())
+        raise MachineError(f"this machine cannot {purpose}:{lacks}")
+
+
+def require_machine_for(plan: Plan) -> None:
+    unused = {"module tcp_dctcp", "module tcp_bbr"} - {f"module tcp_{plan.scheme.congestion_control}"}
+    require([finding for finding in examine(plan.clock) if finding.what not in unused], f"run the {plan.clock} clock")
+    needed, available = needed_memory(plan), available_memory()
+    if needed > available:
+        raise MachineError(
+            f"this run needs about {needed / 1e9:.1f} GB of memory, and {available / 1e9:.1f} GB is free. Every rank "
+            "holds real tensors: lower `bytes`, `activation` or `microbatches`, or use fewer ranks."
+        )
+
+
+def _program(name: str, package: str) -> Finding:
+    return Finding(f"program {name}", find_program(name) is not None, f"sudo apt-get install {package}")
+
+
+def _examine_kernel() -> list[Finding]:
+    if os.geteuid() != 0:
+        return [Finding("root", False, "sudo trainbed ...")]
+    if not _works_in_scratch_namespace("true"):
+        return [Finding("the right to make namespaces", False, "leave this container, or use --clock virtual")]
+    if not find_program("ip"):
+        return []
+    return [
+        Finding(f"module {module}", _works_in_scratch_namespace(trial), _ANOTHER_KERNEL)
+        for module, trial in _KERNEL_FEATURES.items()
+    ]
+
+
+def _works_in_scratch_namespace(script: str) -> bool:
+    command = ["unshare", "--net", "--mount", "sh", "-c", script]
+    try:
+        return subprocess.run(command, env={"PATH": SYSTEM_PATH}, capture_output=True, timeout=60).returncode == 0
+    except (OSError, subprocess.TimeoutExpired):
+        return False

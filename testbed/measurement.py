@@ -1,0 +1,54 @@
+"""The part of a run in which the jobs work: starts them, samples the queues, and notices the end or a stall."""
+
+import time
+from pathlib import Path
+
+from trainbed.core.errors import RunError
+from trainbed.core.layout import COLUMNS, QUEUES
+from trainbed.core.tables import TableWriter
+from trainbed.core.units import MILLISECOND, SECOND, format_time
+from trainbed.model.demands import total_payload
+from trainbed.model.plan import Plan
+from trainbed.system.messages import Start
+from trainbed.testbed.exchange import Exchange
+from trainbed.testbed.links import Links
+from trainbed.testbed.sampler import Sampler
+
+_STALL = 30 * SECOND
+_LONGEST_ACK_DELAY = 50 * MILLISECOND
+
+
+def settling_time(plan: Plan) -> int:
+    """Enough for the last packets of an exchange, and their ACKs, to pass."""
+    return 2 * (plan.longest_round_trip + _LONGEST_ACK_DELAY)
+
+
+def measure(plan: Plan, exchange: Exchange, links: Links, results: Path, origin: int) -> None:
+    for mailbox in (exchange.mail.controller, *exchange.mail.agents.values()):
+        mailbox.post(Start(origin))
+    exchange.wait_until(origin - settling_time(plan) // 4)
+    busy = [links.switches, *(links.hosts[host] for host in plan.ranks_by_host)]
+    sampler = Sampler(plan, busy, TableWriter(results / QUEUES, COLUMNS[QUEUES]), origin)
+    payload = total_payload(plan)
+    # No job can rightly leave the whole network silent for longer.
+    silence = _STALL + max(job.start + sum(map(job.compute_time, range(len(job.hosts)))) for job in plan.jobs)
+
+    def watch(now: int) -> None:
+        by_bytes = sampler.bytes_sent_by_hosts() / payload if payload else 0
+        by_time = (now - origin) / plan.duration if plan.duration else 0
+        exchange.report("Running the jobs", min(max(by_bytes, by_time), 1))
+        if now - sampler.last_change > silence:
+            waiting = ", ".join(sorted({f"'{job}'" for job, _ in exchange.unfinished}))
+            raise RunError(f"no packet moved for {format_time(silence)}, and these jobs are not done: {waiting}.")
+
+    time_is_up: list[bool] = []
+    if plan.duration:
+        exchange.loop.call_at(origin + plan.duration, lambda: time_is_up.append(True))
+    sampler.start(exchange.loop, watch)
+    try:
+        exchange.loop.run_until(lambda: time_is_up or not exchange.unfinished)
+        sampler.stop()
+        if not time_is_up:
+            exchange.wait_until(time.monotonic_ns() + settling_time(plan))
+    finally:
+        sampler.sample()

@@ -1,0 +1,107 @@
+"""Has Mininet build the hosts, veth links and Open vSwitch bridges of a network.
+
+Stock Mininet runs several shell commands for each link and switch, and ignores their failures. These subclasses keep
+its model and its hosts, but make links over netlink and bridges in a few checked commands.
+"""
+
+import shlex
+from typing import Any
+
+from mininet.link import Intf, Link
+from mininet.net import Mininet
+from mininet.node import Host, OVSSwitch, RemoteController
+from mininet.topo import Topo
+from pyroute2 import IPRoute
+
+from trainbed.controller.address import OPENFLOW_HOST, OPENFLOW_PORT
+from trainbed.system.commands import run_command
+from trainbed.topologies.network import Network
+
+_SWITCHES_A_COMMAND = 200
+
+
+class _Host(Host):  # type: ignore[misc]
+    def startShell(self, mnopts: str | None = None) -> None:
+        # Without -c, which closes every possible descriptor one by one. Ours close on exec.
+        super().startShell("-d")
+
+    def configDefault(self, **parameters: Any) -> None:
+        """Addresses are set over netlink, and read back."""
+
+
+class _Shellless:
+    """For nodes in the run's own namespace, where no shell is needed to reach them."""
+
+    def startShell(self, mnopts: str | None = None) -> None:
+        pass
+
+    def cmd(self, *words: Any) -> str:
+        """All that Mininet asks of such a node is to bring up loopback, which is up."""
+        return ""
+
+
+class _Controller(_Shellless, RemoteController):  # type: ignore[misc]
+    def checkListening(self) -> None:
+        """The controller has already reported that it is."""
+
+
+class _Switch(_Shellless, OVSSwitch):  # type: ignore[misc]
+    @classmethod
+    def setup(cls) -> None:
+        pass
+
+    @classmethod
+    def isOldOVS(cls) -> bool:
+        return False
+
+    def intfOpts(self, interface: Any) -> str:
+        # With any other QoS, Open vSwitch would replace the port's qdiscs.
+        return f"{super().intfOpts(interface)} -- set Port {interface} qos=@untouched"
+
+    @classmethod
+    def batchStartup(cls, switches: list[Any], run: object = None) -> list[Any]:
+        for first in range(0, len(switches), _SWITCHES_A_COMMAND):
+            command = ["ovs-vsctl", "--no-wait", "--", "--id=@untouched", "create", "QoS", "type=linux-noop"]
+            for switch in switches[first : first + _SWITCHES_A_COMMAND]:
+                command += shlex.split(" ".join(switch.commands))
+            run_command(command)
+        return switches
+
+
+class _Interface(Intf):  # type: ignore[misc]
+    def config(self, **parameters: Any) -> None:
+        """Its link has made it complete."""
+
+
+class _Link(Link):  # type: ignore[misc]
+    def __init__(self, *nodes: Any, ip: Any, mtu: int, **parameters: Any) -> None:
+        self._ip, self._mtu = ip, mtu
+        super().__init__(*nodes, **parameters)
+
+    def makeIntfPair(self, name1: str, name2: str, mac1: str, mac2: str, node1: Any, node2: Any, **_: Any) -> None:
+        """The second node is always a switch."""
+        peer = {"ifname": name1, "mtu": self._mtu, "address": mac1}
+        if node1.inNamespace:
+            # One segment at a time, or frames far over the MTU would reach the queues.
+            peer |= {"net_ns_pid": node1.pid, "gso_max_segs": 1}
+        self._ip.link("add", kind="veth", ifname=name2, mtu=self._mtu, address=mac2, peer=peer)
+
+
+def build_network(network: Network) -> Any:
+    """A started Mininet whose links are still down, with its bridges in the Open vSwitch database."""
+    with IPRoute() as ip:
+        topology = Topo()
+        for host in network.hosts:
+            topology.addHost(host)
+        for switch in network.switches:
+            dpid = f"{network.datapath_id(switch):016x}"
+            topology.addSwitch(switch, dpid=dpid, protocols="OpenFlow13", batch=True)
+        for link in network.links:
+            ends = network.ports[link.a][link.b].number, network.ports[link.b][link.a].number
+            mac = {"addr1": network.mac(link.a)} if link.a in network.host_sites else {}
+            topology.addLink(link.a, link.b, *ends, ip=ip, mtu=link.settings.mtu, **mac)
+        Mininet.inited = True  # skips its changes to the machine's limits and sysctls
+        net = Mininet(topology, _Switch, _Host, controller=None, link=_Link, intf=_Interface, build=False)
+        net.addController("c0", _Controller, ip=OPENFLOW_HOST, port=OPENFLOW_PORT)
+        net.start()
+    return net

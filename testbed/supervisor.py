@@ -1,0 +1,142 @@
+"""The inside of a run, the same on both clocks: builds the network, starts every part, and watches them.
+
+It is the first process of private namespaces or the only program of a guest, so all that it made ends with it.
+"""
+
+import gc
+import importlib
+import os
+import platform
+import resource
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from trainbed.controller.schemes import scheme_class
+from trainbed.model.plan import Plan
+from trainbed.system import libc, sysctl
+from trainbed.system.children import explain
+from trainbed.system.messages import Mailboxes, Signal
+from trainbed.testbed import switching
+from trainbed.testbed.audit import audit
+from trainbed.testbed.capture import capturing
+from trainbed.testbed.crew import Crew
+from trainbed.testbed.exchange import Exchange
+from trainbed.testbed.links import Links
+from trainbed.testbed.measurement import measure, settling_time
+from trainbed.testbed.mininet_network import build_network
+from trainbed.testbed.workspace import Outcome, Workspace
+
+
+class Supervisor:
+    def __init__(self, workspace: Workspace, outcome: Outcome) -> None:
+        self._plan, self._results = workspace.read_order()
+        self._workspace, self._outcome = workspace, outcome
+        self._exchange = Exchange(self._plan, self._results, workspace, outcome)
+        self._crew = Crew(self._exchange.loop, self._results / "logs", self._exchange.mail.supervisor)
+
+    def run(self) -> None:
+        try:
+            self._run()
+        finally:
+            self._crew.dismiss_all()  # or they would fill their logs with the network's vanishing
+
+    def _run(self) -> None:
+        plan, exchange, mail = self._plan, self._exchange, self._exchange.mail
+        links = self._build()
+        captured = {host: links.hosts[host] for host in plan.captures}
+        with capturing(captured, self._results / "captures", exchange.loop, self._outcome.notes) as end_captures:
+            workers = self._start_workers(links)
+            origin = exchange.round_time_after(2 * settling_time(plan))
+            self._outcome.epoch_ns = origin + time.time_ns() - time.monotonic_ns()
+            self._workspace.write_outcome(self._outcome)
+            measure(plan, exchange, links, self._results, origin)
+            end_captures()
+            exchange.report("Checking that nothing changed or got lost")
+            exchange.ask([mail.controller, *mail.agents.values()], Signal.FINISH)
+            self._crew.dismiss(workers)
+        links.verify()
+        audit(plan, links, exchange.loop, self._outcome)
+
+    def _build(self) -> Links:
+        plan, exchange = self._plan, self._exchange
+        exchange.report("Starting the controller")
+        self._crew.fork("the controller", "controller", "controller.log", partial(_controller, plan, exchange.mail))
+        switching.start_database(self._crew, self._workspace.scratch)
+        exchange.report("Building the network")
+        self._net = build_network(plan.network)
+        links = Links(plan, {host: self._net[host].pid for host in plan.network.hosts})
+        exchange.await_ready(1)
+        switching.start_switch_daemon(self._crew)
+        exchange.report("Installing routes and queues")
+        exchange.ask([exchange.mail.controller], Signal.NETWORK_BUILT)
+        links.shape()
+        return links
+
+    def _start_workers(self, links: Links) -> list[int]:
+        from trainbed.hostagent.agent import run_agent
+        from trainbed.hostagent.rank import run_rank
+
+        plan, exchange, mail = self._plan, self._exchange, self._exchange.mail
+        scheme = scheme_class(plan.scheme.reference)
+        pids = []
+
+        def fork_on(host: str, name: str, role: str, main: Callable[[], None]) -> None:
+            def on_host() -> None:
+                libc.enter_namespace(links.hosts[host].descriptor)
+                main()
+
+            exchange.report(f"Starting the {role}s")
+            gc.freeze()  # or a child's first collection would copy every page that it shares
+            pids.append(self._crew.fork(f"{name} on {host}", f"{role}-{host}", f"{role}s.log", on_host))
+
+        for host in plan.ranks_by_host:
+            fork_on(host, "the agent", "agent", partial(run_agent, plan, host, mail, scheme))
+        exchange.await_ready(len(mail.agents))
+        if any(job.uses_gloo for job in plan.jobs):
+            exchange.report("Loading torch")
+            importlib.import_module("trainbed.hostagent.gloo")  # once, for all ranks
+        exchange.wait_until(exchange.round_time_after(0))
+        for index, job in enumerate(plan.jobs):
+            meeting_place = self._workspace.scratch / f"job{index}"
+            for rank, host in enumerate(job.hosts):
+                main = partial(run_rank, plan, job, rank, mail, scheme, meeting_place)
+                fork_on(host, f"rank {rank} of job '{job.name}'", "rank", main)
+        exchange.await_ready(len(mail.ranks))
+        exchange.ask([mail.controller], Signal.PREPARE)
+        exchange.ask(list(mail.agents.values()), Signal.PREPARE)
+        return pids
+
+
+def _controller(plan: Plan, mail: Mailboxes) -> None:
+    from trainbed.controller.process import run_controller  # os-ken stays out of every other process
+
+    run_controller(plan, mail)
+
+
+def _prepare_process(workspace: Workspace) -> None:
+    libc.make_timers_exact()
+    libc.mount("tmpfs", workspace.scratch, "mode=0700")
+    os.environ["TMPDIR"] = str(workspace.scratch)
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
+    sysctl.disable_ipv6()
+    switching.bring_up_loopback()
+
+
+def main() -> None:
+    workspace, outcome = Workspace(Path(sys.argv[1])), Outcome(kernel=platform.release())
+    try:
+        _prepare_process(workspace)
+        Supervisor(workspace, outcome).run()
+    except Exception as error:
+        outcome.failure = explain(error)
+    outcome.finished = True
+    workspace.write_outcome(outcome)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,116 @@
+"""The private folder through which a run's launcher and supervisor talk. Files, as a guest has nothing else."""
+
+import fcntl
+import itertools
+import json
+import os
+import pickle
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from trainbed.model.plan import Plan
+from trainbed.system.directories import state_directory
+
+_beats = itertools.count()
+
+
+@dataclass
+class Outcome:
+    finished: bool = False
+    failure: str | None = None
+    doubts: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    epoch_ns: int | None = None  # the captures' time at the run's time zero
+    kernel: str | None = None
+    timeouts: int | None = None
+
+
+@dataclass(frozen=True)
+class Workspace:
+    path: Path
+
+    @property
+    def scratch(self) -> Path:
+        return self.path / "scratch"
+
+    def write_order(self, plan: Plan, results: Path) -> None:
+        (self.path / "order").write_bytes(pickle.dumps((plan, results)))
+
+    def read_order(self) -> tuple[Plan, Path]:
+        plan, results = pickle.loads((self.path / "order").read_bytes())
+        return plan, results
+
+    def write_progress(self, phase: str, done: float | None) -> None:
+        """Each call changes the file, so a reader can tell a live run from a hung one."""
+        self._replace("progress", [phase, done, next(_beats)])
+
+    def read_progress(self) -> tuple[str, float | None, int] | None:
+        try:
+            phase, done, beat = json.loads((self.path / "progress").read_text())
+        except FileNotFoundError:
+            return None
+        return phase, done, beat
+
+    def write_outcome(self, outcome: Outcome) -> None:
+        self._replace("outcome", asdict(outcome))
+
+    def read_outcome(self) -> Outcome:
+        try:
+            return Outcome(**json.loads((self.path / "outcome").read_text()))
+        except FileNotFoundError:
+            return Outcome()
+
+    def _replace(self, name: str, value: object) -> None:
+        draft = self.path / f"{name}.new"
+        draft.write_text(json.dumps(value))
+        draft.replace(self.path / name)
+
+
+@contextmanager
+def open_workspace() -> Iterator[Workspace]:
+    """Locked while in use, which is how `clean` tells a live run from a dead one."""
+    with _locked(state_directory(), fcntl.LOCK_SH):
+        workspace = Workspace(Path(tempfile.mkdtemp(prefix="run-", dir=state_directory())))
+        lock = _lock(workspace.path, fcntl.LOCK_EX)
+    try:
+        workspace.scratch.mkdir()
+        yield workspace
+    finally:
+        shutil.rmtree(workspace.path, ignore_errors=True)
+        os.close(lock)
+
+
+def remove_dead_workspaces() -> list[Path]:
+    removed = []
+    with _locked(state_directory(), fcntl.LOCK_EX):
+        for path in sorted(state_directory().glob("run-*")):
+            try:
+                with _locked(path, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                    shutil.rmtree(path)
+                    removed.append(path)
+            except (BlockingIOError, FileNotFoundError):
+                continue
+    return removed
+
+
+def _lock(folder: Path, mode: int) -> int:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, mode)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+@contextmanager
+def _locked(folder: Path, mode: int) -> Iterator[None]:
+    descriptor = _lock(folder, mode)
+    try:
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,76 @@
+"""Shortest paths, and ECMP's choice among them."""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+
+from trainbed.core.seeds import stable_hash
+from trainbed.topologies.network import Network, Port
+
+NodePath = tuple[str, ...]
+
+
+class Routes:
+    """Paths with the fewest hops. They end at hosts, and pass through switches only."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._trees: dict[str, dict[str, list[str]]] = {}
+
+    def next_hops(self, node: str, host: str) -> list[str]:
+        """The neighbours of `node` that are a hop nearer to `host`: none if it cannot be reached."""
+        edge = self._network.nic(host).peer
+        if node in self._network.host_sites:
+            return [self._network.nic(node).peer]
+        return [host] if node == edge else self._tree(edge).get(node, [])
+
+    def next_hop(self, node: str, host: str, key: object) -> str:
+        # Hashed afresh at each switch, or the choices of two tiers would go together and leave cores unused.
+        choices = self.next_hops(node, host)
+        return choices[stable_hash(key, node) % len(choices)]
+
+    def path(self, source: str, target: str, key: object) -> NodePath:
+        path = [source]
+        while path[-1] != target:
+            path.append(self.next_hop(path[-1], target, key))
+        return tuple(path)
+
+    def paths(self, source: str, target: str) -> list[NodePath]:
+        if source == target:
+            return [(target,)]
+        return [(source, *rest) for hop in self.next_hops(source, target) for rest in self.paths(hop, target)]
+
+    def ports_on(self, path: NodePath) -> list[Port]:
+        return [self._network.ports[node][peer] for node, peer in pairwise(path)]
+
+    def ports_between(self, source: str, target: str) -> Iterator[Port]:
+        """Every port on any shortest path, nearest first."""
+        frontier = [source]
+        while frontier != [target]:
+            ports = [self._network.ports[node][hop] for node in frontier for hop in self.next_hops(node, target)]
+            yield from ports
+            frontier = list(dict.fromkeys(port.peer for port in ports))
+
+    def longest(self, source: str, target: str, cost: Callable[[Port], int]) -> int:
+        """The greatest total cost of any shortest path."""
+        totals = {source: 0}
+        for port in self.ports_between(source, target):
+            totals[port.peer] = max(totals.get(port.peer, 0), totals[port.node] + cost(port))
+        return totals[target]
+
+    def round_trip(self, source: str, target: str) -> int:
+        return 2 * self.longest(source, target, lambda port: port.settings.delay)
+
+    def _tree(self, root: str) -> dict[str, list[str]]:
+        if root not in self._trees:
+            nearer: dict[str, list[str]] = {root: []}
+            level = [root]
+            while level:
+                reached: dict[str, list[str]] = {}
+                for switch in level:
+                    for peer in self._network.ports[switch]:
+                        if peer not in nearer and peer not in self._network.host_sites:
+                            reached.setdefault(peer, []).append(switch)
+                nearer |= reached
+                level = list(reached)
+            self._trees[root] = nearer
+        return self._trees[root]

@@ -1,0 +1,41 @@
+"""Default buffers and ECN thresholds, from a link's rate and the round trip that it serves."""
+
+from collections import defaultdict
+from dataclasses import replace
+from itertools import combinations
+
+from trainbed.topologies.network import LinkSettings, Network
+from trainbed.topologies.routes import Routes
+
+MAX_BUFFER = 2**31 - 1  # RED's thresholds are 31 bits
+_THRESHOLD_FRAMES = 20
+_BUFFER_FRAMES = 200
+
+
+def with_queue_sizes(network: Network) -> Network:
+    round_trips = _longest_round_trips(network)
+    links = tuple(replace(link, settings=_sized(link.settings, round_trips[link.site])) for link in network.links)
+    return replace(network, links=links)
+
+
+def _sized(link: LinkSettings, round_trip: int) -> LinkSettings:
+    in_flight = link.bytes_in(round_trip)
+    buffer = link.buffer or min(max(in_flight, _BUFFER_FRAMES * link.mtu, 4 * link.ecn), MAX_BUFFER)
+    # DCTCP fills a link when the threshold is over a seventh of what is in flight; a quarter leaves a margin.
+    ecn = link.ecn or min(max(in_flight // 4, _THRESHOLD_FRAMES * link.mtu), buffer // 2)
+    return replace(link, buffer=buffer, ecn=ecn)
+
+
+def _longest_round_trips(network: Network) -> dict[int | None, int]:
+    """Within each site, and under None between sites."""
+    by_edge = defaultdict(list)
+    for host in sorted(network.hosts, key=lambda host: -network.nic(host).settings.delay):
+        by_edge[network.nic(host).peer].append(host)
+    pairs = [(hosts[0], hosts[1]) for hosts in by_edge.values() if len(hosts) > 1]
+    pairs += combinations([hosts[0] for hosts in by_edge.values()], 2)
+    routes = Routes(network)
+    longest: dict[int | None, int] = defaultdict(int)
+    for a, b in pairs:
+        site = network.host_sites[a] if network.host_sites[a] == network.host_sites[b] else None
+        longest[site] = max(longest[site], routes.round_trip(a, b))
+    return longest

@@ -1,0 +1,1 @@
+"""Jobs as plain data: per-rank programs."""

@@ -1,0 +1,67 @@
+"""A job is a program for each rank: the steps of one iteration, with their dependencies."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+
+class Kind(StrEnum):
+    COMPUTE = "compute"
+    SEND = "send"
+    RECEIVE = "receive"
+    ALLREDUCE = "allreduce"
+
+
+@dataclass(frozen=True)
+class Step:
+    """Steps start in order, each once the steps at the indices in `needs` have ended.
+
+    Only compute keeps the next step waiting. So a receive is posted early by standing early.
+    """
+
+    kind: Kind
+    label: str = ""
+    needs: tuple[int, ...] = ()
+    duration: int = 0
+    bytes: int = 0
+    peer: int | None = None
+    tag: int = 0  # pairs a send with its receive
+
+
+Program = tuple[Step, ...]
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    kind: str
+    hosts: tuple[str, ...]  # by rank
+    programs: tuple[Program, ...]
+    iterations: int | None  # None runs until the experiment's duration is up
+    start: int = 0
+    priority: int = 0
+    uses_gloo: bool = True  # otherwise plain TCP sockets
+
+    @cached_property
+    def volumes(self) -> dict[tuple[int, int], int]:
+        """Payload an iteration from rank to rank, for both directions of every connection."""
+        volumes: dict[tuple[int, int], int] = {}
+        size = len(self.hosts)
+        for rank, program in enumerate(self.programs):
+            for step in program:
+                if step.kind is Kind.ALLREDUCE:
+                    # gloo's ring passes data to the rank before.
+                    peer, sent = (rank - 1) % size, 2 * step.bytes * (size - 1) // size
+                elif step.kind is Kind.SEND and step.peer is not None:
+                    peer, sent = step.peer, step.bytes
+                else:
+                    continue
+                volumes[rank, peer] = volumes.get((rank, peer), 0) + sent
+                volumes.setdefault((peer, rank), 0)
+        return volumes
+
+    def peers(self, rank: int) -> list[int]:
+        return sorted(target for source, target in self.volumes if source == rank)
+
+    def compute_time(self, rank: int) -> int:
+        return sum(step.duration for step in self.programs[rank])
