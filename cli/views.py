@@ -88,7 +88,7 @@ def show_run(plan: Plan, result: Result) -> None:
 def _show_queues(plan: Plan, queues: list[dict[str, Any]]) -> None:
     used = [queue for queue in queues if queue["packets"] and queue["port"] in plan.cluster.ports]
     used.sort(key=lambda queue: (queue["drops"], queue["marks"], queue["bytes"]), reverse=True)
-    rows = [
+    rows: list[tuple[object, ...]] = [
         (q["port"], q["queue"], f"{q['bytes'] / 1e6:.1f}", q["packets"], q["marks"], q["drops"])
         for q in used[:_BUSIEST_QUEUES]
     ]

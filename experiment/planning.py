@@ -10,7 +10,7 @@ from trainbed.core.units import format_rate, format_size, format_time
 from trainbed.experiment.schema import Experiment
 from trainbed.experiment.topology_schema import MAX_HOSTS
 from trainbed.model.plan import Clock, Plan, SchemeSettings, TcpSettings, describe_cluster
-from trainbed.model.stages import shaping_error
+from trainbed.model.stages import delay_stage, shaping_error
 from trainbed.topologies.builders import Draft
 from trainbed.topologies.network import Link, LinkSettings, Network
 from trainbed.topologies.sizing import with_queue_sizes
@@ -110,3 +110,14 @@ def _check_host(host: str, network: Network, path: KeyPath) -> None:
 def _notes(plan: Plan, scheme: Scheme) -> Iterator[str]:
     if not scheme.uses_priority and any(job.priority for job in plan.jobs):
         yield f"Scheme '{plan.scheme.reference}' ignores the jobs' priority. Scheme 'priority' uses it."
+    raised = {
+        port: delay
+        for port in plan.network.switch_ports
+        if (delay := delay_stage(plan, port).delay) > port.settings.delay
+    }
+    if raised:
+        port = max(raised, key=raised.__getitem__)
+        yield (
+            f"Timing noise makes a link's mean delay at least half a frame: {format_time(raised[port])} on "
+            f"{port.name}, not {format_time(port.settings.delay)}. Lower `mtu` for less, or set `noise: false`."
+        )

@@ -23,7 +23,7 @@ class GlooTransport:
         self._job, self._rank, self._program = job, rank, job.programs[rank]
         os.environ["GLOO_SOCKET_IFNAME"] = interface
         os.environ["TORCH_GLOO_LAZY_INIT"] = "1"  # a ring needs 2 connections a rank, not the whole mesh
-        store = dist.FileStore(str(meeting_place), len(job.hosts))
+        store = dist.FileStore(str(meeting_place), len(job.hosts))  # type: ignore[attr-defined]
         dist.init_process_group("gloo", store=store, rank=rank, world_size=len(job.hosts), timeout=_PATIENCE)
         self._tensors = {
             index: payloads.allocate(step.bytes, np.float32 if step.kind is Kind.ALLREDUCE else np.uint8)

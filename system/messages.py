@@ -36,13 +36,6 @@ class Failed:
 
 
 @dataclass(frozen=True)
-class Doubt:
-    """The run can go on, but its numbers cannot be trusted."""
-
-    reason: str
-
-
-@dataclass(frozen=True)
 class Connected:
     """From a rank to its agent, with the rank's sockets attached."""
 

@@ -36,7 +36,7 @@ def attributes(data: bytes) -> dict[int, bytes]:
 
 
 class Statistics(NamedTuple):
-    bytes: int
+    size: int
     packets: int
     drops: int
     backlog_packets: int

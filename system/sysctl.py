@@ -31,7 +31,7 @@ def disable_ipv6() -> None:
 
 def protocol_counters() -> dict[str, int]:
     """What `nstat` shows, such as TcpExtTCPTimeouts."""
-    counters = {}
+    counters: dict[str, int] = {}
     for table in ("netstat", "snmp"):
         lines = Path("/proc/thread-self/net", table).read_text().splitlines()
         for names, values in zip(lines[::2], lines[1::2], strict=True):

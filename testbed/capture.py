@@ -82,6 +82,7 @@ class _Capture:
         layout = struct.pack("=7I", _BLOCK_BYTES, _BLOCKS, _FRAME_BYTES, frames, _RETIRE_MS, 0, 0)
         self._socket.setsockopt(_SOL_PACKET, _RX_RING, layout)
         self._ring = mmap.mmap(self._socket.fileno(), _BLOCK_BYTES * _BLOCKS)
+        self._ring.madvise(mmap.MADV_DONTFORK)  # the guest kernel miscounts its pages in a forked child
         self._next_block = 0
         path.write_bytes(pcapng.file_header(interface, _SNAP_LENGTH))
 

@@ -11,15 +11,15 @@ from trainbed.core.units import SECOND
 from trainbed.model.plan import Plan
 from trainbed.system.loop import Loop
 from trainbed.system.mailbox import Mailbox
-from trainbed.system.messages import Doubt, Failed, IterationDone, Mailboxes, Rows, Signal
-from trainbed.testbed.workspace import Outcome, Workspace
+from trainbed.system.messages import Failed, IterationDone, Mailboxes, Rows, Signal
+from trainbed.testbed.workspace import Workspace
 
 _PATIENCE = 300 * SECOND
 
 
 class Exchange:
-    def __init__(self, plan: Plan, results: Path, workspace: Workspace, outcome: Outcome) -> None:
-        self._workspace, self._outcome, self._virtual = workspace, outcome, plan.clock == "virtual"
+    def __init__(self, plan: Plan, results: Path, workspace: Workspace) -> None:
+        self._workspace, self._virtual = workspace, plan.clock == "virtual"
         self.unfinished = {(job.name, rank): job.iterations for job in plan.jobs for rank in range(len(job.hosts))}
         agents = {host: Mailbox() for host in plan.ranks_by_host}
         self.mail = Mailboxes(Mailbox(), Mailbox(), agents, {rank: Mailbox() for rank in self.unfinished})
@@ -64,7 +64,5 @@ class Exchange:
             case IterationDone(job, rank, iteration):
                 if iteration + 1 == self.unfinished[job, rank]:
                     del self.unfinished[job, rank]
-            case Doubt(reason):
-                self._outcome.doubts.append(reason)
             case Failed(reason):
                 raise RunError(reason)

@@ -13,6 +13,7 @@ from trainbed.system.messages import Start
 from trainbed.testbed.exchange import Exchange
 from trainbed.testbed.links import Links
 from trainbed.testbed.sampler import Sampler
+from trainbed.testbed.starvation import CpuWatch
 
 _STALL = 30 * SECOND
 _LONGEST_ACK_DELAY = 50 * MILLISECOND
@@ -23,7 +24,8 @@ def settling_time(plan: Plan) -> int:
     return 2 * (plan.longest_round_trip + _LONGEST_ACK_DELAY)
 
 
-def measure(plan: Plan, exchange: Exchange, links: Links, results: Path, origin: int) -> None:
+def measure(plan: Plan, exchange: Exchange, links: Links, results: Path, origin: int) -> list[str]:
+    """Returns any reasons not to trust what was measured."""
     for mailbox in (exchange.mail.controller, *exchange.mail.agents.values()):
         mailbox.post(Start(origin))
     exchange.wait_until(origin - settling_time(plan) // 4)
@@ -45,10 +47,13 @@ def measure(plan: Plan, exchange: Exchange, links: Links, results: Path, origin:
     if plan.duration:
         exchange.loop.call_at(origin + plan.duration, lambda: time_is_up.append(True))
     sampler.start(exchange.loop, watch)
+    cpu = CpuWatch(exchange.loop, origin, sampler.bytes_sent_by_hosts) if plan.clock == "real" else None
     try:
         exchange.loop.run_until(lambda: time_is_up or not exchange.unfinished)
         sampler.stop()
+        starved = cpu.stop() if cpu else None
         if not time_is_up:
             exchange.wait_until(time.monotonic_ns() + settling_time(plan))
     finally:
         sampler.sample()
+    return [starved] if starved else []

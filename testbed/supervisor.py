@@ -34,7 +34,7 @@ class Supervisor:
     def __init__(self, workspace: Workspace, outcome: Outcome) -> None:
         self._plan, self._results = workspace.read_order()
         self._workspace, self._outcome = workspace, outcome
-        self._exchange = Exchange(self._plan, self._results, workspace, outcome)
+        self._exchange = Exchange(self._plan, self._results, workspace)
         self._crew = Crew(self._exchange.loop, self._results / "logs", self._exchange.mail.supervisor)
 
     def run(self) -> None:
@@ -52,7 +52,7 @@ class Supervisor:
             origin = exchange.round_time_after(2 * settling_time(plan))
             self._outcome.epoch_ns = origin + time.time_ns() - time.monotonic_ns()
             self._workspace.write_outcome(self._outcome)
-            measure(plan, exchange, links, self._results, origin)
+            self._outcome.doubts += measure(plan, exchange, links, self._results, origin)
             end_captures()
             exchange.report("Checking that nothing changed or got lost")
             exchange.ask([mail.controller, *mail.agents.values()], Signal.FINISH)

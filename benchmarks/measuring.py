@@ -1,0 +1,63 @@
+"""What the benchmarks share: running the command, and measuring it from outside."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).parent.parent
+TRAINBED = str(Path(sys.executable).with_name("trainbed"))
+
+
+@dataclass(frozen=True)
+class Cost:
+    wall_s: float
+    start_s: float  # from the command to the jobs' first packet
+    traffic_s: float  # from then until the jobs are done
+    memory: int  # the peak, in bytes
+    summary: dict[str, Any]
+
+
+def describe_machine() -> str:
+    model = next(line for line in Path("/proc/cpuinfo").read_text().splitlines() if line.startswith("model name"))
+    return f"{model.partition(': ')[2]}, {os.cpu_count()} cores, Python {platform.python_version()}"
+
+
+def timed_run(experiment: Path | dict[str, Any], folder: Path) -> Cost:
+    folder.mkdir(parents=True, exist_ok=True)
+    if isinstance(experiment, dict):
+        (folder / "experiment.yaml").write_text(json.dumps(experiment))
+        experiment = folder / "experiment.yaml"
+    began, baseline, peak = time.monotonic(), _used_memory(), [0]
+    command = [TRAINBED, "run", str(experiment), "--out", str(folder / "out"), "--overwrite"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+
+        def watch_memory() -> None:
+            while process.returncode is None:
+                peak[0] = max(peak[0], _used_memory() - baseline)
+                time.sleep(0.2)
+
+        threading.Thread(target=watch_memory, daemon=True).start()
+        phases: dict[str, float] = {}
+        for line in process.stderr or ():
+            phases.setdefault(line.split()[0] if line.strip() else "", time.monotonic() - began)
+    wall = time.monotonic() - began
+    summary = {"status": "not started"}
+    with suppress(FileNotFoundError):
+        summary = json.loads((folder / "out/summary.json").read_text())
+    if summary["status"] != "ok":
+        sys.exit(f"{experiment}: {summary['status']}: {summary.get('reason', line)}")
+    return Cost(wall, phases["Running"], phases["Checking"] - phases["Running"], peak[0], summary)
+
+
+def _used_memory() -> int:
+    """Of the whole machine, so that the guest's memory and page tables count. Run nothing else meanwhile."""
+    fields = {line.split(":")[0]: int(line.split()[1]) for line in Path("/proc/meminfo").read_text().splitlines()}
+    return 1024 * sum(fields[name] for name in ("AnonPages", "Shmem", "PageTables", "SUnreclaim", "KernelStack"))

@@ -1,0 +1,24 @@
+"""Short transfers go first: each starts in the top queue, and its host demotes it after 5 ms."""
+
+from trainbed import HostHalf, Queue, Scheme, SetQueue, SetTimer
+
+
+class Demoter(HostHalf):
+    def prepare(self):
+        self.latest = {}
+
+    def on_transfer_began(self, event):
+        self.latest[event.job] = event
+        yield SetQueue(event.job, 0)
+        yield SetTimer(0.005, tag=event)
+
+    def on_timer(self, event):
+        if self.latest[event.tag.job] is event.tag:
+            yield SetQueue(event.tag.job, 1)
+
+
+class Demote(Scheme):
+    congestion_control = "dctcp"
+    ecn = True
+    queues = (Queue(level=0), Queue(level=1))
+    host_half = Demoter

@@ -1,0 +1,152 @@
+"""A run that goes wrong ends soon, says why, keeps what it measured, and leaves nothing behind."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+
+import pytest
+from harness import TRAINBED, descendants, job, live_processes, run_experiment, trainbed, write_experiment
+
+STAR = {"kind": "star", "hosts": 2, "rate": "1Gbit/s"}
+FLOW = [job("a", "bulk", [0, 1], bytes="1MB", iterations=100)]  # 8 ms each
+
+
+def after_50ms(action):
+    """A scheme that does something to the run from inside the guest."""
+    return f"""
+    import os, pathlib, subprocess
+
+    def kill(title):
+        for path in pathlib.Path("/proc").glob("[0-9]*/comm"):
+            if path.read_text().strip() == title:
+                os.kill(int(path.parent.name), 9)
+
+    class Mine(Scheme):
+        def prepare(self):
+            yield SetTimer(0.05)
+
+        def on_timer(self, event):
+            {action}
+    """
+
+
+def test_a_dead_gloo_rank_is_named_at_once(tmp_path):
+    work = [job("a", "allreduce", [0, 1], bytes="1MB", compute="1ms", iterations=100)]
+    keys = {"scheme_source": after_50ms("kill('rank-h1')"), "capture": ["h0"]}
+    run = run_experiment(tmp_path, "failed", topology=STAR, jobs=work, **keys)
+    assert "rank 1 of job 'a' on h1 was killed by SIGKILL" in run.summary["reason"] in run.process.stderr
+    assert len(run.times("a")) == 5
+    assert run.table("queues").time_s.max() == pytest.approx(0.05, abs=0.001)
+    assert run.queue("h0:s0")["bytes"] > 5e6
+    assert (run.folder / "captures/h0.pcapng").stat().st_size > 100_000
+
+
+@pytest.mark.parametrize(
+    ("action", "named"),
+    [
+        ("kill('controller')", "the controller was killed by SIGKILL"),
+        ("kill('agent-h0')", "the agent on h0 was killed by SIGKILL"),
+        ("1 / 0", "ZeroDivisionError"),
+        ("yield SetQueue('a', 1)", "numbered 0 to 0"),
+        ("yield SetCongestionControl('a', 'dctcp')", "reads back as dctcp-reno"),  # ECN was not negotiated
+        ("yield Hold('a')", "no packet moved for 30s, and these jobs are not done: 'a'"),
+    ],
+)
+def test_a_failure_ends_the_run_with_its_cause(tmp_path, action, named):
+    run = run_experiment(tmp_path, "failed", topology=STAR, jobs=FLOW, scheme_source=after_50ms(action))
+    assert named in run.summary["reason"]
+    assert 6 <= len(run.times("a")) < 20
+
+
+@pytest.mark.parametrize(
+    ("command", "named"),
+    [
+        ("tc class change dev s0-eth2 parent 1: classid 1:ff00 htb rate 900mbit", "the shaping of s0-eth2"),
+        ("tc qdisc change dev s0-ifb1 root netem delay 1ms", "on s0-ifb1"),
+        ("ovs-ofctl -O OpenFlow13 add-flow s0 udp,actions=drop", "the flow table of s0"),
+    ],
+)
+def test_a_setting_changed_behind_the_runs_back_fails_it(tmp_path, command, named):
+    source = after_50ms(f"subprocess.run({command.split()}, check=True)")
+    run = run_experiment(tmp_path, "failed", topology=STAR, jobs=FLOW, duration="100ms", scheme_source=source)
+    assert named in run.summary["reason"] and "reads back as" in run.summary["reason"]
+
+
+def test_drops_outside_the_modelled_queues_make_a_run_untrustworthy(tmp_path):
+    shrink = "subprocess.run(f'ip link set s0-eth2 mtu {mtu}; sleep 0.002', shell=True, check=True)"
+    run = run_experiment(
+        tmp_path,
+        "untrustworthy",
+        topology=STAR,
+        jobs=FLOW,
+        scheme_source=after_50ms(f"for mtu in 1500, 9000: {shrink}"),
+    )
+    assert "packets entered s0 and never reached one of its queues" in run.summary["reason"]
+    assert run.summary["reason"] in run.process.stderr
+
+
+def test_the_watchdog_ends_a_run_that_spins(tmp_path):
+    keys = {"scheme_source": after_50ms("while True: pass"), "env": os.environ | {"TRAINBED_WATCHDOG_S": "20"}}
+    run = run_experiment(tmp_path, "failed", topology=STAR, jobs=FLOW, **keys)
+    assert "nothing happened for 20 s" in run.summary["reason"]
+    assert len(run.times("a")) == 6
+
+
+def test_the_guest_cannot_write_the_machines_files_or_reach_its_network(tmp_path):
+    source = f"""
+    import socket
+
+    class Mine(Scheme):
+        def prepare(self):
+            try:
+                open({str(tmp_path / "escaped")!r}, "w")
+            except OSError as error:
+                print(error.strerror)
+            print(*(name for _, name in socket.if_nameindex() if not name.startswith(("s0", "ovs-", "ifb"))))
+            print(len(open("/proc/net/route").readlines()) - 1, "routes")
+    """
+    run = run_experiment(tmp_path, topology=STAR, jobs=FLOW, duration="20ms", scheme_source=source)
+    assert (run.folder / "logs/controller.log").read_text() == "Read-only file system\nlo\n0 routes\n"
+    assert not (tmp_path / "escaped").exists()
+
+
+def test_the_virtual_clock_needs_no_root(tmp_path, guest_kernel):
+    file = write_experiment(tmp_path, topology=STAR, jobs=FLOW, duration="20ms")
+    prefix = []
+    if os.geteuid() == 0:
+        # An ordinary user, but one that may read a checkout in root's home.
+        os.chown(tmp_path, 65534, 65534)
+        prefix = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--securebits=+no_setuid_fixup"]
+        prefix += ["--inh-caps=-all,+dac_read_search", "--ambient-caps=+dac_read_search"]
+    environment = os.environ | {"TRAINBED_CACHE": str(guest_kernel.parent.parent)}
+    command = [*prefix, TRAINBED, "run", file, "--out", tmp_path / "out", "--json"]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
+    assert done.returncode == 0, done.stderr
+    assert len(json.loads(done.stdout)["jobs"]["a"]["iteration_s"]) == 2
+    assert (tmp_path / "out/steps.csv").stat().st_uid != 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_run_leaves_nothing_running(tmp_path, number):
+    file = write_experiment(tmp_path, topology=STAR, jobs=[job("a", "bulk", [0, 1], bytes="1MB", iterations=10**6)])
+    steps = tmp_path / "out/steps.csv"
+    with subprocess.Popen([TRAINBED, "run", file, "--out", steps.parent], stderr=subprocess.PIPE, text=True) as process:
+        try:
+            while process.poll() is None and not (steps.exists() and steps.stat().st_size > 5000):
+                time.sleep(0.05)
+            started = descendants(process.pid)
+            assert trainbed("clean").returncode == 0 and process.poll() is None  # a live run is not cleaned
+            process.send_signal(number)
+            errors = process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+    deadline = time.monotonic() + 30
+    while started & set(live_processes()) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert len(started) > 5 and not started & set(live_processes())
+    summary = json.loads((tmp_path / "out/summary.json").read_text())
+    assert summary["status"] == "interrupted" and "Traceback" not in errors
+    if number != signal.SIGKILL:
+        assert process.returncode == 1 and len(summary["jobs"]["a"]["iteration_s"]) > 5

@@ -1,0 +1,96 @@
+"""Links carry what they were given: rate, delay, MTU, loss and jitter."""
+
+from statistics import mean, stdev
+
+import pytest
+from harness import goodput, job, run_experiment
+
+
+def assert_at_line_rate(run, name, size, rate, mtu):
+    steady = run.times(name)[1:]  # the first has slow start
+    assert 0.98 <= 8 * size / mean(steady) / goodput(rate, mtu) <= 1.005
+
+
+@pytest.mark.parametrize("rate", [10**8, 10**10, 4 * 10**11])
+def test_bulk_tcp_gets_the_theoretical_goodput(tmp_path, rate):
+    run = run_experiment(
+        tmp_path,
+        topology={"kind": "dumbbell", "hosts": 2, "rate": f"{rate}bit/s", "mtu": 9000},
+        jobs=[job("a", "bulk", [0, 1], bytes="50MB", iterations=4)],
+    )
+    assert_at_line_rate(run, "a", 50e6, rate, 9000)
+
+
+@pytest.mark.parametrize("rate", [10**8, 10**10, 4 * 10**11])
+def test_eight_disjoint_flows_each_get_it_at_mtu_1500(tmp_path, rate):
+    run = run_experiment(
+        tmp_path,
+        topology={"kind": "star", "hosts": 16, "rate": f"{rate}bit/s", "mtu": 1500, "delay": "1us"},
+        jobs=[job(f"f{n}", "bulk", [n, n + 8], bytes="5MB", iterations=4) for n in range(8)],
+    )
+    for n in range(8):
+        assert_at_line_rate(run, f"f{n}", 5e6, rate, 1500)
+
+
+def test_round_trip_is_the_configured_delay_without_noise(tmp_path):
+    links = {0: ("0s", "10Gbit/s"), 1: ("1us", "400Gbit/s"), 2: ("10us", "1Gbit/s"), 3: ("25ms", "100Mbit/s")}
+    run = run_experiment(
+        tmp_path,
+        topology={"kind": "dumbbell", "hosts": 8, "delay": "2us", "bottleneck": {"delay": "3us"}},
+        hosts={f"h{n}": {"delay": delay, "rate": rate} for n, (delay, rate) in links.items()},
+        noise=False,
+        jobs=[job(f"p{n}", "ping", [n, n + 4], iterations=5, start=f"{n}ms") for n in links],
+    )
+    for n, one_way in enumerate([5e-6, 6e-6, 15e-6, 25.005e-3]):
+        assert run.times(f"p{n}") == pytest.approx([2 * one_way] * 5, rel=0.02, abs=1e-6)
+
+
+LONG_PATH = {
+    "kind": "cross-dc",
+    "sites": 2,
+    "site": {"kind": "star", "hosts": 1},
+    "wan": {"rate": "1Gbit/s", "delay": "50ms"},
+}
+
+
+def test_a_long_fat_path_fills_without_a_drop(tmp_path):
+    run = run_experiment(
+        tmp_path,
+        topology=LONG_PATH | {"rate": "1Gbit/s"},
+        scheme="cubic",
+        jobs=[job("a", "bulk", [0, 1], bytes="100MB", iterations=3)],
+    )
+    assert_at_line_rate(run, "a", 100e6, 1e9, 9000)
+    # The status is ok only if no delay stage dropped; TCP would have had to retransmit otherwise.
+    assert (run.total("drops"), run.summary["retransmits"]) == (0, 0)
+
+
+def test_packets_on_the_wire_are_not_marked_as_a_queue(tmp_path):
+    run = run_experiment(
+        tmp_path,
+        topology=LONG_PATH | {"rate": "500Mbit/s", "ecn": "90kB"},
+        scheme="dctcp",
+        jobs=[job("a", "bulk", [0, 1], bytes="50MB", iterations=3)],
+    )
+    assert_at_line_rate(run, "a", 50e6, 5e8, 9000)  # 3 MB in flight, 35 times the threshold
+    assert run.total("marks") == 0
+
+
+def test_loss_jitter_and_a_smaller_mtu_are_what_was_asked(tmp_path):
+    run = run_experiment(
+        tmp_path,
+        topology={"kind": "star", "hosts": 6, "rate": "1Gbit/s", "mtu": 9000},
+        hosts={"h0": {"loss": "1%", "mtu": 1500}, "h2": {"delay": "1ms", "jitter": "300us"}, "h5": {"mtu": 4000}},
+        noise=False,
+        jobs=[
+            job("lossy", "bulk", [0, 1], bytes="30MB", iterations=1),
+            job("jittery", "ping", [2, 3], iterations=400),
+            job("narrow", "bulk", [4, 5], bytes="5MB", iterations=3),
+        ],
+    )
+    sent, forwarded = run.queue("h0:s0")["packets"], run.queue("s0:h1")["packets"]
+    assert 1 - forwarded / sent == pytest.approx(0.01, abs=0.002)
+    round_trips = run.times("jittery")
+    assert mean(round_trips) == pytest.approx(2.02e-3, rel=0.02)
+    assert stdev(round_trips) == pytest.approx(300e-6 * (2 / 3) ** 0.5, rel=0.1)  # two uniform draws
+    assert_at_line_rate(run, "narrow", 5e6, 1e9, 4000)

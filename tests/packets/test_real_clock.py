@@ -1,0 +1,86 @@
+"""The real clock, on the one kernel here that is sure to have its modules: a guest without time travel."""
+
+import os
+import shlex
+from statistics import median
+
+import pytest
+from harness import ROOT, TRAINBED, Run, job, trainbed, write_experiment
+
+from trainbed.testbed.guest.boot import running_guest
+from trainbed.testbed.launcher import inside_environment
+from trainbed.testbed.workspace import open_workspace
+
+SCRIPT = """
+mount -t tmpfs tmpfs /run
+state() {{
+    ip -o link | cut -d: -f2
+    for process in /proc/[0-9]*; do readlink $process/exe; done
+    sysctl -a -r '^net'
+    cat /proc/mounts
+}}
+ip link add name s0-eth1 type veth peer name h0-eth0
+state > /run/before
+{trainbed} doctor --json > doctor.json
+SUDO_UID=1234 SUDO_GID=1234 {trainbed} run {example} --out slow > slow.txt 2>&1
+{trainbed} run fast/experiment.yaml --clock real --out fast/out > fast.txt 2>&1
+state > /run/after
+cp /run/before /run/after .
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, guest_kernel):
+    folder = tmp_path_factory.mktemp("real")
+    too_fast = {"topology": {"kind": "star", "hosts": 2, "rate": "400Gbit/s"}, "duration": "2s"}
+    write_experiment(folder / "fast", jobs=[job("a", "bulk", [0, 1], bytes="1MB")], **too_fast)
+    script = SCRIPT.format(trainbed=shlex.quote(TRAINBED), example=shlex.quote(str(ROOT / "examples/real-clock.yaml")))
+    with open_workspace() as workspace:
+        command = ["/bin/sh", "-c", f"cd {shlex.quote(str(folder))}\n{script}"]
+        options = {"folder": workspace.path, "writable": [folder], "logs": folder, "memory": 3 << 30, "seed": 1}
+        with running_guest(guest_kernel, command, inside_environment(), time_travel=False, **options) as guest:
+            guest.wait(600)
+    return folder
+
+
+def test_the_example_runs_on_the_real_clock(folder):
+    run = Run(folder / "slow", None)
+    summary = run.summary
+    # On a busy machine the run must say so, and then its times prove nothing.
+    assert summary["status"] == "ok" or "CPU" in summary["reason"], (folder / "slow.txt").read_text()
+    assert summary["clock"] == "real"
+    assert [(len(item["iteration_s"]), item["verified"]) for item in summary["jobs"].values()] == [(5, True), (5, True)]
+    assert run.queue("s0:s1", 0)["bytes"] == pytest.approx(5 * 1e6, rel=0.1)
+    assert min(run.times("urgent")) > 0.1 + 8e6 / 10e6
+    if summary["status"] == "ok":
+        assert median(run.times("urgent")) == pytest.approx(0.1 + 8e6 / 10e6, rel=0.2)
+        assert sum(run.times("patient")) > 1.3 * sum(run.times("urgent"))
+
+
+def test_it_leaves_the_machine_as_it_was_even_links_with_its_names(folder):
+    before = (folder / "before").read_text()
+    assert "s0-eth1" in before and "net.ipv4.tcp_ecn" in before
+    assert (folder / "after").read_text() == before
+
+
+def test_results_belong_to_the_user_who_ran_sudo(folder):
+    if os.geteuid() != 0:
+        pytest.skip("only root's guest can give files away")
+    assert {path.stat().st_uid for path in (folder / "slow", *(folder / "slow").rglob("*"))} == {1234}
+
+
+def test_a_rate_that_the_processor_cannot_carry_is_marked_untrustworthy(folder):
+    summary = Run(folder / "fast/out", None).summary
+    assert summary["status"] == "untrustworthy" and "CPU" in summary["reason"]
+
+
+def test_doctor_finds_the_real_clock_usable_there(folder):
+    assert '"real": {"usable": true' in (folder / "doctor.json").read_text()
+
+
+def test_a_machine_that_cannot_is_refused_before_anything_is_made(tmp_path):
+    if '"real": {"usable": true' in trainbed("doctor", "--json").stdout:
+        pytest.skip("this machine can run the real clock")
+    done = trainbed("run", ROOT / "examples/real-clock.yaml", "--out", tmp_path / "out")
+    assert done.returncode == 2 and "missing: " in done.stderr and "fix: " in done.stderr
+    assert not (tmp_path / "out").exists()

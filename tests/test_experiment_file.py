@@ -1,0 +1,138 @@
+"""Reading experiment files: good ones however they were saved, bad ones with place and remedy."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from harness import ROOT, trainbed
+
+from trainbed import InputError
+from trainbed.experiment.folder import as_yaml
+from trainbed.experiment.loading import load
+
+GOOD = """\
+version: 1
+topology:
+  kind: dumbbell
+  hosts: 4
+  rate: 10Gbit/s
+  delay: 10us
+scheme: dctcp
+capture: [h0]
+jobs:
+  - name: café
+    kind: allreduce
+    hosts: [h0, h2]
+    bytes: 20MB
+    iterations: 8
+"""
+
+
+@pytest.fixture
+def file(tmp_path):
+    (tmp_path / "e.yaml").write_text(GOOD)
+    return tmp_path / "e.yaml"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line", "words"),
+    [
+        ("delay:", "dealy:", 6, "topology.dealy: unknown key. Did you mean 'delay'?"),
+        ("kind: dumbbell", "knid: dumbbell", 3, "Did you mean 'kind'?"),
+        ("dumbbell", "dumbell", 3, "Did you mean 'dumbbell'?"),
+        ("20MB", "20", 13, "jobs[0].bytes: '20' has no unit. Did you mean '20MB'?"),
+        ("20MB", "21B", 13, "Use 24B"),
+        ("[h0, h2]", "[h0, h22]", 12, "unknown host 'h22'. This topology has h0 to h3. Did you mean 'h2'?"),
+        ("[h0, h2]", "[h0, h0]", 12, "listed twice"),
+        ("[h0, h2]", "[h0]", 12, "Give at least 2"),
+        ("[h0]", "[h9]", 8, "unknown host 'h9'"),
+        ("dctcp", "dctpc", 7, "Did you mean 'dctcp'?"),
+        ("dctcp", "mine.py:Mine", 7, "cannot read"),
+        ("iterations: 8", "iterations: 8\n    priority: 8", 15, "less than or equal to 7"),
+        ("iterations: 8", "iterations: many", 14, "'many' is not a whole number"),
+        ("    iterations: 8\n", "", 10, "`iterations` is missing"),
+        ("    bytes: 20MB\n", "", 10, "`bytes` is missing"),
+        ("version: 1", "version: 2", 1, "reads version 1"),
+        ("delay: 10us", "delay: 10us\n  rate: 1Gbit/s", 7, "'rate' is already set on line 5"),
+        ("delay: 10us", "buffer: 100kB\n  ecn: 200kB", 7, "Lower `ecn`"),
+        ("delay: 10us", "jitter: 1ms", 6, "more than the delay"),
+        ("10Gbit/s", "1.6Tbit/s\n  mtu: 1500", 5, "Raise `mtu`"),
+        ("  hosts: 4", "\thosts: 4", 4, "spaces, not tabs"),
+        ("[h0]", "&loop [*loop]", 8, "alias"),
+    ],
+)
+def test_a_mistake_gets_its_line_and_a_remedy(file, old, new, line, words):
+    file.write_text(GOOD.replace(old, new))
+    with pytest.raises(InputError) as caught:
+        load(file)
+    assert str(caught.value).startswith(f"{file}:{line}: ") and words in str(caught.value)
+
+
+def test_a_mistake_in_a_repeated_site_is_told_once(file):
+    site = "kind: cross-dc\n  sites: 3\n  wan: {delay: 1ms}\n  site: {kind: star, hots: 2}"
+    file.write_text(GOOD.replace("kind: dumbbell\n  hosts: 4", site))
+    with pytest.raises(InputError) as caught:
+        load(file)
+    assert str(caught.value) == f"{file}:6: topology.site.hots: unknown key. Did you mean 'hosts'?"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+def test_files_read_the_same_however_they_were_saved(file, encoding):
+    clean = load(file).plan
+    file.write_bytes(GOOD.replace("\n", " \r\n").encode(encoding))
+    assert load(file).plan == clean
+
+
+def test_anchors_merge_and_names_stay_text(file):
+    file.write_text(GOOD.replace("- name: café", "- &a\n    name: 007") + "  - {<<: *a, name: no, hosts: [h1, h3]}\n")
+    first, second = load(file).plan.jobs
+    assert (first.name, second.name, second.hosts) == ("007", "no", ("h1", "h3"))
+    assert first.programs == second.programs
+
+
+def test_the_command_line_overrides_the_file(file):
+    sets = ["jobs.café.bytes=8MB", "topology.bottleneck.rate=1G", "jobs.café.hosts=[h1, h3]", "tcp.rto_min=5ms"]
+    plan = load(file, scheme="reno", seed=9, sets=sets).plan
+    assert (plan.scheme.congestion_control, plan.seed, plan.tcp.rto_min) == ("reno", 9, 5_000_000)
+    assert (plan.jobs[0].hosts, plan.jobs[0].volumes[0, 1]) == (("h1", "h3"), 8_000_000)
+    assert plan.network.ports["s0"]["s1"].settings.rate == 10**9
+
+
+@pytest.mark.parametrize(
+    ("assignment", "words"),
+    [("jobs.cafe.bytes=1MB", "Did you mean 'café'?"), ("jobs.café.bytes=8", "no unit"), ("seed", "KEY=VALUE")],
+)
+def test_a_bad_override_is_blamed_on_the_flag(file, assignment, words):
+    with pytest.raises(InputError) as caught:
+        load(file, sets=[assignment])
+    assert str(caught.value).startswith(f"--set {assignment}: ") and words in str(caught.value)
+
+
+@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.name)
+def test_the_resolved_form_of_each_example_is_the_same_experiment(example, tmp_path):
+    loaded = load(example)
+    (tmp_path / "resolved.yaml").write_text(as_yaml(loaded.experiment.resolved()))
+    assert load(tmp_path / "resolved.yaml").plan == loaded.plan
+
+
+def test_check_reports_counts_defaults_and_an_ignored_priority(file):
+    report = json.loads(trainbed("check", file, "--json", "--set", "jobs.café.priority=2").stdout)
+    assert (report["hosts"], report["switches"], report["links"]) == (4, 2, 5)
+    assert report["experiment"]["control_delay"] == "250us"
+    assert "ignores the jobs' priority" in report["notes"][0]
+
+
+@pytest.mark.parametrize("command", ["check", "run"])
+def test_bad_input_exits_2_without_a_traceback_or_a_folder(file, command):
+    file.write_text(GOOD.replace("20MB", "20"))
+    done = trainbed(command, file.name, "--json", cwd=file.parent)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr == "trainbed: e.yaml:13: jobs[0].bytes: '20' has no unit. Did you mean '20MB'?\n"
+    assert list(file.parent.iterdir()) == [file]
+
+
+def test_reading_a_file_imports_nothing_slow(file):
+    code = "import sys, trainbed.main, trainbed.views, trainbed.api; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"torch", "numpy", "os_ken", "mininet", "pyroute2", "matplotlib"} & set(modules)

@@ -1,0 +1,54 @@
+import json
+
+import pytest
+from harness import ROOT, trainbed
+
+from trainbed.core.tables import TableWriter, read_table
+from trainbed.experiment.folder import check_folder, create_folder
+from trainbed.experiment.loading import load
+from trainbed.testbed.workspace import open_workspace
+
+EXAMPLE = ROOT / "examples/priority.yaml"
+SUMMARY = json.dumps({"format": 1, "status": "ok", "jobs": {}})
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "words"),
+    [
+        ("summary.json", [], "--overwrite"),
+        ("paper.tex", [], "not empty"),
+        ("paper.tex", ["--overwrite"], "not empty"),
+    ],
+)
+def test_an_existing_folder_is_not_overwritten(tmp_path, name, flags, words):
+    (tmp_path / name).write_text(SUMMARY)
+    done = trainbed("run", EXAMPLE, "--out", tmp_path, *flags)
+    assert done.returncode == 2 and words in done.stderr
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, SUMMARY)]
+
+
+def test_overwriting_removes_the_old_results_and_keeps_the_users_files(tmp_path):
+    (tmp_path / "captures").mkdir()
+    for name in ("summary.json", "captures/h3.pcapng", "notes.txt"):
+        (tmp_path / name).write_text(SUMMARY)
+    check_folder(tmp_path, overwrite=True)
+    create_folder(tmp_path, load(EXAMPLE), overwrite=True)
+    assert {path.name for path in tmp_path.iterdir()} == {"experiment.yaml", "links.csv", "notes.txt"}
+
+
+def test_tables_keep_text_as_text_and_survive_a_cut(tmp_path):
+    names = ["=1+1", "'quoted", 'a,"b"', "-x"]
+    TableWriter(tmp_path / "t.csv", ["job", "n"]).add((name, -1) for name in names)
+    assert "\n'=1+1,-1\n" in (tmp_path / "t.csv").read_text()
+    with open(tmp_path / "t.csv", "a") as file:
+        file.write("half,1")
+    assert [row["job"] for row in read_table(tmp_path / "t.csv")] == names
+
+
+def test_clean_removes_a_dead_runs_state_and_not_a_live_ones():
+    with open_workspace() as live:
+        dead = live.path.with_name(f"{live.path.name}-dead")
+        (dead / "scratch").mkdir(parents=True)
+        assert [trainbed("clean").returncode for _ in range(2)] == [0, 0]
+        assert live.path.exists() and not dead.exists()
+    assert not live.path.exists()
