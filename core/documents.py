@@ -84,7 +84,11 @@ def _convert(node: Node, path: KeyPath, document: Document) -> Any:
             document.places[(*path, key)] = f"{document.name}:{key_node.start_mark.line + 1}"
             mapping[key] = _convert(value, (*path, key), document)
         return mapping
-    return None if str(node.tag).endswith(":null") else node.value
+    if not str(node.tag).endswith(":null"):
+        return node.value
+    if path and not node.value:
+        raise InputError(document.describe(path, "it has no value. Give it one, or remove it for the default."))
+    return None
 
 
 def _entries(node: MappingNode, name: str, depth: int) -> dict[str, tuple[Node, Node]]:

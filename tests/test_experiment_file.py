@@ -47,6 +47,7 @@ def file(tmp_path):
         ("[h0, h2]", "[h0, h0]", 12, "listed twice"),
         ("[h0, h2]", "[h0]", 12, "Give at least 2"),
         ("[h0]", "[h9]", 8, "unknown host 'h9'"),
+        ("dctcp", "", 7, "scheme: it has no value"),
         ("dctcp", "dctpc", 7, "Did you mean 'dctcp'?"),
         ("dctcp", "mine.py:Mine", 7, "cannot read"),
         ("iterations: 8", "iterations: 8\n    priority: 8", 15, "less than or equal to 7"),
