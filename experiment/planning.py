@@ -110,6 +110,9 @@ def _check_host(host: str, network: Network, path: KeyPath) -> None:
 def _notes(plan: Plan, scheme: Scheme) -> Iterator[str]:
     if not scheme.uses_priority and any(job.priority for job in plan.jobs):
         yield f"Scheme '{plan.scheme.reference}' ignores the jobs' priority. Scheme 'priority' uses it."
+    worst = max(plan.network.links, key=lambda link: shaping_error(link.settings))
+    if (error := shaping_error(worst.settings)) > _MAX_SHAPING_ERROR / 2:
+        yield f"Linux shapes in whole nanoseconds, so {worst.a}:{worst.b} is {error:.1%} off its rate. Raise `mtu`."
     raised = {
         port: delay
         for port in plan.network.switch_ports

@@ -53,6 +53,7 @@ def capturing(
     def mark_end() -> None:
         for capture in captures:
             capture.until = capture.until or time.time_ns()
+        sleep_until(time.monotonic_ns() + 1)  # on the virtual clock, what follows would share this instant
 
     try:
         yield mark_end

@@ -29,7 +29,7 @@ _KERNEL_FEATURES = {
     "sch_red": "tc qdisc add dev lo root red limit 90000 min 9000 max 27000 avpkt 1000 burst 20 ecn nodrop",
     "sch_netem": "tc qdisc add dev lo root netem delay 1ms",
     "sch_ingress": "tc qdisc add dev lo clsact",
-    "cls_matchall": "tc qdisc add dev lo clsact && tc filter add dev lo ingress matchall",
+    "cls_matchall": "tc qdisc add dev lo clsact && tc filter add dev lo ingress matchall classid 1:1",
     "act_mirred": "tc actions add action mirred egress redirect dev lo",
     "tcp_dctcp": f"{_ROUTE} dctcp",
     "tcp_bbr": f"{_ROUTE} bbr",

@@ -63,8 +63,8 @@ class Supervisor:
     def _build(self) -> Links:
         plan, exchange = self._plan, self._exchange
         exchange.report("Starting the controller")
-        self._crew.fork("the controller", "controller", "controller.log", partial(_controller, plan, exchange.mail))
         switching.start_database(self._crew, self._workspace.scratch)
+        self._crew.fork("the controller", "controller", "controller.log", partial(_controller, plan, exchange.mail))
         exchange.report("Building the network")
         self._net = build_network(plan.network)
         links = Links(plan, {host: self._net[host].pid for host in plan.network.hosts})

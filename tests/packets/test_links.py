@@ -21,7 +21,7 @@ def test_bulk_tcp_gets_the_theoretical_goodput(tmp_path, rate):
     assert_at_line_rate(run, "a", 50e6, rate, 9000)
 
 
-@pytest.mark.parametrize("rate", [10**8, 10**10, 4 * 10**11])
+@pytest.mark.parametrize("rate", [10**10, 10**11])
 def test_eight_disjoint_flows_each_get_it_at_mtu_1500(tmp_path, rate):
     run = run_experiment(
         tmp_path,
@@ -30,6 +30,16 @@ def test_eight_disjoint_flows_each_get_it_at_mtu_1500(tmp_path, rate):
     )
     for n in range(8):
         assert_at_line_rate(run, f"f{n}", 5e6, rate, 1500)
+
+
+def test_a_rate_that_whole_nanoseconds_cannot_express_is_noted(tmp_path):
+    run = run_experiment(
+        tmp_path,
+        topology={"kind": "star", "hosts": 2, "rate": "400Gbit/s", "mtu": 1500, "delay": "1us"},
+        jobs=[job("a", "bulk", [0, 1], bytes="5MB", iterations=4)],
+    )
+    assert 8 * 5e6 / mean(run.times("a")[1:]) / goodput(4e11, 1500) == pytest.approx(30.28 / 30, abs=0.001)
+    assert "0.9% off its rate" in run.summary["notes"][0]
 
 
 def test_round_trip_is_the_configured_delay_without_noise(tmp_path):
