@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,10 @@ class Cost:
     traffic_s: float  # from then until the jobs are done
     memory: int  # the peak, in bytes
     summary: dict[str, Any]
+
+
+def job(name: str, kind: str, hosts: Iterable[int], **keys: object) -> dict[str, object]:
+    return {"name": name, "kind": kind, "hosts": [f"h{number}" for number in hosts], **keys}
 
 
 def describe_machine() -> str:

@@ -122,6 +122,27 @@ def doctor(as_json: Json = False) -> None:
 
 
 @app.command()
+def calibrate(
+    clock: ClockOption = None,
+    rates: Annotated[
+        str | None, typer.Option(metavar="R1,R2", help="Link rates; six from 10Mbit/s to 400Gbit/s by default.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Print configured against measured rate, delay, queue and priority, for this machine and clock."""
+    from trainbed.calibration_view import calibration_report, show_calibration
+    from trainbed.experiment import calibration
+    from trainbed.progress import progress_display
+
+    with progress_display() as progress:
+        used, readings = calibration.calibrate(calibration.parse_rates(rates), clock, progress)
+    if as_json:
+        print(json.dumps(calibration_report(used, readings)))
+    else:
+        show_calibration(used, readings)
+
+
+@app.command()
 def clean(
     cache: Annotated[bool, typer.Option("--cache", help="Also remove the cached guest kernels.")] = False,
     as_json: Json = False,

@@ -37,6 +37,7 @@ def make_plan(experiment: Experiment, clock: Clock) -> tuple[Plan, list[str]]:
         clock=clock,
         seed=experiment.seed,
         noise=experiment.noise,
+        batch_reads=experiment.batch_reads and clock == "virtual",
         control_delay=experiment.control_delay,
         duration=experiment.duration,
         sample_interval=experiment.sample_interval,

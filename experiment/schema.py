@@ -34,6 +34,7 @@ class Experiment(Section):
     clock: Literal["virtual", "real"] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 1
     noise: bool = True
+    batch_reads: bool = True
     control_delay: Time = Field("250us")  # type: ignore[assignment]
     duration: Interval | None = None
     sample_interval: Interval | None = None

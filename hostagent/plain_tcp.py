@@ -1,6 +1,7 @@
 """Steps on one plain TCP connection between two ranks."""
 
 import random
+import select
 import socket
 import time
 from pathlib import Path
@@ -26,12 +27,14 @@ class _Stream:
 
 
 class PlainTcpTransport:
-    def __init__(self, job: Job, rank: int, address_of_rank_1: str, meeting_place: Path) -> None:
-        self._program = job.programs[rank]
+    def __init__(self, job: Job, rank: int, address_of_rank_1: str, meeting_place: Path, batch_reads: bool) -> None:
+        self._program, self._batch_reads = job.programs[rank], batch_reads
         self._outgoing, self._expected = _Stream(f"{job.name} {rank}"), _Stream(f"{job.name} {1 - rank}")
         self._arrived = bytearray(_CHUNK)
         self._socket = (_accept if rank else _connect)(address_of_rank_1, meeting_place)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._readable = select.poll()
+        self._readable.register(self._socket, select.POLLIN)
 
     def post(self, index: int, iteration: int) -> Operation:
         step = self._program[index]
@@ -47,6 +50,10 @@ class PlainTcpTransport:
         self._socket.sendall(self._outgoing.next_chunk(size))
 
     def _receive(self, size: int) -> None:
+        if self._batch_reads:
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, size)
+            self._readable.poll()
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)
         rest = memoryview(self._arrived)[:size]
         while rest:
             if not (count := self._socket.recv_into(rest, 0, socket.MSG_WAITALL)):

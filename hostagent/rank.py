@@ -1,5 +1,6 @@
 """A rank's process: connects, hands its sockets to the agent, runs its program, and reports."""
 
+import ctypes
 import os
 import signal
 import socket
@@ -31,11 +32,15 @@ def run_rank(plan: Plan, job: Job, rank: int, mail: Mailboxes, scheme: type[Sche
 
         transport = GlooTransport(job, rank, plan.network.nic(job.hosts[rank]).interface, meeting_place)
     else:
-        transport = PlainTcpTransport(job, rank, plan.network.address(job.hosts[1]), meeting_place)
+        transport = PlainTcpTransport(job, rank, plan.network.address(job.hosts[1]), meeting_place, plan.batch_reads)
     reporter = _Reporter(job, rank, mail, scheme)
     interpreter = Interpreter(job.programs[rank], transport, reporter)
     peers = {plan.network.address(job.hosts[peer]) for peer in job.peers(rank)}
-    mail.agents[job.hosts[rank]].post(Connected(job.name, rank), _sockets_to(peers))
+    descriptors = _sockets_to(peers)
+    if job.uses_gloo and plan.batch_reads:
+        for descriptor in descriptors:
+            ctypes.CDLL(None).trainbed_batch_reads(descriptor)  # from the guest's preloaded library
+    mail.agents[job.hosts[rank]].post(Connected(job.name, rank), descriptors)
     interpreter.run(reporter.await_origin() + job.start, job.iterations)
     while True:
         signal.pause()

@@ -36,6 +36,7 @@ class Plan:
     clock: Clock
     seed: int
     noise: bool
+    batch_reads: bool
     control_delay: int
     duration: int | None
     sample_interval: int | None

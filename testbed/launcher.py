@@ -1,6 +1,7 @@
 """Starts the supervisor on the plan's clock, and follows it to its end."""
 
 import os
+import shutil
 import site
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from trainbed.core.progress import Progress
 from trainbed.model.plan import Plan
 from trainbed.system.commands import SYSTEM_PATH, describe_exit, find_program, tethered
 from trainbed.testbed.guest.boot import running_guest
+from trainbed.testbed.guest.kernel import preload_beside
 from trainbed.testbed.memory import guest_memory
 from trainbed.testbed.workspace import Outcome, Workspace, open_workspace
 
@@ -63,10 +65,12 @@ def _start(
     command = [sys.executable, "-P", "-m", "trainbed.testbed.supervisor", str(workspace.path)]
     if kernel is None:
         return _running_in_namespaces(command, results / "logs" / "supervisor.log")
+    # Copied, because LD_PRELOAD cannot carry a path with a space in it.
+    preload = shutil.copy(preload_beside(kernel), workspace.path / "preload.so")
     return running_guest(
         kernel,
         command,
-        inside_environment(),
+        inside_environment() | {"LD_PRELOAD": str(preload)},
         folder=workspace.path,
         writable=[results],
         logs=results / "logs",

@@ -119,6 +119,7 @@ def _controller(plan: Plan, mail: Mailboxes) -> None:
 def _prepare_process(workspace: Workspace) -> None:
     libc.make_timers_exact()
     libc.mount("tmpfs", workspace.scratch, "mode=0700")
+    os.environ.pop("LD_PRELOAD", None)  # ranks are forked, and no other program needs it
     os.environ["TMPDIR"] = str(workspace.scratch)
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))

@@ -16,6 +16,7 @@ class Edit:
     new: str
 
 
+_TRAP = "arch/um/kernel/trap.c"
 _TIME = "arch/um/kernel/time.c"
 
 # Stock, a clock read costs 256 ns and a failed system call 1 us, on the one clock that all hosts share. Here both are
@@ -94,7 +95,66 @@ _HOUSEKEEPING = (
     Edit("fs/hostfs/hostfs_kern.c", "\tsb->s_d_op = ", "\tif (!sb_rdonly(sb))\n\t\tsb->s_d_op = "),
 )
 
-EDITS = (*_CLOCK, *_ENTROPY, *_HOUSEKEEPING)
+_FAULT_AHEAD = """\
+/* Each fault is three round trips to the machine's kernel, so fresh memory comes in blocks. */
+static void fault_in_block(struct vm_area_struct *vma, unsigned long address)
+{
+	const unsigned long block = 16 * PAGE_SIZE;
+	unsigned long at = max(address & ~(block - 1), vma->vm_start);
+	unsigned long end = min((address | (block - 1)) + 1, vma->vm_end);
+
+	for (; at < end; at += PAGE_SIZE)
+		if (pte_none(*pte_offset_kernel(pmd_off(vma->vm_mm, at), at)) &&
+			handle_mm_fault(vma, at, FAULT_FLAG_WRITE, NULL) & VM_FAULT_ERROR)
+			return;
+}
+
+/*
+ * Note this is constrained to return 0, -EFAULT, -EACCES, -ENOMEM by
+"""
+
+# These save wall time, and change no virtual time.
+_SPEED = (
+    # The kernel is linked low, so only modules need every call to be indirect.
+    Edit("arch/um/Makefile", "KBUILD_CFLAGS += -mcmodel=large", "KBUILD_CFLAGS_MODULE += -mcmodel=large"),
+    # Interrupts go off and on dozens of times for each packet.
+    Edit(
+        "arch/um/include/asm/irqflags.h",
+        "\tblock_signals();",
+        '\tsignals_enabled = 0;\n\tasm volatile("" ::: "memory");',
+    ),
+    Edit(
+        "arch/um/include/asm/irqflags.h",
+        "\tum_set_signals(flags);",
+        "\tif (flags != signals_enabled)\n\t\tum_set_signals(flags);",
+    ),
+    # A simulated timer has no registers to save, and clearing room for them took longer than the timer.
+    Edit(
+        "arch/um/os-Linux/signal.c",
+        "\telse\n\t\tmemset(&regs, 0, sizeof(regs));\n\ttimer_handler(SIGALRM, NULL, &regs);",
+        "\tstatic struct uml_pt_regs none;\n\ttimer_handler(SIGALRM, NULL, mc ? &regs : &none);",
+    ),
+    # Stock, the guest never switches to the processor's fast string instructions.
+    Edit(
+        "arch/x86/lib/memcpy_64.S",
+        'ALTERNATIVE "jmp memcpy_orig", "", X86_FEATURE_FSRM',
+        "cmpq $512, %rdx\n\tjb memcpy_orig",
+    ),
+    Edit(
+        "arch/x86/lib/memset_64.S",
+        'ALTERNATIVE "jmp memset_orig", "", X86_FEATURE_FSRS',
+        "cmpq $512, %rdx\n\tjb memset_orig",
+    ),
+    Edit(_TRAP, "/*\n * Note this is constrained to return 0, -EFAULT, -EACCES, -ENOMEM by\n", _FAULT_AHEAD),
+    Edit(
+        _TRAP,
+        "\t} while (!pte_present(*pte));\n",
+        "\t} while (!pte_present(*pte));\n"
+        "\tif (is_write && vma_is_anonymous(vma))\n\t\tfault_in_block(vma, address);\n",
+    ),
+)
+
+EDITS = (*_CLOCK, *_ENTROPY, *_HOUSEKEEPING, *_SPEED)
 
 
 def apply_edits(tree: Path) -> None:

@@ -15,6 +15,7 @@ from trainbed.testbed.guest.edits import EDITS, apply_edits
 
 BUILD_TOOLS = ("gcc", "make", "flex", "bison", "bc", "xz")
 _CONFIG = Path(__file__).with_name("kernel.config")
+_PRELOAD = Path(__file__).with_name("batch_reads.c")
 _EXPECTED_OBJECTS = 750  # for the progress bar only
 _TREE = "guest-kernel-build"
 _NEEDED_DISK = 2_500_000_000
@@ -26,12 +27,16 @@ def source_tarball() -> Path:
 
 def recipe_id() -> str:
     """Changes whenever the configuration or an edit does, so a stale kernel is never used."""
-    return hashlib.sha256((_CONFIG.read_text() + repr(EDITS)).encode()).hexdigest()[:12]
+    return hashlib.sha256((_CONFIG.read_text() + _PRELOAD.read_text() + repr(EDITS)).encode()).hexdigest()[:12]
 
 
 def find_kernel() -> Path | None:
     candidates = (cache / f"guest-{recipe_id()}" / "linux" for cache in cache_directories())
     return next((path for path in candidates if os.access(path, os.X_OK)), None)
+
+
+def preload_beside(kernel: Path) -> Path:
+    return kernel.with_name("batch_reads.so")
 
 
 def ensure_kernel(progress: Progress) -> Path:
@@ -83,6 +88,7 @@ def _build(cache: Path, progress: Progress) -> Path:
         _step(["make", "ARCH=um", f"-j{len(os.sched_getaffinity(0))}", "linux"], tree, log, progress)
         kernel = cache / f"guest-{recipe_id()}" / "linux"
         kernel.parent.mkdir(exist_ok=True)
+        _step(["gcc", "-O2", "-shared", "-fPIC", "-o", str(preload_beside(kernel)), str(_PRELOAD)], tree, log)
         (tree / "linux").replace(kernel)
         return kernel
     finally:

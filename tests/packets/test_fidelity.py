@@ -1,0 +1,63 @@
+"""Agreement with what was configured, and with a hardware switch; and independence from what should not matter."""
+
+import json
+from statistics import mean
+
+import pandas
+import pytest
+from harness import ROOT, job, run_experiment, trainbed
+
+HARDWARE = ROOT.parent / "shared/data/dctcp/figures.csv"
+
+
+def test_calibration_is_within_one_percent_at_both_ends_of_the_range():
+    done = trainbed("calibrate", "--rates", "10Mbit/s,400Gbit/s", "--json")
+    readings = json.loads(done.stdout)["readings"]
+    assert len(readings) == 10
+    for reading in readings:
+        assert reading["measured"] == pytest.approx(reading["configured"], rel=0.01) and not reading["doubt"], reading
+
+
+@pytest.mark.parametrize(
+    ("scheme", "transport", "seconds", "tolerance"),
+    [("dctcp", "dctcp", 10, {"abs": 1}), ("reno", "tcp", 110, {"rel": 0.04})],
+)
+def test_the_queue_matches_a_hardware_switch(tmp_path, scheme, transport, seconds, tolerance):
+    if not HARDWARE.exists():
+        pytest.skip(f"the hardware figures are not shipped with the project, and {HARDWARE} is absent")
+    hardware = pandas.read_csv(HARDWARE).query(f"platform == 'hardware' and transport == '{transport}'")
+    links = {"rate": "100Mbit/s", "delay": "75us", "mtu": 1500, "ecn": "30kB", "buffer": f"{425 * 1514}B"}
+    run = run_experiment(
+        tmp_path,
+        topology={"kind": "star", "hosts": 3, **links},
+        scheme=scheme,
+        duration=f"{seconds}s",
+        jobs=[job(f"f{n}", "bulk", [n, 2], bytes="5MB") for n in (0, 1)],
+    )
+    measured = run.samples("s0:h2", 0.001, seconds).backlog_packets.median()
+    assert measured == pytest.approx(hardware.queue_median.item(), **tolerance)
+
+
+ALONE = job("a", "allreduce", [0, 1, 2], bytes="6MB", compute="1ms", iterations=4)
+STAR = {"kind": "star", "hosts": 10, "rate": "100Gbit/s"}
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    return run_experiment(tmp_path_factory.mktemp("alone"), topology=STAR, jobs=[ALONE]).times("a")
+
+
+def test_load_on_other_links_does_not_change_a_jobs_time(tmp_path, alone):
+    others = [
+        job("ring", "allreduce", [3, 4, 5, 6], bytes="4MB", iterations=14),
+        *(job(f"incast{n}", "bulk", [n, 9], bytes="50MB", iterations=1) for n in (7, 8)),
+    ]
+    run = run_experiment(tmp_path, topology=STAR, jobs=[ALONE, *others])
+    assert min(sum(run.times(other["name"])) for other in others) > sum(alone)  # the load lasted throughout
+    assert run.times("a") == pytest.approx(alone, rel=0.01)
+
+
+def test_batched_reads_move_no_iteration_by_more_than_two_percent(tmp_path, alone):
+    plain = run_experiment(tmp_path, topology=STAR, jobs=[ALONE], batch_reads=False).times("a")
+    assert alone == pytest.approx(plain, rel=0.02)
+    assert mean(plain) > 1e-3 + 8 * 8e6 / 1e11  # compute, and the ring's volume at line rate
