@@ -52,7 +52,7 @@ def bulk(folder: Path, repeats: int) -> None:
     print("Bulk CUBIC at 10 Gbit/s, data packets delivered a wall second")
     for name, (topology, hosts, seconds) in BULK.items():
         for mtu in (9000, 1500):
-            flows = [job(f"f{n}", "bulk", [n, n + hosts // 2], bytes="10MB") for n in range(hosts // 2)]
+            flows = [job(f"f{n}", "bulk", [n, n + hosts // 2], bytes=f"{mtu}kB") for n in range(hosts // 2)]
             duration = seconds * mtu / 9000
             keys = {"topology": topology | {"mtu": mtu}, "scheme": "cubic", "duration": f"{duration}s", "jobs": flows}
             ours, theirs = [], []

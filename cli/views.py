@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from statistics import mean
+from operator import itemgetter
+from statistics import mean, median
 from typing import Any
 
 from rich import box
@@ -15,6 +16,7 @@ from trainbed.core.units import format_rate, format_share, format_size, format_t
 from trainbed.experiment.folder import as_yaml, link_rows
 from trainbed.experiment.loading import Loaded
 from trainbed.experiment.runner import Result
+from trainbed.model.demands import sample_interval
 from trainbed.model.plan import Plan
 from trainbed.testbed.machine import Finding
 
@@ -59,6 +61,7 @@ def show_check(loaded: Loaded) -> None:
             for s, count in counts.items()
         ),
     )
+    print(f"Queues are sampled every {format_time(sample_interval(loaded.plan))}.")
     _show_notes(loaded.notes)
     print(f"Valid: {len(network.hosts)} hosts, {len(network.switches)} switches, {len(network.links)} links.")
 
@@ -72,11 +75,13 @@ def show_run(plan: Plan, result: Result) -> None:
     rows = []
     for job in plan.jobs:
         times = summary["jobs"][job.name]["iteration_s"]
-        figures = [f"{1000 * f(times):.3f}" if times else "-" for f in (mean, min, max)]
+        figures = [f"{1000 * f(times):.3f}" if times else "-" for f in (itemgetter(0), median, mean, max)]
         rows.append((job.name, job.kind, len(job.hosts), len(times), *figures, "yes" if times else "-"))
-    print_table(("Job", "kind", "ranks", "iterations", "mean ms", "min ms", "max ms", "verified"), rows, 2)
+    print_table(("Job", "kind", "ranks", "iterations", "first ms", "median", "mean", "max", "verified"), rows, 2)
     if summary["queues"]:
         _show_queues(plan, summary["queues"])
+    if summary["lost"]:
+        print(f"Lossy links lost {sum(summary['lost'].values())} packets.")
     if summary["timeouts"] is not None:
         print(f"TCP retransmitted {summary['retransmits']} segments, and timed out {summary['timeouts']} times.")
     _show_notes(summary["notes"])

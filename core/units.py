@@ -14,6 +14,14 @@ _SIZES = {"GB": 10**9, "MB": 10**6, "kB": 10**3, "B": 1}
 _RATES = {"Tbit/s": 10**12, "Gbit/s": 10**9, "Mbit/s": 10**6, "kbit/s": 10**3, "bit/s": 1}
 _PREFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
+# For a bare number that is small, and for one that is large.
+_LIKELY_UNITS = {
+    "time": (("us", "ms", "s"), ("ns", "us")),
+    "size": (("kB", "MB"), ("B",)),
+    "rate": (("Mbit/s", "Gbit/s"), ("Mbit/s", "bit/s")),
+    "percentage": (("%",), ("%",)),
+}
+
 _QUANTITY = re.compile(r"([-+]?(?:\d[\d_,]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)\s*(\S*)")
 _SIZE_UNIT = re.compile(r"([kmg]i|[kmgt]?)(b|bytes?)", re.IGNORECASE)
 _RATE_UNIT = re.compile(r"([kmgt]?)(|bits?(?:/s)?|b/s|bps)", re.IGNORECASE)
@@ -84,7 +92,9 @@ def _split(value: object, what: str, usual_unit: str) -> tuple[Decimal, str]:
         raise ValueError(f"'{value}' is not a {what}. Write a number and a unit, as in '10{usual_unit}'.")
     digits, unit = match.groups()
     if not unit:
-        raise ValueError(f"'{value}' has no unit. Did you mean '{digits}{usual_unit}'?")
+        large = len(re.split(r"[.,]", digits)[0]) > 4
+        guesses = " or ".join(f"'{digits}{guess}'" for guess in _LIKELY_UNITS[what][large])
+        raise ValueError(f"'{value}' has no unit. Did you mean {guesses}?")
     if "," in digits and not re.fullmatch(r"\d+,(\d{1,2}|\d{4,})|0,\d+", digits):
         raise ValueError(f"the comma in '{value}' could mark decimals or thousands. Use a decimal point, or none.")
     number = Decimal(digits.replace(",", ".").replace("_", ""))

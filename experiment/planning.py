@@ -1,16 +1,19 @@
 """From a valid experiment to its plan, with the checks that need more than one key."""
 
+import sys
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from dataclasses import replace
 
 from trainbed.controller.schemes import load_scheme
 from trainbed.core.errors import InputError, KeyPath, SettingError, suggest
-from trainbed.core.scheme import Scheme
 from trainbed.core.units import format_rate, format_size, format_time
+from trainbed.experiment.caveats import caveats
 from trainbed.experiment.schema import Experiment
-from trainbed.experiment.topology_schema import MAX_HOSTS
+from trainbed.experiment.topology_schema import MAX_HOSTS, LinkSection
 from trainbed.model.plan import Clock, Plan, SchemeSettings, TcpSettings, describe_cluster
-from trainbed.model.stages import delay_stage, shaping_error
+from trainbed.model.stages import shaping_error
+from trainbed.testbed.guest.kernel import CONGESTION_CONTROLS
 from trainbed.topologies.builders import Draft
 from trainbed.topologies.network import Link, LinkSettings, Network
 from trainbed.topologies.sizing import with_queue_sizes
@@ -26,9 +29,15 @@ def make_plan(experiment: Experiment, clock: Clock) -> tuple[Plan, list[str]]:
         _check_host(host, network, ("capture", index))
     jobs = tuple(job.compile() for job in experiment.jobs)
     try:
-        scheme = load_scheme(experiment.scheme, describe_cluster(network, jobs, experiment.seed))
+        with redirect_stdout(sys.stderr):  # what a user's scheme prints must not spoil --json
+            scheme = load_scheme(experiment.scheme, describe_cluster(network, jobs, experiment.seed))
     except InputError as error:
         raise SettingError(("scheme",), str(error)) from None
+    if clock == "virtual" and scheme.congestion_control not in CONGESTION_CONTROLS:
+        name = scheme.congestion_control
+        raise SettingError(
+            ("scheme",), f"the guest has no congestion control '{name}'. {suggest(name, CONGESTION_CONTROLS)}"
+        )
     plan = Plan(
         network=network,
         jobs=jobs,
@@ -43,7 +52,7 @@ def make_plan(experiment: Experiment, clock: Clock) -> tuple[Plan, list[str]]:
         sample_interval=experiment.sample_interval,
         captures=tuple(dict.fromkeys(experiment.capture)),
     )
-    return plan, list(_notes(plan, scheme))
+    return plan, list(caveats(plan, scheme))
 
 
 def _network(experiment: Experiment) -> Network:
@@ -60,11 +69,23 @@ def _network(experiment: Experiment) -> Network:
         for link in network.links
     )
     network = with_queue_sizes(replace(network, links=links))
-    for link in network.links:
+    for link in reversed(network.links):  # WAN links before the gateway links that inherit from them
         for key, problem in _link_problems(link):
-            section = ("hosts", link.a) if link.a in experiment.hosts else ("topology",)
-            raise SettingError((*section, key), f"on the link between {link.a} and {link.b}, {problem}")
+            sections = list(_link_sections(topology, ("topology",)))
+            if link.a in experiment.hosts:
+                sections.append((("hosts", link.a), experiment.hosts[link.a]))
+            setters = [path for path, section in sections if getattr(section, key) == getattr(link.settings, key)]
+            path = (*setters[-1], key) if setters else ("topology",)
+            raise SettingError(path, f"on the link between {link.a} and {link.b}, {problem}")
     return network
+
+
+def _link_sections(value: object, path: KeyPath) -> Iterator[tuple[KeyPath, LinkSection]]:
+    """Outer ones first."""
+    if isinstance(value, LinkSection):
+        yield path, value
+    for key, inner in value if isinstance(value, LinkSection) else enumerate(value if isinstance(value, list) else ()):
+        yield from _link_sections(inner, (*path, key))
 
 
 def _link_problems(link: Link) -> Iterator[tuple[str, str]]:
@@ -76,7 +97,7 @@ def _link_problems(link: Link) -> Iterator[tuple[str, str]]:
     if s.jitter > s.delay:
         yield "jitter", f"{format_time(s.jitter)} is more than the delay, {format_time(s.delay)}. Lower `jitter`."
     if s.rate < 10**5:
-        yield "oversubscription", f"it leaves only {format_rate(s.rate)}. Lower it, or raise `rate`."
+        yield "rate", f"only {format_rate(s.rate)} is left. Lower `oversubscription`, or raise `rate`."
     if shaping_error(s) > _MAX_SHAPING_ERROR:
         yield (
             "rate",
@@ -106,22 +127,3 @@ def _check_host(host: str, network: Network, path: KeyPath) -> None:
         nearest = suggest(host, network.hosts)
         hint = f" {nearest}" if nearest.startswith("Did") else ""
         raise SettingError(path, f"unknown host '{host}'. This topology has h0 to {network.hosts[-1]}.{hint}")
-
-
-def _notes(plan: Plan, scheme: Scheme) -> Iterator[str]:
-    if not scheme.uses_priority and any(job.priority for job in plan.jobs):
-        yield f"Scheme '{plan.scheme.reference}' ignores the jobs' priority. Scheme 'priority' uses it."
-    worst = max(plan.network.links, key=lambda link: shaping_error(link.settings))
-    if (error := shaping_error(worst.settings)) > _MAX_SHAPING_ERROR / 2:
-        yield f"Linux shapes in whole nanoseconds, so {worst.a}:{worst.b} is {error:.1%} off its rate. Raise `mtu`."
-    raised = {
-        port: delay
-        for port in plan.network.switch_ports
-        if (delay := delay_stage(plan, port).delay) > port.settings.delay
-    }
-    if raised:
-        port = max(raised, key=raised.__getitem__)
-        yield (
-            f"Timing noise makes a link's mean delay at least half a frame: {format_time(raised[port])} on "
-            f"{port.name}, not {format_time(port.settings.delay)}. Lower `mtu` for less, or set `noise: false`."
-        )

@@ -49,10 +49,13 @@ def summarise(folder: Path, loaded: Loaded, outcome: Outcome, wall_s: float, int
         "wall_s": round(wall_s, 2),
         "jobs": jobs,
         "queues": _queues(folder),
+        "lost": outcome.lost,
         "retransmits": sum(int(row["retransmits"]) for row in connections) if connections else None,
         "timeouts": outcome.timeouts,
         "epoch_ns": outcome.epoch_ns,
-        "notes": loaded.notes + outcome.notes,
+        "notes": loaded.notes
+        + outcome.notes
+        + (_cut_short(plan, jobs) if outcome.finished and not outcome.failure else []),
         "versions": {"kernel": outcome.kernel, "python": platform.python_version()}
         | {package: metadata.version(package) for package in ("trainbed", "torch", "mininet", "os-ken")},
     }
@@ -74,6 +77,14 @@ def _jobs(folder: Path, plan: Plan) -> dict[str, dict[str, Any]]:
         # A rank reports an iteration only after checking all that it received in it.
         jobs[job.name] = {"iteration_s": times, "verified": bool(times)}
     return jobs
+
+
+def _cut_short(plan: Plan, jobs: dict[str, dict[str, Any]]) -> list[str]:
+    done = {name: len(job["iteration_s"]) for name, job in jobs.items()}
+    short = (job for job in plan.jobs if done[job.name] < (job.iterations or 0))
+    return [
+        f"`duration` ended job '{job.name}' after {done[job.name]} of {job.iterations} iterations." for job in short
+    ]
 
 
 def _queues(folder: Path) -> list[dict[str, Any]]:

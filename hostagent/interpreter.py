@@ -81,19 +81,27 @@ class Interpreter:
 
     def _start_step(self, index: int, run: StepRun, not_before: int) -> None:
         step = run.step
-        if step.kind in (Kind.SEND, Kind.ALLREDUCE):
-            self._observer.await_permission(run)
-        elif step.kind is Kind.RECEIVE and self._previous:
-            self._previous[index].checked.wait()  # its tensor is used again
-        run.start = max(time.monotonic_ns(), not_before)
         if step.kind is Kind.COMPUTE:
+            run.start = time.monotonic_ns()
             sleep_until(run.start + step.duration)
             run.end = time.monotonic_ns()
             run.ended.set()
             run.checked.set()
+            return
+        if step.kind is Kind.RECEIVE:
+            if self._previous:
+                self._previous[index].checked.wait()  # its tensor is used again
+            run.start = max(time.monotonic_ns(), not_before)
+            task = partial(self._complete, run, self._transport.post(index, run.iteration))
         else:
-            operation = self._transport.post(index, run.iteration)
-            self._lanes[step.kind, step.peer].tasks.put(partial(self._complete, run, operation))
+            task = partial(self._send, index, run)
+        self._lanes[step.kind, step.peer].tasks.put(task)
+
+    def _send(self, index: int, run: StepRun) -> None:
+        """On a lane, so that a rank whose transfer is held goes on computing."""
+        self._observer.await_permission(run)
+        run.start = time.monotonic_ns()
+        self._complete(run, self._transport.post(index, run.iteration))
 
     def _complete(self, run: StepRun, operation: Operation) -> None:
         operation.wait()

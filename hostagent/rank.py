@@ -4,6 +4,7 @@ import ctypes
 import os
 import signal
 import socket
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -66,6 +67,7 @@ class _Reporter:
         self._inbox, self._agent = mail.ranks[job.name, rank], mail.agents[self._host]
         self._supervisor = mail.supervisor
         self._origin = 0
+        self._asking = threading.Lock()
         halves: tuple[type[Half], ...] = (scheme, scheme.host_half or HostHalf)
         self._wanted = {event for event in (JobStarted, TransferEnded) if any(listens(h, event) for h in halves)}
         self._asks_permission = may_hold(scheme)
@@ -82,8 +84,9 @@ class _Reporter:
 
     def await_permission(self, run: StepRun) -> None:
         if self._asks_permission:
-            self._agent.post(Observed(self._transfer(TransferBegan, run)))
-            self._inbox.take()
+            with self._asking:
+                self._agent.post(Observed(self._transfer(TransferBegan, run)))
+                self._inbox.take()
 
     def transfer_ended(self, run: StepRun) -> None:
         if TransferEnded in self._wanted:

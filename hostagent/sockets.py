@@ -1,5 +1,6 @@
 """A rank's live socket, as its agent sets and confirms it."""
 
+import math
 import socket
 import struct
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 from trainbed.core.errors import RunError, expect
 from trainbed.core.units import MICROSECOND, MILLISECOND
-from trainbed.model.plan import TcpSettings
+from trainbed.model.plan import USUAL_INITIAL_WINDOW, TcpSettings
 from trainbed.system.messages import Connection
 from trainbed.system.queue_stage import class_of
 
@@ -76,9 +77,10 @@ class RankSocket:
         info = self.info()
         self._expect("the path MTU", mtu, info.path_mtu)
         if info.retransmits:
-            return  # a loss during set-up has moved the rest
-        # BBR grows its window with every ACK from the first, even when the sender has nothing more to send.
-        if self.congestion_control != "bbr":
+            return  # a tiny buffer dropped a packet of the set-up, which has moved the rest
+        # Set-up's own messages grow a window that they fill, and BBR's grows with every ACK.
+        most = math.inf if self.congestion_control == "bbr" else max(tcp.initial_window, USUAL_INITIAL_WINDOW)
+        if not tcp.initial_window <= info.window_segments <= most:
             self._expect("the initial window", tcp.initial_window, info.window_segments)
         floor = info.timeout_us * MICROSECOND
         allowance = (info.round_trip_us * 16 + info.round_trip_variation_us * 16) * MICROSECOND + 2 * _LONGEST_TICK

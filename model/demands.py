@@ -1,9 +1,11 @@
 """Rough needs of a plan, for sizing things. None of these is reported as a result."""
 
-from trainbed.core.units import SECOND
+from trainbed.core.units import MICROSECOND, MILLISECOND, SECOND
 from trainbed.model.plan import Plan
 from trainbed.workloads.program import Job, Kind
 
+_SAMPLES = 250
+_SHORTEST_SAMPLE_INTERVAL = {"virtual": 10 * MICROSECOND, "real": 20 * MILLISECOND}
 _SMALLEST_SOCKET_BUFFER = 8_000_000
 _LARGEST_SOCKET_BUFFER = 2**31 - 1
 
@@ -40,6 +42,20 @@ def rough_duration(plan: Plan) -> int:
         for job in plan.jobs
     ]
     return min(max(ends), plan.duration or max(ends))
+
+
+def sample_interval(plan: Plan) -> int:
+    """As asked, or else a round interval that gives a few hundred samples."""
+    if plan.sample_interval:
+        return plan.sample_interval
+    wanted = max(rough_duration(plan) // _SAMPLES, _SHORTEST_SAMPLE_INTERVAL[plan.clock])
+    magnitude: int = 10 ** (len(str(wanted)) - 1)
+    return next(factor * magnitude for factor in (1, 2, 5, 10) if factor * magnitude >= wanted)
+
+
+def time_to_send(plan: Plan, frames: int) -> int:
+    """The least time in which all hosts together can send that many full frames."""
+    return round(frames / sum(1 / plan.network.nic(host).settings.frame_ns for host in plan.ranks_by_host))
 
 
 def total_payload(plan: Plan) -> int | None:

@@ -10,6 +10,7 @@ from trainbed.topologies.routes import Routes
 from trainbed.workloads.program import Job
 
 Clock = Literal["virtual", "real"]
+USUAL_INITIAL_WINDOW = 10
 
 
 @dataclass(frozen=True)

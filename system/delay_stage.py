@@ -37,18 +37,16 @@ class DelayStage:
 
 def install_delay(tc: TrafficControl, stage: DelayStage) -> None:
     """Call it after the port has joined its switch. Open vSwitch deletes an `ingress` qdisc, but leaves `clsact`."""
-    netem = (
-        _NETEM_OPTIONS.pack(stage.limit, _loss_threshold(stage))
-        + attribute(_RATE64, struct.pack("=Q", _ORDERING_RATE))
-        + attribute(_LATENCY64, struct.pack("=q", stage.delay))
-        + attribute(_JITTER64, struct.pack("=q", stage.jitter))
-        + attribute(_SEED, struct.pack("=Q", stage.seed))  # ignored before Linux 6.6
-    )
-    tc.add(QDISC, stage.ifb, _NETEM, ROOT, "netem", netem)
+    tc.add(QDISC, stage.ifb, _NETEM, ROOT, "netem", _netem(stage))
     tc.add(QDISC, stage.interface, _CLSACT, _CLSACT_PARENT, "clsact", b"")
     redirect = attribute(_MIRRED_PARAMETERS, _MIRRED.pack(_STOLEN, _REDIRECT, tc.interfaces[stage.ifb]))
     action = attribute(_FIRST_ACTION, attribute(_ACTION_KIND, b"mirred\0") + attribute(_ACTION_OPTIONS, redirect))
     tc.add(FILTER, stage.interface, 0, _INGRESS, "matchall", attribute(_MATCHALL_ACTIONS, action), _EVERY_PROTOCOL)
+
+
+def change_delay(tc: TrafficControl, stage: DelayStage) -> None:
+    tc.change(QDISC, stage.ifb, _NETEM, ROOT, "netem", _netem(stage))
+    verify_delays(tc, [stage])
 
 
 def verify_delays(tc: TrafficControl, stages: Sequence[DelayStage]) -> None:
@@ -67,6 +65,16 @@ def verify_delays(tc: TrafficControl, stages: Sequence[DelayStage]) -> None:
 
 def read_delay(tc: TrafficControl, stage: DelayStage) -> Statistics:
     return tc.get(QDISC, stage.ifb, _NETEM).statistics
+
+
+def _netem(stage: DelayStage) -> bytes:
+    return (
+        _NETEM_OPTIONS.pack(stage.limit, _loss_threshold(stage))
+        + attribute(_RATE64, struct.pack("=Q", _ORDERING_RATE))
+        + attribute(_LATENCY64, struct.pack("=q", stage.delay))
+        + attribute(_JITTER64, struct.pack("=q", stage.jitter))
+        + attribute(_SEED, struct.pack("=Q", stage.seed))  # ignored before Linux 6.6
+    )
 
 
 def _loss_threshold(stage: DelayStage) -> int:

@@ -7,7 +7,7 @@ is given, and reads a small burst back as 0.
 import os
 import socket
 import struct
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from trainbed.core.errors import RunError
@@ -86,6 +86,10 @@ class TrafficControl:
         (entry,) = self._replies(f"reading {handle >> 16:x}:{handle & 0xFFFF:x} on {interface}")
         return entry
 
+    def qdiscs_with(self, handles: Container[int]) -> list[Entry]:
+        self._send(QDISC + _GET, _DUMP, 0, 0, 0, 0, b"")
+        return list(self._replies("listing qdiscs", handles))
+
     def dump(self, what: int, interface: str | None = None, parent: int = 0, hidden: bool = False) -> list[Entry]:
         """Classes and filters are listed for one interface, qdiscs for all."""
         body = attribute(_DUMP_INVISIBLE, b"") if hidden else b""
@@ -103,7 +107,7 @@ class TrafficControl:
         length = _HEADERS.size + len(body)
         self._socket.send(_HEADERS.pack(length, what, flags | _REQUEST, 0, 0, index, handle, parent, info) + body)
 
-    def _replies(self, doing: str) -> Iterator[Entry]:
+    def _replies(self, doing: str, handles: Container[int] | None = None) -> Iterator[Entry]:
         while True:
             data, offset = self._socket.recv(32768), 0
             while offset < len(data):
@@ -113,5 +117,6 @@ class TrafficControl:
                         raise RunError(f"the kernel refused {doing}: {os.strerror(code)}")
                     return
                 index, handle, parent = _HEADERS.unpack_from(data, offset)[5:8]
-                yield Entry(index, handle, parent, data[offset + _HEADERS.size : offset + length])
+                if handles is None or handle in handles:
+                    yield Entry(index, handle, parent, data[offset + _HEADERS.size : offset + length])
                 offset += (length + 3) & ~3

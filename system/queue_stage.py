@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from trainbed.core.errors import expect
 from trainbed.core.events import QueueCounters
@@ -50,6 +51,9 @@ def _red_of(queue: int) -> int:
     return (_FIRST_RED + queue) << 16
 
 
+_REDS = {_red_of(queue): queue for queue in range(MAX_QUEUES)}
+
+
 def install_queues(tc: TrafficControl, stage: QueueStage) -> None:
     first_queue_by_default = attribute(_HTB_INIT, struct.pack("=5I", 3, 10, 1, 0, 0))
     tc.add(QDISC, stage.interface, _HTB, ROOT, "htb", first_queue_by_default)
@@ -88,14 +92,16 @@ def verify_queues(tc: TrafficControl, stages: Sequence[QueueStage]) -> None:
 
 def read_queues(tc: TrafficControl, ports: Mapping[int, str]) -> Iterator[QueueCounters]:
     """Counters of every queue of these ports, which are named by interface index."""
-    for entry in tc.dump(QDISC):
-        queue = (entry.handle >> 16) - _FIRST_RED
-        if 0 <= queue < MAX_QUEUES and entry.interface in ports:
-            sent, packets, drops, waiting_packets, waiting_bytes, extra = entry.statistics
-            marks = struct.unpack("=4I", extra)[3]
-            yield QueueCounters(
-                ports[entry.interface], queue, sent, packets, marks, drops, waiting_bytes, waiting_packets
-            )
+    for entry in tc.qdiscs_with(_REDS):
+        if entry.interface in ports:
+            yield _counters(ports[entry.interface], entry)
+
+
+@lru_cache(maxsize=1 << 13)  # most queues are the same as at the last sample
+def _counters(port: str, red: Entry) -> QueueCounters:
+    sent, packets, drops, waiting_packets, waiting_bytes, extra = red.statistics
+    marks = struct.unpack("=4I", extra)[3]
+    return QueueCounters(port, _REDS[red.handle], sent, packets, marks, drops, waiting_bytes, waiting_packets)
 
 
 @dataclass(frozen=True)

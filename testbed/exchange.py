@@ -27,12 +27,15 @@ class Exchange:
         self.loop.on_readable(self.mail.supervisor.fileno(), self._receive)
         self._tables = {name: TableWriter(results / name, COLUMNS[name]) for name in (STEPS, CONNECTIONS, DECISIONS)}
         self._ready = 0
-        self._phase = ""
+        self._progress: tuple[str, float | None] = "", None
 
     def report(self, phase: str, done: float | None = None) -> None:
-        """Also tells the launcher that the run is alive."""
-        self._phase = phase
-        self._workspace.write_progress(phase, done)
+        if (phase, done) != self._progress:
+            self._progress = phase, done
+            self.report_alive()
+
+    def report_alive(self) -> None:
+        self._workspace.write_progress(*self._progress)
 
     def ask(self, mailboxes: Sequence[Mailbox], signal: Signal) -> None:
         for mailbox in mailboxes:
@@ -44,7 +47,7 @@ class Exchange:
         self.loop.call_later(_PATIENCE, lambda: late.append(True))
         self.loop.run_until(lambda: self._ready >= count or late)
         if self._ready < count:
-            raise RunError(f"{count - self._ready} of {count} parts never got ready ({self._phase.lower()}).")
+            raise RunError(f"{count - self._ready} of {count} parts never got ready ({self._progress[0].lower()}).")
         self._ready -= count
 
     def wait_until(self, monotonic_ns: int) -> None:

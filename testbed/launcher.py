@@ -100,7 +100,10 @@ def _follow(process: "subprocess.Popen[bytes]", plan: Plan, workspace: Workspace
             progress(*state[:2])
         if time.monotonic() - last_heard > patience:
             phase = seen[0].lower() if seen else "starting"
-            return f"nothing happened for {patience:.0f} s of wall time while {phase}. Is a scheme in an endless loop?"
+            return (
+                f"nothing happened for {patience:.0f} s of wall time while {phase}. Look for an endless loop in the "
+                "scheme, or allow more with TRAINBED_WATCHDOG_S."
+            )
         with suppress(subprocess.TimeoutExpired):
             process.wait(0.1)
     what = "the guest" if plan.clock == "virtual" else "the supervisor"

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pyroute2 import IPRoute
 
@@ -11,7 +11,7 @@ from trainbed.core.events import QueueCounters
 from trainbed.model.plan import Plan
 from trainbed.model.stages import delay_stage, queue_stage
 from trainbed.system.addresses import GATEWAY_ADDRESS, GATEWAY_MAC
-from trainbed.system.delay_stage import install_delay, read_delay, verify_delays
+from trainbed.system.delay_stage import DelayStage, change_delay, install_delay, read_delay, verify_delays
 from trainbed.system.libc import inside_namespace
 from trainbed.system.netlink import Statistics, TrafficControl
 from trainbed.system.queue_stage import install_queues, read_queues, verify_queues
@@ -35,7 +35,7 @@ class Namespace:
 
 class Links:
     def __init__(self, plan: Plan, host_pids: Mapping[str, int]) -> None:
-        self._plan = plan
+        self._plan, self._losing = plan, False
         self.switches = self._bring_up(os.getpid(), plan.network.switch_ports, None)
         self.hosts = {host: self._bring_up(pid, (plan.network.nic(host),), host) for host, pid in host_pids.items()}
         self.namespaces = [self.switches, *self.hosts.values()]
@@ -43,24 +43,40 @@ class Links:
     def shape(self) -> None:
         for namespace in self.namespaces:
             for port in namespace.ports:
-                install_delay(namespace.tc, delay_stage(self._plan, port))
+                install_delay(namespace.tc, self._delay(port))
         for namespace in self.hosts.values():
             install_queues(namespace.tc, queue_stage(self._plan, namespace.ports[0]))
         self.verify()
 
+    def start_losing(self) -> None:
+        """`loss` applies from here on, so that every connection starts from the same state."""
+        self._losing = True
+        for namespace, port in self._lossy():
+            change_delay(namespace.tc, self._delay(port))
+
+    def lost(self) -> dict[str, int]:
+        return {f"{p.peer}:{p.node}": read_delay(space.tc, self._delay(p)).drops for space, p in self._lossy()}
+
     def verify(self) -> None:
         for namespace in self.namespaces:
-            verify_delays(namespace.tc, [delay_stage(self._plan, port) for port in namespace.ports])
+            verify_delays(namespace.tc, [self._delay(port) for port in namespace.ports])
         for namespace in self.hosts.values():
             verify_queues(namespace.tc, [queue_stage(self._plan, namespace.ports[0])])
 
     def arrivals(self) -> dict[Port, Statistics]:
         """Of the delay stage at each port."""
         return {
-            port: read_delay(namespace.tc, delay_stage(self._plan, port))
+            port: read_delay(namespace.tc, self._delay(port))
             for namespace in self.namespaces
             for port in namespace.ports
         }
+
+    def _lossy(self) -> list[tuple[Namespace, Port]]:
+        return [(namespace, port) for namespace in self.namespaces for port in namespace.ports if port.settings.loss]
+
+    def _delay(self, port: Port) -> DelayStage:
+        stage = delay_stage(self._plan, port)
+        return stage if self._losing else replace(stage, loss=0)
 
     def _bring_up(self, pid: int, ports: tuple[Port, ...], host: str | None) -> Namespace:
         descriptor = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY)

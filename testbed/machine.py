@@ -4,7 +4,9 @@ import importlib.util
 import os
 import platform
 import subprocess
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 from trainbed.core.errors import MachineError
 from trainbed.model.plan import Clock, Plan
@@ -34,6 +36,7 @@ _KERNEL_FEATURES = {
     "tcp_dctcp": f"{_ROUTE} dctcp",
     "tcp_bbr": f"{_ROUTE} bbr",
 }
+_OWN_PATH = Path(sys.executable).with_name("trainbed")  # sudo has a PATH of its own
 _ANOTHER_KERNEL = "cd vagrant && vagrant up   (or boot a distribution's stock kernel)"
 
 
@@ -60,7 +63,7 @@ def examine(clock: Clock) -> list[Finding]:
 
 def examine_guest() -> list[Finding]:
     if platform.machine() != "x86_64":
-        return [Finding("an x86-64 processor", False, "sudo trainbed run FILE --clock real")]
+        return [Finding("an x86-64 processor", False, f"sudo {_OWN_PATH} run FILE --clock real")]
     if find_kernel():
         return [Finding("the guest kernel", True, "")]
     return [
@@ -97,7 +100,7 @@ def _program(name: str, package: str) -> Finding:
 
 def _examine_kernel() -> list[Finding]:
     if os.geteuid() != 0:
-        return [Finding("root", False, "sudo trainbed ...")]
+        return [Finding("root", False, f"sudo {_OWN_PATH} ...")]
     if not _works_in_scratch_namespace("true"):
         return [Finding("the right to make namespaces", False, "leave this container, or use --clock virtual")]
     if not find_program("ip"):

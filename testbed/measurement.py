@@ -7,14 +7,18 @@ from trainbed.core.errors import RunError
 from trainbed.core.layout import COLUMNS, QUEUES
 from trainbed.core.tables import TableWriter
 from trainbed.core.units import MILLISECOND, SECOND, format_time
-from trainbed.model.demands import total_payload
+from trainbed.model.demands import time_to_send, total_payload
 from trainbed.model.plan import Plan
 from trainbed.system.messages import Start
 from trainbed.testbed.exchange import Exchange
 from trainbed.testbed.links import Links
 from trainbed.testbed.sampler import Sampler
 from trainbed.testbed.starvation import CpuWatch
+from trainbed.testbed.workspace import Outcome
 
+_PHASE = "Running the jobs"
+_FRAMES_A_PULSE = 200_000
+_SHORTEST_PULSE = {"virtual": MILLISECOND // 10, "real": SECOND}
 _STALL = 30 * SECOND
 _LONGEST_ACK_DELAY = 50 * MILLISECOND
 
@@ -24,21 +28,29 @@ def settling_time(plan: Plan) -> int:
     return 2 * (plan.longest_round_trip + _LONGEST_ACK_DELAY)
 
 
-def measure(plan: Plan, exchange: Exchange, links: Links, results: Path, origin: int) -> list[str]:
-    """Returns any reasons not to trust what was measured."""
+def measure(plan: Plan, exchange: Exchange, links: Links, results: Path, origin: int, outcome: Outcome) -> None:
     for mailbox in (exchange.mail.controller, *exchange.mail.agents.values()):
         mailbox.post(Start(origin))
     exchange.wait_until(origin - settling_time(plan) // 4)
+    links.start_losing()
     busy = [links.switches, *(links.hosts[host] for host in plan.ranks_by_host)]
     sampler = Sampler(plan, busy, TableWriter(results / QUEUES, COLUMNS[QUEUES]), origin)
     payload = total_payload(plan)
     # No job can rightly leave the whole network silent for longer.
     silence = _STALL + max(job.start + sum(map(job.compute_time, range(len(job.hosts)))) for job in plan.jobs)
 
+    # Paced by what the hosts could send, because wall time goes on packets and the launcher must hear from us.
+    pulse = max(min(time_to_send(plan, _FRAMES_A_PULSE), SECOND), _SHORTEST_PULSE[plan.clock])
+
+    def beat() -> None:
+        exchange.report_alive()
+        if sampler.running:
+            exchange.loop.call_later(pulse, beat)
+
     def watch(now: int) -> None:
         by_bytes = sampler.bytes_sent_by_hosts() / payload if payload else 0
         by_time = (now - origin) / plan.duration if plan.duration else 0
-        exchange.report("Running the jobs", min(max(by_bytes, by_time), 1))
+        exchange.report(_PHASE, min(round(max(by_bytes, by_time), 2), 1))
         if now - sampler.last_change > silence:
             waiting = ", ".join(sorted({f"'{job}'" for job, _ in exchange.unfinished}))
             raise RunError(f"no packet moved for {format_time(silence)}, and these jobs are not done: {waiting}.")
@@ -46,14 +58,17 @@ def measure(plan: Plan, exchange: Exchange, links: Links, results: Path, origin:
     time_is_up: list[bool] = []
     if plan.duration:
         exchange.loop.call_at(origin + plan.duration, lambda: time_is_up.append(True))
+    exchange.report(_PHASE, 0)
+    beat()
     sampler.start(exchange.loop, watch)
     cpu = CpuWatch(exchange.loop, origin, sampler.bytes_sent_by_hosts) if plan.clock == "real" else None
     try:
         exchange.loop.run_until(lambda: time_is_up or not exchange.unfinished)
         sampler.stop()
-        starved = cpu.stop() if cpu else None
+        if cpu and (starved := cpu.stop()):
+            outcome.doubts.append(starved)
         if not time_is_up:
             exchange.wait_until(time.monotonic_ns() + settling_time(plan))
     finally:
         sampler.sample()
-    return [starved] if starved else []
+        outcome.lost = links.lost()

@@ -5,21 +5,13 @@ from collections.abc import Callable, Sequence
 
 from trainbed.core.events import QueueCounters
 from trainbed.core.tables import TableWriter
-from trainbed.core.units import MICROSECOND, MILLISECOND, format_seconds
-from trainbed.model.demands import rough_duration
+from trainbed.core.units import format_seconds
+from trainbed.model.demands import sample_interval
 from trainbed.model.plan import Plan
 from trainbed.system.loop import Loop
 from trainbed.testbed.links import Namespace
 
-_SAMPLES = 400
-_SHORTEST = {"virtual": 10 * MICROSECOND, "real": 20 * MILLISECOND}
-
-
-def default_interval(plan: Plan) -> int:
-    """A round interval that gives a few hundred samples."""
-    wanted = max(rough_duration(plan) // _SAMPLES, _SHORTEST[plan.clock])
-    magnitude: int = 10 ** (len(str(wanted)) - 1)
-    return next(factor * magnitude for factor in (1, 2, 5, 10) if factor * magnitude >= wanted)
+_SAMPLES_BEFORE_THINNING = 1200
 
 
 class Sampler:
@@ -27,30 +19,30 @@ class Sampler:
 
     def __init__(self, plan: Plan, namespaces: Sequence[Namespace], table: TableWriter, origin: int) -> None:
         self._namespaces, self._table, self._origin = namespaces, table, origin
-        self._interval, self._adapts = plan.sample_interval or default_interval(plan), plan.sample_interval is None
+        self._interval, self._adapts = sample_interval(plan), plan.sample_interval is None
         self._hosts = {plan.network.nic(host).name for host in plan.network.hosts}
         self._before = self._read()
         self.latest = dict(self._before)
         self.last_change = origin
         self._count = 0
-        self._running = True
+        self.running = True
         table.add(self._row(0, counters) for counters in self._before.values())
 
     def start(self, loop: Loop, after_sample: Callable[[int], None]) -> None:
         def tick() -> None:
-            if self._running:
+            if self.running:
                 now = self.sample()
                 after_sample(now)
                 self._count += 1
                 # A run that lasts far longer than expected is sampled ever more thinly.
-                if self._adapts and self._count % (3 * _SAMPLES) == 0:
+                if self._adapts and self._count % _SAMPLES_BEFORE_THINNING == 0:
                     self._interval *= 2
                 loop.call_at(now + self._interval - (now - self._origin) % self._interval, tick)
 
         loop.call_at(self._origin + self._interval, tick)
 
     def stop(self) -> None:
-        self._running = False
+        self.running = False
 
     def bytes_sent_by_hosts(self) -> int:
         return sum(self.latest[key].bytes - self._before[key].bytes for key in self.latest if key[0] in self._hosts)

@@ -52,7 +52,7 @@ class Supervisor:
             origin = exchange.round_time_after(2 * settling_time(plan))
             self._outcome.epoch_ns = origin + time.time_ns() - time.monotonic_ns()
             self._workspace.write_outcome(self._outcome)
-            self._outcome.doubts += measure(plan, exchange, links, self._results, origin)
+            measure(plan, exchange, links, self._results, origin, self._outcome)
             end_captures()
             exchange.report("Checking that nothing changed or got lost")
             exchange.ask([mail.controller, *mail.agents.values()], Signal.FINISH)
@@ -89,6 +89,7 @@ class Supervisor:
                 main()
 
             exchange.report(f"Starting the {role}s")
+            exchange.report_alive()
             gc.freeze()  # or a child's first collection would copy every page that it shares
             pids.append(self._crew.fork(f"{name} on {host}", f"{role}-{host}", f"{role}s.log", on_host))
 

@@ -27,6 +27,7 @@ class Outcome:
     epoch_ns: int | None = None  # the captures' time at the run's time zero
     kernel: str | None = None
     timeouts: int | None = None
+    lost: dict[str, int] = field(default_factory=dict)  # through `loss`, by sending port
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def file(tmp_path):
         ("delay:", "dealy:", 6, "topology.dealy: unknown key. Did you mean 'delay'?"),
         ("kind: dumbbell", "knid: dumbbell", 3, "Did you mean 'kind'?"),
         ("dumbbell", "dumbell", 3, "Did you mean 'dumbbell'?"),
-        ("20MB", "20", 13, "jobs[0].bytes: '20' has no unit. Did you mean '20MB'?"),
+        ("20MB", "20", 13, "jobs[0].bytes: '20' has no unit. Did you mean '20kB' or '20MB'?"),
         ("20MB", "21B", 13, "Use 24B"),
         ("[h0, h2]", "[h0, h22]", 12, "unknown host 'h22'. This topology has h0 to h3. Did you mean 'h2'?"),
         ("[h0, h2]", "[h0, h0]", 12, "listed twice"),
@@ -57,6 +57,7 @@ def file(tmp_path):
         ("version: 1", "version: 2", 1, "reads version 1"),
         ("delay: 10us", "delay: 10us\n  rate: 1Gbit/s", 7, "'rate' is already set on line 5"),
         ("delay: 10us", "buffer: 100kB\n  ecn: 200kB", 7, "Lower `ecn`"),
+        ("delay: 10us", "delay: 10us\n  bottleneck:\n    buffer: 1kB", 8, "topology.bottleneck.buffer: "),
         ("delay: 10us", "jitter: 1ms", 6, "more than the delay"),
         ("10Gbit/s", "1.6Tbit/s\n  mtu: 1500", 5, "Raise `mtu`"),
         ("  hosts: 4", "\thosts: 4", 4, "spaces, not tabs"),
@@ -117,6 +118,44 @@ def test_the_resolved_form_of_each_example_is_the_same_experiment(example, tmp_p
     assert load(tmp_path / "resolved.yaml").plan == loaded.plan
 
 
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("congestion_contol = 'bbr'", "Did you mean 'congestion_control'?"),
+        ("def on_transfer_begin(self, event): pass", "Did you mean 'on_transfer_began'?"),
+        ("congestion_control = 'cubik'", "Did you mean 'cubic'?"),
+        ("congestion_control = 'dctcp'", "Set `ecn = True`"),
+        ("host_half = Scheme", "a subclass of HostHalf"),
+        ("queues = (Queue(0))", "Use a list of 1 to 8"),
+        ("queues = [Queue(8)]", "level from 0 to 7"),
+    ],
+)
+def test_a_scheme_that_would_not_do_what_it_says_is_refused(file, body, words):
+    file.with_name("s.py").write_text(f"from trainbed import *\nclass Mine(Scheme):\n    {body}\n")
+    with pytest.raises(InputError) as caught:
+        load(file, scheme="s.py:Mine")
+    assert words in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("sets", "words"),
+    [
+        (["topology.bottleneck={delay: 5ms, jitter: 2ms}"], "stays near 7ms"),
+        (["topology.rate=400G", "topology.bottleneck.delay=30ms"], "one connection fills 36%"),
+        (["topology.rate=100M"], "at least half a frame: 360.56us"),
+        (["tcp.initial_window=2"], "initial_window"),
+    ],
+)
+def test_a_setting_that_will_not_act_as_it_reads_gets_a_note(file, sets, words):
+    assert load(file).notes == []
+    assert any(words in note for note in load(file, sets=sets).notes)
+
+
+def test_what_a_scheme_prints_stays_out_of_json(file):
+    file.with_name("s.py").write_text("from trainbed import Scheme\nprint('hello')\nclass Mine(Scheme): pass\n")
+    assert json.loads(trainbed("check", file, "--scheme", "s.py:Mine", "--json").stdout)["hosts"] == 4
+
+
 def test_check_reports_counts_defaults_and_an_ignored_priority(file):
     report = json.loads(trainbed("check", file, "--json", "--set", "jobs.café.priority=2").stdout)
     assert (report["hosts"], report["switches"], report["links"]) == (4, 2, 5)
@@ -129,7 +168,7 @@ def test_bad_input_exits_2_without_a_traceback_or_a_folder(file, command):
     file.write_text(GOOD.replace("20MB", "20"))
     done = trainbed(command, file.name, "--json", cwd=file.parent)
     assert (done.returncode, done.stdout) == (2, "")
-    assert done.stderr == "trainbed: e.yaml:13: jobs[0].bytes: '20' has no unit. Did you mean '20MB'?\n"
+    assert done.stderr == "trainbed: e.yaml:13: jobs[0].bytes: '20' has no unit. Did you mean '20kB' or '20MB'?\n"
     assert list(file.parent.iterdir()) == [file]
 
 

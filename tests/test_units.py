@@ -22,7 +22,8 @@ def test_spellings_agree(parse, spellings, amount):
 @pytest.mark.parametrize(
     ("parse", "text", "remedy"),
     [
-        (units.parse_size, "20", "Did you mean '20MB'"),
+        (units.parse_size, "20", "Did you mean '20kB' or '20MB'"),
+        (units.parse_size, "20000000", "Did you mean '20000000B'"),
         (units.parse_size, "20Mb", "bits or bytes"),
         (units.parse_size, "1,500MB", "decimals or thousands"),
         (units.parse_size, "20ms", "not a size"),

@@ -58,7 +58,8 @@ class Routes:
         return totals[target]
 
     def round_trip(self, source: str, target: str) -> int:
-        return 2 * self.longest(source, target, lambda port: port.settings.delay)
+        """At its longest, without queues."""
+        return 2 * self.longest(source, target, lambda port: port.settings.delay + port.settings.jitter)
 
     def _tree(self, root: str) -> dict[str, list[str]]:
         if root not in self._trees:

@@ -7,8 +7,9 @@ from functools import cache
 from pathlib import Path
 
 from trainbed.controller.schemes.baselines import Bbr, Cubic, Dctcp, Priority, Reno
+from trainbed.controller.schemes.validation import problems
 from trainbed.core.errors import InputError, suggest
-from trainbed.core.scheme import MAX_QUEUES, MAX_WEIGHT, Cluster, Queue, Scheme
+from trainbed.core.scheme import Cluster, Scheme
 
 BUILT_IN: dict[str, type[Scheme]] = {"cubic": Cubic, "reno": Reno, "bbr": Bbr, "dctcp": Dctcp, "priority": Priority}
 
@@ -25,16 +26,8 @@ def load_scheme(reference: str, cluster: Cluster) -> Scheme:
         scheme = kind(cluster)
     except Exception:
         raise InputError(f"the scheme raised:\n{traceback.format_exc().rstrip()}") from None
-    queues = list(scheme.queues)
-    if not 1 <= len(queues) <= MAX_QUEUES:
-        raise InputError(f"{kind.__name__} has {len(queues)} queues. A port has 1 to {MAX_QUEUES}.")
-    for queue in queues:
-        if not isinstance(queue, Queue) or queue.level not in range(MAX_QUEUES):
-            raise InputError(f"{kind.__name__} has the queue {queue!r}. Use Queue, with a level from 0 to 7.")
-        if not isinstance(queue.weight, int) or not 1 <= queue.weight <= MAX_WEIGHT:
-            raise InputError(f"{kind.__name__} has the queue {queue!r}. Use a whole weight from 1 to {MAX_WEIGHT}.")
-    if scheme.congestion_control == "dctcp" and not scheme.ecn:
-        raise InputError(f"{kind.__name__} uses DCTCP without ECN, which is Reno. Set `ecn = True`.")
+    for problem in problems(scheme):
+        raise InputError(f"{kind.__name__} {problem}")
     return scheme
 
 

@@ -13,6 +13,7 @@ from trainbed.system.commands import SYSTEM_PATH, tethered
 from trainbed.system.directories import cache_directories
 from trainbed.testbed.guest.edits import EDITS, apply_edits
 
+CONGESTION_CONTROLS = ("cubic", "reno", "bbr", "dctcp")
 BUILD_TOOLS = ("gcc", "make", "flex", "bison", "bc", "xz")
 _CONFIG = Path(__file__).with_name("kernel.config")
 _PRELOAD = Path(__file__).with_name("batch_reads.c")

@@ -100,6 +100,7 @@ def test_loss_jitter_and_a_smaller_mtu_are_what_was_asked(tmp_path):
     )
     sent, forwarded = run.queue("h0:s0")["packets"], run.queue("s0:h1")["packets"]
     assert 1 - forwarded / sent == pytest.approx(0.01, abs=0.002)
+    assert run.summary["lost"]["h0:s0"] == sent - forwarded
     round_trips = run.times("jittery")
     assert mean(round_trips) == pytest.approx(2.02e-3, rel=0.02)
     assert stdev(round_trips) == pytest.approx(300e-6 * (2 / 3) ** 0.5, rel=0.1)  # two uniform draws

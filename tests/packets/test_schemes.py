@@ -128,3 +128,21 @@ def test_the_controller_pays_the_control_delay_each_way(tmp_path):
     assert run.times("p") == pytest.approx([round_trip] * 3, abs=2e-6)
     when, packets = map(float, (run.folder / "logs/controller.log").read_text().split())
     assert when == pytest.approx(round_trip + 4e-3, abs=2e-6) and packets > 0
+
+
+def test_a_held_pipeline_goes_on_computing(tmp_path):
+    source = """
+    class Mine(Scheme):
+        def prepare(self):
+            yield from (Hold("p"), SetTimer(0.02))
+
+        def on_timer(self, event):
+            yield Release("p")
+    """
+    work = job("p", "pipeline", [0, 2], schedule="gpipe", microbatches=3, forward="1ms", backward="1ms", iterations=9)
+    keys = {"tcp": {"initial_window": 2}, "duration": "35ms", "jobs": [work | {"activation": "1kB"}]}
+    run = run_experiment(tmp_path, topology=DUMBBELL, scheme_source=source, **keys)
+    steps = run.table("steps").query("rank == 0 and iteration == 0").set_index(["kind", "label"])
+    assert steps.end_s["compute", "F2"] == pytest.approx(0.003, abs=1e-6)
+    assert steps.start_s["send", "F0"] == pytest.approx(0.02025, abs=1e-6)
+    assert "ended job 'p' after 1 of 9 iterations" in run.summary["notes"][-1]

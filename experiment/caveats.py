@@ -1,0 +1,52 @@
+"""Notes on settings that are valid, but will not act quite as they read."""
+
+from collections.abc import Iterator
+
+from trainbed.core.scheme import Scheme
+from trainbed.core.units import format_time
+from trainbed.model.plan import USUAL_INITIAL_WINDOW, Plan
+from trainbed.model.stages import delay_stage, shaping_error
+from trainbed.topologies.sizing import MAX_BUFFER
+
+_NOTABLE_SHAPING_ERROR = 0.005
+_LARGEST_TCP_WINDOW = 2**30
+
+
+def caveats(plan: Plan, scheme: Scheme) -> Iterator[str]:
+    if not scheme.uses_priority and any(job.priority for job in plan.jobs):
+        yield f"Scheme '{plan.scheme.reference}' ignores the jobs' priority. Scheme 'priority' uses it."
+    yield from _on_links(plan)
+    yield from _on_windows(plan)
+
+
+def _on_links(plan: Plan) -> Iterator[str]:
+    ports = plan.network.switch_ports
+    port = max(ports, key=lambda port: shaping_error(port.settings))
+    if (error := shaping_error(port.settings)) > _NOTABLE_SHAPING_ERROR:
+        yield f"Linux shapes in whole nanoseconds, so {port.name} is {error:.1%} off its rate. Raise `mtu`."
+    port = max(ports, key=lambda port: delay_stage(plan, port).delay - port.settings.delay)
+    if (delay := delay_stage(plan, port).delay) > port.settings.delay:
+        yield (
+            f"Timing noise makes a link's mean delay at least half a frame: {format_time(delay)} on {port.name}, "
+            f"not {format_time(port.settings.delay)}. Lower `mtu` for less, or set `noise: false`."
+        )
+    port = max(ports, key=lambda port: port.settings.jitter / port.settings.frame_ns)
+    if port.settings.jitter > port.settings.frame_ns:
+        yield (
+            f"Packets stay in order under `jitter`, so while {port.name} is busy they wait for the slowest: its delay "
+            f"then stays near {format_time(port.settings.delay + port.settings.jitter)}, and varies little."
+        )
+    if port_name := next((port.name for port in ports if port.settings.buffer == MAX_BUFFER), None):
+        yield f"The default buffer of {port_name} is cut to 2 GiB, the most that a queue can hold."
+
+
+def _on_windows(plan: Plan) -> Iterator[str]:
+    if plan.tcp.initial_window < USUAL_INITIAL_WINDOW and any(job.uses_gloo for job in plan.jobs):
+        yield "gloo's own set-up can grow so small an `initial_window` by a few segments before the job starts."
+    for job in plan.cluster.jobs.values():
+        for path in job.paths.values():
+            slowest = min((port.settings for port in plan.routes.ports_on(path)), key=lambda link: link.rate)
+            if (in_flight := slowest.bytes_in(plan.routes.round_trip(path[0], path[-1]))) > _LARGEST_TCP_WINDOW:
+                share = _LARGEST_TCP_WINDOW / in_flight
+                yield f"TCP's window ends at 1 GiB, so one connection fills {share:.0%} of {path[0]} to {path[-1]}."
+                return
