@@ -11,7 +11,7 @@ from trainbed.core.events import Counters, Event, JobStarted, SocketCounters, Tr
 from trainbed.core.layout import CONNECTIONS
 from trainbed.core.scheme import HostHalf, Scheme, listens, may_hold
 from trainbed.core.units import SECOND
-from trainbed.hostagent.host_tcp import configure_tcp, path_mtu
+from trainbed.hostagent.host_tcp import path_mtu
 from trainbed.hostagent.sockets import RankSocket
 from trainbed.model.demands import socket_buffer
 from trainbed.model.plan import Plan
@@ -31,7 +31,7 @@ from trainbed.system.scheme_driver import SchemeDriver
 
 
 def run_agent(plan: Plan, host: str, mail: Mailboxes, scheme: type[Scheme]) -> None:
-    """Call it inside the host's network namespace."""
+    """Call it inside the host's network namespace, after `configure_tcp`."""
     _Agent(plan, host, mail, scheme).serve()
 
 
@@ -48,8 +48,6 @@ class _Agent:
         )
 
     def serve(self) -> None:
-        configure_tcp(self._plan, self._host)
-        self._mail.supervisor.post(Signal.READY)
         self._loop.on_readable(self._mail.agents[self._host].fileno(), self._receive)
         self._loop.run_until(lambda: False)
 

@@ -21,6 +21,7 @@ def path_mtu(plan: Plan, host: str, peer: str) -> int:
 
 
 def configure_tcp(plan: Plan, host: str) -> None:
+    """Call it inside the host's network namespace."""
     buffer = socket_buffer(plan, host)
     set_sysctls(
         {

@@ -15,6 +15,9 @@ from functools import partial
 from pathlib import Path
 
 from trainbed.controller.schemes import scheme_class
+from trainbed.hostagent.agent import run_agent
+from trainbed.hostagent.host_tcp import configure_tcp
+from trainbed.hostagent.rank import run_rank
 from trainbed.model.plan import Plan
 from trainbed.system import libc, sysctl
 from trainbed.system.children import explain
@@ -76,9 +79,6 @@ class Supervisor:
         return links
 
     def _start_workers(self, links: Links) -> list[int]:
-        from trainbed.hostagent.agent import run_agent
-        from trainbed.hostagent.rank import run_rank
-
         plan, exchange, mail = self._plan, self._exchange, self._exchange.mail
         scheme = scheme_class(plan.scheme.reference)
         pids = []
@@ -93,9 +93,14 @@ class Supervisor:
             gc.freeze()  # or a child's first collection would copy every page that it shares
             pids.append(self._crew.fork(f"{name} on {host}", f"{role}-{host}", f"{role}s.log", on_host))
 
+        # Work that agents would each repeat comes before the forks: a child pays for every page that it touches.
+        exchange.report("Setting up TCP")
+        for host in plan.ranks_by_host:
+            with libc.inside_namespace(links.hosts[host].descriptor):
+                configure_tcp(plan, host)
+        _ = plan.cluster
         for host in plan.ranks_by_host:
             fork_on(host, "the agent", "agent", partial(run_agent, plan, host, mail, scheme))
-        exchange.await_ready(len(mail.agents))
         if any(job.uses_gloo for job in plan.jobs):
             exchange.report("Loading torch")
             importlib.import_module("trainbed.hostagent.gloo")  # once, for all ranks
