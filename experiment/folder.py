@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -72,9 +73,9 @@ def make_folders(folder: Path) -> None:
         _give_to_sudo_user(path)
 
 
-def hand_over(folder: Path) -> None:
+def hand_over(folder: Path, names: Iterable[str] = _OURS) -> None:
     """Under sudo, results belong to whoever typed the command."""
-    for path in (folder / name for name in _OURS):
+    for path in (folder / name for name in names):
         for item in (path, *(path.iterdir() if path.is_dir() else ())):
             _give_to_sudo_user(item)
 

@@ -1,0 +1,1 @@
+"""Runs many labelled experiments, on this machine or on Dask, and resumes where it stopped."""

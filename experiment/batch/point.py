@@ -1,0 +1,49 @@
+"""A point: one run of a batch, with all that another process or machine needs to make it."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+
+from trainbed.controller.schemes import split_reference
+from trainbed.experiment.batch.identity import trainbed_identity
+from trainbed.experiment.folder import EXPERIMENT, as_yaml
+from trainbed.experiment.loading import Loaded
+from trainbed.model.plan import Clock
+from trainbed.testbed.memory import needed_memory
+
+
+@dataclass(frozen=True)
+class Point:
+    label: str  # for people; it plays no part in the name
+    name: str  # of its result folder; equal for two points only if they are the same run
+    files: tuple[tuple[str, bytes], ...]  # the experiment and its scheme, as they were when it was validated
+    scheme: str
+    seed: int
+    clock: Clock
+    jobs: tuple[str, ...]
+    memory: int  # to set aside while it runs
+
+
+def make_point(label: str, loaded: Loaded) -> Point:
+    plan, resolved = loaded.plan, loaded.experiment.resolved()
+    files, scheme = {}, loaded.experiment.scheme
+    if parts := split_reference(scheme):
+        files[parts[0].name] = parts[0].read_bytes()
+        scheme = f"{parts[0].name}:{parts[1]}"
+    files[EXPERIMENT] = as_yaml(resolved | {"scheme": scheme}).encode()
+    digest = hashlib.sha256(repr((trainbed_identity(), files)).encode()).hexdigest()[:16]
+    return Point(
+        label=label,
+        name=f"{file_name(scheme.rpartition(':')[2])}-seed{plan.seed}-{digest}",
+        files=tuple(files.items()),
+        scheme=scheme,
+        seed=plan.seed,
+        clock=plan.clock,
+        jobs=tuple(job.name for job in plan.jobs),
+        memory=3 * needed_memory(plan) // 2,  # the half is for sockets, queues and the launching process
+    )
+
+
+def file_name(text: str) -> str:
+    """Users' text as part of a file's name. Different texts may give the same."""
+    return re.sub(r"[^A-Za-z0-9._-]+", "_", text)[:80]

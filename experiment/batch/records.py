@@ -1,0 +1,49 @@
+"""What a point's result folder says about it."""
+
+import json
+from pathlib import Path
+
+from trainbed.experiment.batch.point import Point
+from trainbed.experiment.folder import SUMMARY, hand_over, make_folders, write_json
+from trainbed.experiment.summary import RESULT_FORMAT, Summary
+
+MEASURED = ("ok", "untrustworthy")
+
+
+def read_summary(folder: Path) -> Summary | None:
+    try:
+        summary = json.loads((folder / SUMMARY).read_bytes())
+    except (OSError, ValueError):
+        return None
+    return summary if isinstance(summary, dict) and {"status", "jobs"} <= set(summary) else None
+
+
+def is_finished(folder: Path, retry_failed: bool = False) -> bool:
+    """A run's summary says `interrupted` until its last act, so no kill can leave half a result that passes."""
+    status = (read_summary(folder) or {}).get("status")
+    return status in MEASURED or (status == "failed" and not retry_failed)
+
+
+def empty_summary(point: Point, status: str, reason: str) -> Summary:
+    return {
+        "format": RESULT_FORMAT,
+        "status": status,
+        "reason": reason,
+        "clock": point.clock,
+        "scheme": point.scheme,
+        "seed": point.seed,
+        "wall_s": None,
+        "jobs": {name: {"iteration_s": [], "verified": False} for name in point.jobs},
+        "queues": [],
+        "retransmits": None,
+        "timeouts": None,
+        "notes": [],
+    }
+
+
+def record_ending(folder: Path, point: Point, status: str, reason: str) -> None:
+    """For a run that could not say itself how it ended."""
+    summary = read_summary(folder) or empty_summary(point, status, reason)
+    make_folders(folder)
+    write_json(folder / SUMMARY, summary | {"status": status, "reason": reason})
+    hand_over(folder)

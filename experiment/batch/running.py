@@ -1,0 +1,75 @@
+"""Runs the points that a store does not hold yet."""
+
+import importlib.util
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import dataclass
+
+from trainbed.core.errors import InputError, MachineError
+from trainbed.core.progress import Progress, no_progress
+from trainbed.experiment.batch.admission import admit
+from trainbed.experiment.batch.local import local_pool
+from trainbed.experiment.batch.point import Point
+from trainbed.experiment.batch.pool import POLL_S, Attempt, Pool
+from trainbed.experiment.batch.records import is_finished
+from trainbed.experiment.batch.store import Store
+
+
+@dataclass(frozen=True)
+class BatchOptions:
+    jobs: int | None = None  # the most points at once
+    scheduler: str | None = None  # Dask's address; None for this machine
+    retry_failed: bool = False
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None and self.jobs < 1:
+            raise InputError(f"--jobs {self.jobs}: use 1 or more, or leave it out to fill the cores.")
+        if self.scheduler is not None and not self.scheduler.strip():
+            raise InputError("--scheduler is empty. Give an address such as tcp://node1:8786, or leave it out.")
+        if self.scheduler and importlib.util.find_spec("distributed") is None:
+            raise MachineError("--scheduler needs Dask. In Trainbed's folder, run: pip install '.[dask]'")
+
+
+def unfinished(points: Sequence[Point], store: Store, options: BatchOptions) -> list[Point]:
+    distinct = {point.name: point for point in points}.values()
+    return [point for point in distinct if not is_finished(store.folder(point), options.retry_failed)]
+
+
+def run_points(points: Sequence[Point], store: Store, options: BatchOptions, progress: Progress = no_progress) -> None:
+    """Afterwards each point's folder has a summary. However this ends, nothing is left running."""
+    if waiting := unfinished(points, store, options):
+        earlier = f" ({len(points) - len(waiting)} finished earlier)" if len(waiting) < len(points) else ""
+        phase = f"Running {len(waiting)} point{'s' * (len(waiting) != 1)}{earlier}"
+        with _open_pool(waiting, options, progress) as pool:
+            _drain(waiting, store, pool, phase, progress)
+
+
+def _open_pool(points: Sequence[Point], options: BatchOptions, progress: Progress) -> AbstractContextManager[Pool]:
+    clocks = {point.clock for point in points}
+    if options.scheduler is None:
+        return nullcontext(local_pool(clocks, options.jobs, progress))
+    from trainbed.experiment.batch.dask_pool import dask_pool
+
+    progress("Connecting to Dask", None)
+    return dask_pool(options.scheduler, clocks, options.jobs)
+
+
+def _drain(points: Sequence[Point], store: Store, pool: Pool, phase: str, progress: Progress) -> None:
+    waiting, finished = dict.fromkeys(points), 0
+    running: dict[Point, tuple[Attempt, ExitStack]] = {}
+    with ExitStack() as everything:
+        while waiting or running:
+            for point in admit(waiting, list(running), pool.capacity):
+                del waiting[point]
+                store.discard(point)
+                own = everything.enter_context(ExitStack())
+                running[point] = own.enter_context(pool.start(point, store.folder(point), store.scratch)), own
+            time.sleep(POLL_S)
+            for point in [point for point, (attempt, _) in running.items() if attempt.poll()]:
+                running.pop(point)[1].close()
+                finished += 1
+            if pool.has_workers():
+                progress(phase, (finished + sum(attempt.share_done() for attempt, _ in running.values())) / len(points))
+            else:
+                progress("Waiting for Dask workers", None)

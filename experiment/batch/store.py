@@ -1,0 +1,69 @@
+"""The folder of a batch: whose it is, who is using it, and where each point's results go."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from trainbed.core.errors import InputError, RunError
+from trainbed.experiment.batch.point import Point
+from trainbed.experiment.folder import hand_over, make_folders
+
+_OWNER, _POINTS, _SCRATCH = ".trainbed-batch", "points", ".scratch"
+
+
+@dataclass(frozen=True)
+class Store:
+    path: Path
+
+    @property
+    def scratch(self) -> Path:
+        return self.path / _SCRATCH
+
+    def folder(self, point: Point) -> Path:
+        return self.path / _POINTS / point.name
+
+    def discard(self, point: Point) -> None:
+        if self.folder(point).exists():
+            shutil.rmtree(self.folder(point))
+
+
+@contextmanager
+def open_store(path: Path, owner: str) -> Iterator[Store]:
+    """Claim a folder for `owner`, such as "a sweep of mine.yaml", and lock it. A kill releases the lock."""
+    store = Store(path)
+    with ExitStack() as stack:
+        try:
+            _refuse_foreign(path)
+            make_folders(path)
+            marker = stack.enter_context(open(path / _OWNER, "a+", encoding="utf-8", errors="surrogateescape"))
+            fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            marker.seek(0)
+            if not (found := marker.read()):
+                print(owner, end="", file=marker, flush=True)
+            elif found != owner:
+                raise InputError(f"{path} holds {found}, and this is {owner}. Choose another folder with --out.")
+            shutil.rmtree(store.scratch, ignore_errors=True)
+            make_folders(store.scratch)
+            make_folders(path / _POINTS)
+        except BlockingIOError:
+            raise InputError(f"{path} is in use by another trainbed. Wait for it, or choose another --out.") from None
+        except OSError as error:
+            raise InputError(f"cannot use {path}: {error.strerror}. Choose another folder with --out.") from None
+        hand_over(path, [_OWNER])
+        try:
+            yield store
+        except OSError as error:
+            raise RunError(f"cannot go on in {path}: {error}. Put that right, and run the command again.") from None
+        finally:
+            shutil.rmtree(store.scratch, ignore_errors=True)
+
+
+def _refuse_foreign(path: Path) -> None:
+    if os.path.lexists(path) and not path.is_dir():
+        raise InputError(f"{path} exists and is not a folder. Choose another with --out.")
+    if path.is_dir() and any(path.iterdir()) and not (path / _OWNER).is_file():
+        raise InputError(f"{path} is not empty, and this command did not make it. Choose a new folder with --out.")
