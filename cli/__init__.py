@@ -4,7 +4,8 @@ import importlib
 from typing import Any
 
 _MODULES = {
-    "api": ("run",),
+    "api": ("run", "sweep"),
+    "experiment.sweep.sweeping": ("SweepResult",),
     "experiment.runner": ("Result",),
     "core.errors": ("TrainbedError", "InputError", "MachineError"),
     "core.scheme": ("Scheme", "HostHalf", "Queue", "Cluster"),

@@ -1,11 +1,16 @@
 """The Python equivalents of the commands."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from trainbed.core.errors import InputError
+from trainbed.experiment.batch.running import BatchOptions
 from trainbed.experiment.folder import default_folder
 from trainbed.experiment.loading import load
 from trainbed.experiment.runner import Result, run_experiment
+from trainbed.experiment.sweep.grid import Grid, parse_schemes, parse_seeds, split_values
+from trainbed.experiment.sweep.sweeping import SweepResult, run_sweep
 
 
 def run(
@@ -25,3 +30,45 @@ def run(
     sets = [f"{key}={'' if value is None else value}" for key, value in (settings or {}).items()]
     loaded = load(Path(file), scheme=scheme, seed=seed, clock=clock, sets=sets)
     return run_experiment(loaded, Path(out) if out else default_folder(Path(file)), overwrite)
+
+
+def sweep(
+    file: str | Path,
+    *,
+    vary: Mapping[str, Iterable[object]] | None = None,
+    schemes: Iterable[str] = (),
+    seeds: Iterable[int] | str = (),
+    out: str | Path | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    retry_failed: bool = False,
+    clock: str | None = None,
+    settings: Mapping[str, object] | None = None,
+) -> SweepResult:
+    """Run or resume a grid, as `trainbed sweep` does. `vary` is like {"jobs.a.bytes": ["1MB", "8MB"]}.
+
+    Bad input raises InputError, and an unfit machine MachineError. Points that fail are in the result, labelled.
+    """
+    grid = Grid(
+        {key: _values(key, values) for key, values in (vary or {}).items()},
+        parse_schemes(schemes) if isinstance(schemes, str) else list(schemes),
+        parse_seeds(seeds) if isinstance(seeds, str) else [int(seed) for seed in seeds],
+    )
+    sets = [f"{key}={_as_text(value)}" for key, value in (settings or {}).items()]
+    options = BatchOptions(jobs, scheduler, retry_failed)
+    return run_sweep(Path(file), grid, Path(out) if out else None, options, sets, clock)
+
+
+def _values(key: str, values: object) -> list[str]:
+    if isinstance(values, str):
+        return split_values(values)
+    if not isinstance(values, Iterable):
+        raise InputError(f"vary['{key}'] is a single value. Give a list of them.")
+    return [_as_text(value) for value in values]
+
+
+def _as_text(value: object) -> str:
+    """As YAML, of which JSON is a part."""
+    if value is None or isinstance(value, bool | list | tuple | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value)

@@ -92,6 +92,45 @@ def run(
 
 
 @app.command()
+def sweep(
+    file: File,
+    vary: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=A,B", help="Values to try, as in jobs.a.bytes=1MB,8MB.")
+    ] = None,
+    schemes: Annotated[str | None, typer.Option(metavar="A,B", help="Schemes to try.")] = None,
+    seeds: Annotated[str | None, typer.Option(metavar="1-5,9", help="Seeds to try.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The sweep's folder; results/NAME-sweep.")] = None,
+    jobs: Annotated[int | None, typer.Option(metavar="N", help="The most points at once; one a core.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
+    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run failed points again.")] = False,
+    clock: ClockOption = None,
+    scheme: SchemeOption = None,
+    seed: Seed = None,
+    sets: Sets = None,
+    as_json: Json = False,
+) -> None:
+    """Run a grid of settings, schemes and seeds. The same command again resumes it."""
+    from trainbed.experiment.batch.running import BatchOptions
+    from trainbed.experiment.sweep.grid import parse_grid
+    from trainbed.experiment.sweep.sweeping import SweepInterrupted, run_sweep
+    from trainbed.progress import progress_display
+    from trainbed.sweep_views import show_sweep, sweep_report, warn_of_problems
+
+    grid, options = parse_grid(vary or (), schemes, seeds, scheme, seed), BatchOptions(jobs, scheduler, retry_failed)
+    try:
+        with progress_display() as progress:
+            result = run_sweep(file, grid, out, options, sets or (), clock, progress)
+    except SweepInterrupted as stop:
+        result = stop.result
+    if as_json:
+        print(json.dumps(sweep_report(result)))
+    else:
+        show_sweep(result, list(grid.vary))
+    warn_of_problems(result)
+    raise typer.Exit(0 if set(result.statuses) <= {"ok", "untrustworthy"} else 1)
+
+
+@app.command()
 def setup() -> None:
     """Build the guest kernel for the virtual clock, unless it is cached."""
     from trainbed.progress import progress_display

@@ -1,0 +1,1 @@
+"""A grid over settings, schemes and seeds, with its table and plots."""

@@ -1,0 +1,52 @@
+"""From a grid to its points, every one of them validated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from trainbed.core.documents import parse_yaml, read_text
+from trainbed.core.errors import InputError
+from trainbed.core.progress import Progress, no_progress
+from trainbed.experiment.batch.point import Point, make_point
+from trainbed.experiment.loading import load
+from trainbed.experiment.sweep.grid import Cell, Grid
+
+
+@dataclass(frozen=True)
+class GridPoint:
+    cell: Cell
+    point: Point
+
+    @property
+    def scheme(self) -> str:
+        """With a file's path as typed, since two files may have one name."""
+        return self.cell.scheme if self.cell.scheme and ":" in self.cell.scheme else self.point.scheme
+
+
+def expand(
+    file: Path, grid: Grid, sets: Sequence[str] = (), clock: str | None = None, progress: Progress = no_progress
+) -> list[GridPoint]:
+    parse_yaml(read_text(file), str(file))  # no one point is to blame for a file that cannot be read
+    fixed = {assignment.partition("=")[0].strip() for assignment in sets} | ({"clock"} if clock else set())
+    if both := sorted(fixed & set(grid.vary)):
+        raise InputError(f"{both[0]} is both varied and set. Keep one of the two.")
+    cells = list(grid.cells())
+    points: dict[str, GridPoint] = {}
+    for cell in cells:
+        point = _load_point(file, cell, sets, clock)
+        if twin := points.get(point.name):
+            raise InputError(f"points '{twin.point.label}' and '{point.label}' are the same experiment. Remove one.")
+        points[point.name] = GridPoint(cell, point)
+        progress("Checking every point", len(points) / len(cells))
+    return list(points.values())
+
+
+def _load_point(file: Path, cell: Cell, sets: Sequence[str], clock: str | None) -> Point:
+    varied, label = [f"{key}={value}" for key, value in cell.values.items()], cell.label or file.name
+    try:
+        return make_point(label, load(file, scheme=cell.scheme, seed=cell.seed, clock=clock, sets=[*sets, *varied]))
+    except InputError as error:
+        message = str(error)
+        for assignment in varied:
+            message = message.replace(f"--set {assignment}:", f"--vary {assignment}:")
+        raise InputError(f"point '{label}' is not valid, so nothing was run.\n{message}") from None

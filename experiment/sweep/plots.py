@@ -1,0 +1,118 @@
+"""Draws iteration time against each varied key. Importing this loads matplotlib."""
+
+import math
+import textwrap
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+import matplotlib.style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from trainbed.experiment.batch.point import file_name
+from trainbed.experiment.sweep.panels import Panel, make_panels
+from trainbed.experiment.sweep.quantities import as_quantity
+from trainbed.experiment.sweep.table import Row
+
+_PANELS_A_PAGE = 12
+_MOST_TICKS = 12
+_MARKERS = "osD^vP*"
+_STYLE = {"text.parse_math": False, "svg.fonttype": "none", "font.size": 9, "axes.titlesize": 9}
+
+
+@dataclass(frozen=True)
+class _Axis:
+    key: str
+    places: Mapping[str, float]  # from left to right
+    numeric: bool
+
+
+def draw_plots(rows: Sequence[Row], varied: Sequence[str], stem: Path) -> list[Path]:
+    """Writes PNG and SVG files whose paths begin with `stem`."""
+    paths: list[Path] = []
+    keys = [key for key in varied if len({row[key] for row in rows}) > 1] or ["scheme"]
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the SVG still has the text
+        pages: Counter[str] = Counter()
+        for key in keys:
+            panels, name = make_panels(rows, key, varied), file_name(key)
+            for first in range(0, len(panels), _PANELS_A_PAGE):
+                figure = _page(panels[first : first + _PANELS_A_PAGE], _axis(rows, key), rows)
+                pages[name] += 1
+                page = f"+{pages[name]}" if pages[name] > 1 else ""
+                for suffix in ("png", "svg"):
+                    paths.append(Path(f"{stem}{name}{page}.{suffix}"))
+                    figure.savefig(paths[-1], dpi=130)
+    return paths
+
+
+def _axis(rows: Sequence[Row], key: str) -> _Axis:
+    values = tuple(dict.fromkeys(row[key] for row in rows))
+    if quantity := as_quantity(values):
+        return _Axis(key, dict(sorted(quantity.amounts.items(), key=lambda item: item[1])), numeric=True)
+    return _Axis(key, {value: place for place, value in enumerate(values)}, numeric=False)
+
+
+def _page(panels: Sequence[Panel], axis: _Axis, rows: Sequence[Row]) -> Figure:
+    columns = 2 if len(panels) == 4 else min(len(panels), 3)
+    lines = math.ceil(len(panels) / columns)
+    figure = Figure(figsize=(max(6.5, 4 * columns), 1.2 + 3 * lines), layout="constrained")
+    styles: dict[str, dict[str, Any]] = {
+        scheme: {"color": f"C{index % 10}", "marker": _MARKERS[index % len(_MARKERS)], "fillstyle": "none"}
+        for index, scheme in enumerate(dict.fromkeys(row["scheme"] for row in rows))
+    }
+    for index, panel in enumerate(panels):
+        axes = figure.add_subplot(lines, columns, index + 1)
+        _draw_times(axes, panel, axis, styles)
+        _label(axes, panel, axis)
+    clocks = " and ".join(sorted({row["clock"] for row in rows}))
+    seeds = len({row["seed"] for row in rows})
+    spread = f"Mean of {seeds} seeds; bars span the lowest and highest" if seeds > 1 else "One seed, so no spread"
+    figure.suptitle(f"Iteration time, measured on packets, {clocks} clock\n{spread}")
+    handles = [Line2D([], [], **style) for style in styles.values()]
+    figure.legend(handles, list(styles), loc="outside lower center", ncols=min(len(styles), 4), frameon=False)
+    return figure
+
+
+def _draw_times(axes: Axes, panel: Panel, axis: _Axis, styles: Mapping[str, Mapping[str, Any]]) -> None:
+    for index, (scheme, style) in enumerate(styles.items()):
+        side_by_side = not axis.numeric and axis.key != "scheme"
+        shift = 0.5 * (index - (len(styles) - 1) / 2) / len(styles) if side_by_side else 0
+        places = [place + shift for place in axis.places.values()]
+        # A value with no good run breaks the line: drawing across it would invent a measurement.
+        times = [[1000 * time for time in panel.times.get(scheme, {}).get(v, [math.nan])] for v in axis.places]
+        means = [mean(seeds) for seeds in times]
+        bars = [mean(seeds) - min(seeds) for seeds in times], [max(seeds) - mean(seeds) for seeds in times]
+        axes.errorbar(places, means, bars, capsize=4, linestyle="-" if axis.numeric else "", **style)
+
+
+def _label(axes: Axes, panel: Panel, axis: _Axis) -> None:
+    title = ", ".join([f"job {panel.job}", *(f"{key}={value}" for key, value in panel.held.items())])
+    title = textwrap.fill(title, 48, max_lines=3)
+    if panel.left_out:
+        title += f"\n(left out: {', '.join(f'{n} {status}' for status, n in Counter(panel.left_out).items())})"
+    axes.set_title(title)
+    low, high = min(axis.places.values()), max(axis.places.values())
+    logarithmic = axis.numeric and low > 0 and high >= 20 * low
+    if logarithmic:
+        axes.set_xscale("log")
+        axes.set_xlim(low / 1.3, high * 1.3)
+    else:
+        margin = 0.06 * (high - low) if axis.numeric and high > low else 0.5
+        axes.set_xlim(low - margin, high + margin)
+    ticks = list(axis.places.items())[:: math.ceil(len(axis.places) / _MOST_TICKS) if axis.numeric else 1]
+    labels = [textwrap.fill(value, 24, max_lines=2) for value, _ in ticks]
+    slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if sum(map(len, labels)) > 30 else {}
+    axes.set_xticks([place for _, place in ticks], labels, **slant)
+    axes.minorticks_off()
+    axes.set_xlabel(axis.key + " (log scale)" * logarithmic)
+    axes.set_ylabel("mean iteration time (ms)")
+    highest = max((max(seeds) for times in panel.times.values() for seeds in times.values()), default=0)
+    axes.set_ylim(0, 1100 * highest or 1)
+    axes.grid(alpha=0.3)

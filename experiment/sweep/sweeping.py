@@ -1,0 +1,91 @@
+"""One sweep, from its grid to its table and plots."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from trainbed.core.progress import Progress, no_progress
+from trainbed.experiment.batch.records import empty_summary, read_summary
+from trainbed.experiment.batch.running import BatchOptions, run_points, unfinished
+from trainbed.experiment.batch.store import Store, open_store
+from trainbed.experiment.folder import hand_over, make_folders
+from trainbed.experiment.sweep.expansion import GridPoint, expand
+from trainbed.experiment.sweep.grid import Grid
+from trainbed.experiment.sweep.table import Row, point_rows, write_table
+
+_TABLE, _PLOTS, _PLOT_PREFIX = "sweep.csv", "plots", "iteration-time-by-"
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    folder: Path
+    table: Path
+    plots: list[Path]
+    rows: list[Row]
+    points: list[dict[str, Any]]  # each one's label, status, reason and folder
+    reused: int  # how many points were finished before this call
+
+    @property
+    def statuses(self) -> dict[str, int]:
+        return dict(Counter(point["status"] for point in self.points))
+
+
+class SweepInterrupted(KeyboardInterrupt):
+    """A sweep was stopped from outside. Its table holds the points that had finished."""
+
+    def __init__(self, result: SweepResult) -> None:
+        super().__init__("the sweep was interrupted")
+        self.result = result
+
+
+def run_sweep(
+    file: Path,
+    grid: Grid,
+    folder: Path | None,
+    options: BatchOptions,
+    sets: Sequence[str] = (),
+    clock: str | None = None,
+    progress: Progress = no_progress,
+) -> SweepResult:
+    grid_points = expand(file, grid, sets, clock, progress)
+    points = [item.point for item in grid_points]
+    # No time in the default name, so that the same command resumes.
+    with open_store(folder or Path("results", f"{file.stem}-sweep"), f"a sweep of {file.name}") as store:
+        reused = len(points) - len(unfinished(points, store, options))
+        _remove_report(store.path)  # it may be of another grid, and must not outlive a kill
+        try:
+            run_points(points, store, options, progress)
+        except KeyboardInterrupt:
+            raise SweepInterrupted(_report(grid, grid_points, store, reused, with_plots=False)) from None
+        except Exception:
+            _report(grid, grid_points, store, reused, with_plots=False)
+            raise
+        progress("Drawing the plots", None)
+        return _report(grid, grid_points, store, reused, with_plots=True)
+
+
+def _remove_report(folder: Path) -> None:
+    for path in (folder / _TABLE, *(folder / _PLOTS).glob(f"{_PLOT_PREFIX}*")):
+        if path.suffix in (".csv", ".png", ".svg"):
+            path.unlink(missing_ok=True)
+
+
+def _report(grid: Grid, grid_points: Sequence[GridPoint], store: Store, reused: int, with_plots: bool) -> SweepResult:
+    rows: list[Row] = []
+    points, plots = [], []
+    for item in grid_points:
+        folder = store.folder(item.point)
+        summary = read_summary(folder) or empty_summary(item.point, "pending", "it has not been run yet")
+        rows += point_rows(grid, item, summary, folder.relative_to(store.path))
+        verdict = {"status": summary["status"], "reason": summary.get("reason")}
+        points.append({"label": item.point.label, **verdict, "folder": str(folder)})
+    write_table(store.path / _TABLE, rows)
+    if with_plots and any(row["status"] == "ok" for row in rows):
+        from trainbed.experiment.sweep.plots import draw_plots
+
+        make_folders(store.path / _PLOTS)
+        plots = draw_plots(rows, list(grid.vary), store.path / _PLOTS / _PLOT_PREFIX)
+    hand_over(store.path, [_TABLE, _PLOTS])
+    return SweepResult(store.path, store.path / _TABLE, plots, rows, points, reused)
