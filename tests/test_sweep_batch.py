@@ -90,10 +90,11 @@ def test_a_worker_refuses_another_version():
         check_worker("0.0.1", [])
 
 
-def test_an_unreachable_scheduler_is_named(tmp_path, file):
+@pytest.mark.parametrize("form", ["tcp://127.0.0.1:{}", "http://127.0.0.1:{}", "127.0.0.1:{}x"])
+def test_an_unreachable_scheduler_is_named(tmp_path, file, form):
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
-        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        address = form.format(silent.getsockname()[1])
         done = trainbed("sweep", file, "--out", tmp_path / "out", "--scheduler", address)
     assert done.returncode == 2 and f"cannot reach a Dask scheduler at '{address}'" in done.stderr
     assert "Traceback" not in done.stderr

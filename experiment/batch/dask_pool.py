@@ -1,5 +1,6 @@
 """Runs points on the workers of a Dask scheduler."""
 
+import logging
 import math
 import uuid
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from distributed import Client, Future, KilledWorker
+from distributed.comm import resolve_address
 
 from trainbed.core.errors import MachineError, RunError
 from trainbed.experiment.batch.admission import Capacity
@@ -29,18 +31,22 @@ _LOST = "lost the Dask scheduler. Finished points are kept: run the command agai
 @contextmanager
 def dask_pool(address: str, clocks: set[Clock], jobs: int | None) -> Iterator[Pool]:
     try:
+        resolve_address(address)  # a client that is given a malformed one hangs, and then prints a traceback
         client = Client(address, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise MachineError(
             f"cannot reach a Dask scheduler at '{address}': {error}. Give the address that `dask scheduler` printed, "
             "as in tcp://node1:8786."
         ) from None
+    log = logging.getLogger("distributed.client")
+    was_disabled, log.disabled = log.disabled, True  # it reports a lost scheduler with pages of traceback
     try:
         _check_workers(client, clocks)
         # Dask itself holds each worker to one point a thread.
         yield Pool(Capacity(jobs or math.inf, math.inf), partial(_submitted, client), partial(_has_workers, client))
     finally:
         client.close()
+        log.disabled = was_disabled
 
 
 def _check_workers(client: Client, clocks: set[Clock]) -> None:

@@ -23,6 +23,7 @@ from trainbed.experiment.sweep.table import Row
 _PANELS_A_PAGE = 12
 _MOST_TICKS = 12
 _MARKERS = "osD^vP*"
+_DASHES = ("-", "--", ":", "-.")
 _STYLE = {"text.parse_math": False, "svg.fonttype": "none", "font.size": 9, "axes.titlesize": 9}
 
 
@@ -64,7 +65,13 @@ def _page(panels: Sequence[Panel], axis: _Axis, rows: Sequence[Row]) -> Figure:
     lines = math.ceil(len(panels) / columns)
     figure = Figure(figsize=(max(6.5, 4 * columns), 1.2 + 3 * lines), layout="constrained")
     styles: dict[str, dict[str, Any]] = {
-        scheme: {"color": f"C{index % 10}", "marker": _MARKERS[index % len(_MARKERS)], "fillstyle": "none"}
+        scheme: {
+            "color": f"C{index % 10}",
+            # Hollow and dashed, since schemes often coincide.
+            "marker": _MARKERS[index % len(_MARKERS)],
+            "fillstyle": "none",
+            "linestyle": _DASHES[index % len(_DASHES)] if axis.numeric else "",
+        }
         for index, scheme in enumerate(dict.fromkeys(row["scheme"] for row in rows))
     }
     for index, panel in enumerate(panels):
@@ -73,7 +80,8 @@ def _page(panels: Sequence[Panel], axis: _Axis, rows: Sequence[Row]) -> Figure:
         _label(axes, panel, axis)
     clocks = " and ".join(sorted({row["clock"] for row in rows}))
     seeds = len({row["seed"] for row in rows})
-    spread = f"Mean of {seeds} seeds; bars span the lowest and highest" if seeds > 1 else "One seed, so no spread"
+    counted = f"up to {seeds}" if any(panel.left_out for panel in panels) else seeds
+    spread = f"Mean of {counted} seeds; bars span the lowest and highest" if seeds > 1 else "One seed, so no spread"
     figure.suptitle(f"Iteration time, measured on packets, {clocks} clock\n{spread}")
     handles = [Line2D([], [], **style) for style in styles.values()]
     figure.legend(handles, list(styles), loc="outside lower center", ncols=min(len(styles), 4), frameon=False)
@@ -89,7 +97,7 @@ def _draw_times(axes: Axes, panel: Panel, axis: _Axis, styles: Mapping[str, Mapp
         times = [[1000 * time for time in panel.times.get(scheme, {}).get(v, [math.nan])] for v in axis.places]
         means = [mean(seeds) for seeds in times]
         bars = [mean(seeds) - min(seeds) for seeds in times], [max(seeds) - mean(seeds) for seeds in times]
-        axes.errorbar(places, means, bars, capsize=4, linestyle="-" if axis.numeric else "", **style)
+        axes.errorbar(places, means, bars, capsize=4, **style)
 
 
 def _label(axes: Axes, panel: Panel, axis: _Axis) -> None:
