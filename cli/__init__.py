@@ -1,4 +1,4 @@
-"""Trainbed's public names, as docs/python.md and docs/schemes.md describe them. Each is imported on first use."""
+"""Trainbed's public names, as docs/commands.md and docs/schemes.md describe them. Each is imported on first use."""
 
 import importlib
 from typing import Any

@@ -14,7 +14,7 @@ _LARGEST_TCP_WINDOW = 2**30
 
 def caveats(plan: Plan, scheme: Scheme) -> Iterator[str]:
     if not scheme.uses_priority and any(job.priority for job in plan.jobs):
-        yield f"Scheme '{plan.scheme.reference}' ignores the jobs' priority. Scheme 'priority' uses it."
+        yield f"Scheme '{plan.scheme.label}' ignores the jobs' priority. Scheme 'priority' uses it."
     yield from _on_links(plan)
     yield from _on_windows(plan)
 

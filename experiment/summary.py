@@ -7,7 +7,6 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from trainbed.controller.schemes import split_reference
 from trainbed.core.layout import CONNECTIONS, QUEUES, STEPS
 from trainbed.core.tables import read_table
 from trainbed.core.units import SECOND
@@ -38,13 +37,12 @@ def summarise(folder: Path, loaded: Loaded, outcome: Outcome, wall_s: float, int
         verdict = {"status": "untrustworthy", "reason": "; ".join(doubts[:_MOST_DOUBTS]) + more}
     else:
         verdict = {"status": "ok"}
-    scheme_file = split_reference(plan.scheme.reference)
     connections = list(read_table(folder / CONNECTIONS))
     return {
         "format": RESULT_FORMAT,
         **verdict,
         "clock": plan.clock,
-        "scheme": f"{scheme_file[0].name}:{scheme_file[1]}" if scheme_file else plan.scheme.reference,
+        "scheme": plan.scheme.label,
         "seed": plan.seed,
         "wall_s": round(wall_s, 2),
         "jobs": jobs,

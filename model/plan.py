@@ -27,6 +27,11 @@ class SchemeSettings:
     ecn: bool
     queues: tuple[Queue, ...]
 
+    @property
+    def label(self) -> str:
+        """The reference without its folders."""
+        return self.reference.rpartition("/")[2]
+
 
 @dataclass(frozen=True)
 class Plan:
