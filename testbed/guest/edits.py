@@ -117,6 +117,8 @@ static void fault_in_block(struct vm_area_struct *vma, unsigned long address)
 _SPEED = (
     # The kernel is linked low, so only modules need every call to be indirect.
     Edit("arch/um/Makefile", "KBUILD_CFLAGS += -mcmodel=large", "KBUILD_CFLAGS_MODULE += -mcmodel=large"),
+    # As on a real x86, let the compiler inline the small copies that headers are made of.
+    Edit("arch/x86/Makefile.um", "KBUILD_CFLAGS += -fno-builtin -m64", "KBUILD_CFLAGS += -m64"),
     # Interrupts go off and on dozens of times for each packet.
     Edit(
         "arch/um/include/asm/irqflags.h",
