@@ -33,7 +33,7 @@ def progress_display() -> Iterator[Progress]:
     """A live bar on a terminal; elsewhere a line for each phase, and one now and then within it."""
     console, phase, last_line = Console(stderr=True), _Phase(""), 0.0
     columns = SpinnerColumn(), TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[state]}")
-    with Bars(*columns, console=console, transient=True, disable=not console.is_terminal) as bars:
+    with Bars(*columns, console=console, transient=True, refresh_per_second=4, disable=not console.is_terminal) as bars:
         task = bars.add_task("", total=None, state="", visible=False)
 
         def show(name: str, done: float | None) -> None:
