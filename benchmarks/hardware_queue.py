@@ -5,7 +5,10 @@ Experiments Using Container-Based Emulation", CoNEXT 2012 (github.com/mininet/mi
 The rate, threshold and buffer are that experiment's. The delay is assumed: the hardware's was not recorded.
 """
 
+import os
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,27 +18,28 @@ from measuring import job, timed_run
 PUBLISHED_MEDIANS = {"dctcp": (19.0, 21), "reno": (337.5, 355)}  # hardware, and Mininet in 2012; in packets
 
 
-def scenario(scheme: str, seed: int, seconds: int) -> dict[str, Any]:
+def scenario(scheme: str, seed: int) -> dict[str, Any]:
     links = {"rate": "100Mbit/s", "delay": "75us", "mtu": 1500, "ecn": "30kB", "buffer": f"{425 * 1514}B"}
     flows = [job(f"f{n}", "bulk", [n, 2], bytes="5MB") for n in (0, 1)]
-    timing = {"duration": f"{seconds}s", "sample_interval": "50ms"}
+    timing = {"duration": "110s", "sample_interval": "50ms"}
     return {"topology": {"kind": "star", "hosts": 3, **links}, "scheme": scheme, "seed": seed, "jobs": flows, **timing}
 
 
-def queue_lengths(results: Path) -> Any:
-    samples = pandas.read_csv(results / "queues.csv")
+def queue_lengths(scheme: str, seed: int) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        timed_run(scenario(scheme, seed), Path(folder))
+        samples = pandas.read_csv(Path(folder, "out/queues.csv"))
     return samples[(samples.port == "s0:h2") & (samples.time_s > 0)].backlog_packets
 
 
 if __name__ == "__main__":
-    print("Queue in packets over 110 s, measured on packets on the virtual clock")
+    print("Queue in packets, over 110 s for each of 10 seeds. Measured on packets, virtual clock.")
     for scheme, (hardware, mininet) in PUBLISHED_MEDIANS.items():
-        for seed in (1, 2, 3):
-            with tempfile.TemporaryDirectory() as folder:
-                timed_run(scenario(scheme, seed, 110), Path(folder))
-                low, middle, high = queue_lengths(Path(folder, "out")).quantile([0.05, 0.5, 0.95])
-            print(
-                f"{scheme:5} seed {seed}: p5 {low:.0f}, median {middle:.0f}, p95 {high:.0f}; "
-                f"hardware median {hardware} ({middle / hardware - 1:+.1%}), Mininet in 2012 {mininet}",
-                flush=True,
-            )
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            runs = list(pool.map(partial(queue_lengths, scheme), range(1, 11)))
+        low, middle, high = pandas.concat(runs).quantile([0.05, 0.5, 0.95])
+        print(
+            f"{scheme}: p5 {low:.0f}, median {middle:.0f}, p95 {high:.0f}; hardware median {hardware} "
+            f"({middle / hardware - 1:+.1%}), Mininet in 2012 {mininet}; by seed {[int(run.median()) for run in runs]}",
+            flush=True,
+        )

@@ -18,11 +18,7 @@ def test_calibration_is_within_one_percent_at_both_ends_of_the_range():
         assert reading["measured"] == pytest.approx(reading["configured"], rel=0.01) and not reading["doubt"], reading
 
 
-@pytest.mark.parametrize(
-    ("scheme", "transport", "seconds", "tolerance"),
-    [("dctcp", "dctcp", 10, {"abs": 1}), ("reno", "tcp", 110, {"rel": 0.04})],
-)
-def test_the_queue_matches_a_hardware_switch(tmp_path, scheme, transport, seconds, tolerance):
+def queue_and_hardwares(tmp_path, scheme, transport, seconds):
     if not HARDWARE.exists():
         pytest.skip(f"the hardware figures are not shipped with the project, and {HARDWARE} is absent")
     hardware = pandas.read_csv(HARDWARE).query(f"platform == 'hardware' and transport == '{transport}'")
@@ -34,8 +30,18 @@ def test_the_queue_matches_a_hardware_switch(tmp_path, scheme, transport, second
         duration=f"{seconds}s",
         jobs=[job(f"f{n}", "bulk", [n, 2], bytes="5MB") for n in (0, 1)],
     )
-    measured = run.samples("s0:h2", 0.001, seconds).backlog_packets.median()
-    assert measured == pytest.approx(hardware.queue_median.item(), **tolerance)
+    return run.samples("s0:h2", 0.001, seconds).backlog_packets, hardware.iloc[0]
+
+
+def test_dctcps_queue_matches_a_hardware_switch(tmp_path):
+    queue, hardware = queue_and_hardwares(tmp_path, "dctcp", "dctcp", 10)
+    assert queue.median() == pytest.approx(hardware.queue_median, abs=1)
+
+
+def test_renos_sawtooth_spans_what_a_hardware_switchs_does(tmp_path):
+    # Its median moves by 2 % with the seed, so benchmarks/hardware_queue.py compares that over ten.
+    queue, hardware = queue_and_hardwares(tmp_path, "reno", "tcp", 110)
+    assert queue.quantile([0.05, 0.95]).tolist() == pytest.approx([hardware.queue_p5, hardware.queue_p95], rel=0.04)
 
 
 ALONE = job("a", "allreduce", [0, 1, 2], bytes="6MB", compute="1ms", iterations=4)
