@@ -28,6 +28,7 @@ def queue_and_hardwares(tmp_path, scheme, transport, seconds):
         topology={"kind": "star", "hosts": 3, **links},
         scheme=scheme,
         duration=f"{seconds}s",
+        sample_interval="50ms",
         jobs=[job(f"f{n}", "bulk", [n, 2], bytes="5MB") for n in (0, 1)],
     )
     return run.samples("s0:h2", 0.001, seconds).backlog_packets, hardware.iloc[0]

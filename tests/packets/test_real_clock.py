@@ -50,10 +50,11 @@ def test_the_example_runs_on_the_real_clock(folder):
     assert summary["status"] == "ok" or "CPU" in summary["reason"], (folder / "slow.txt").read_text()
     assert summary["clock"] == "real"
     assert [(len(item["iteration_s"]), item["verified"]) for item in summary["jobs"].values()] == [(5, True), (5, True)]
-    assert run.queue("s0:s1", 0)["bytes"] == pytest.approx(5 * 1e6, rel=0.1)
+    on_the_wire = 1e6 * (1514 + 66 / 2) / 1448  # headers, and ACKs for the other direction
+    assert run.queue("s0:s1", 0)["bytes"] == pytest.approx(5 * on_the_wire, rel=0.1)
     assert min(run.times("urgent")) > 0.1 + 8e6 / 10e6
     if summary["status"] == "ok":
-        assert median(run.times("urgent")) == pytest.approx(0.1 + 8e6 / 10e6, rel=0.2)
+        assert median(run.times("urgent")) == pytest.approx(0.1 + 8 * on_the_wire / 10e6, rel=0.2)
         assert sum(run.times("patient")) > 1.3 * sum(run.times("urgent"))
 
 
