@@ -33,6 +33,7 @@ cp /run/before /run/after .
 def folder(tmp_path_factory, guest_kernel):
     folder = tmp_path_factory.mktemp("real")
     too_fast = {"topology": {"kind": "star", "hosts": 2, "rate": "400Gbit/s"}, "duration": "2s"}
+    too_fast["sample_interval"] = "10s"  # noticing must not depend on the samples
     write_experiment(folder / "fast", jobs=[job("a", "bulk", [0, 1], bytes="1MB")], **too_fast)
     script = SCRIPT.format(trainbed=shlex.quote(TRAINBED), example=shlex.quote(str(ROOT / "examples/real-clock.yaml")))
     with open_workspace() as workspace:
