@@ -17,7 +17,7 @@ from measuring import TRAINBED, describe_machine, job
 from trainbed.core.progress import no_progress
 from trainbed.testbed.guest.boot import running_guest
 from trainbed.testbed.guest.kernel import ensure_kernel
-from trainbed.testbed.launcher import inside_environment
+from trainbed.testbed.launcher import in_private_namespaces, inside_environment
 from trainbed.testbed.machine import examine
 from trainbed.testbed.workspace import open_workspace
 
@@ -31,8 +31,8 @@ def measure(system: str, megabits: int, seed: int, folder: Path) -> tuple[float,
     size, theory = round(megabits * 1e6 / 8 * SECONDS_EACH), megabits * 1e6 * 1448 / 1514
     if system == "mininet":
         script = [sys.executable, str(Path(__file__).with_name("stock_mininet.py")), str(megabits), DELAY]
-        private = ["unshare", "--net", "--mount", "--pid", "--mount-proc", "--kill-child"]
-        done = subprocess.run([*private, *script, str(size), str(ITERATIONS)], capture_output=True, text=True)
+        command = in_private_namespaces([*script, str(size), str(ITERATIONS)])
+        done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
             sys.exit(done.stderr)
         return float(done.stdout) / theory, "Bandwidth limit" in done.stderr

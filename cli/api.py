@@ -27,8 +27,7 @@ def run(
 
     Bad input raises InputError, and an unfit machine MachineError. A run that fails returns, with its `status`.
     """
-    sets = [f"{key}={'' if value is None else value}" for key, value in (settings or {}).items()]
-    loaded = load(Path(file), scheme=scheme, seed=seed, clock=clock, sets=sets)
+    loaded = load(Path(file), scheme=scheme, seed=seed, clock=clock, sets=_assignments(settings))
     return run_experiment(loaded, Path(out) if out else default_folder(Path(file)), overwrite)
 
 
@@ -54,9 +53,12 @@ def sweep(
         parse_schemes(schemes) if isinstance(schemes, str) else list(schemes),
         parse_seeds(seeds) if isinstance(seeds, str) else [int(seed) for seed in seeds],
     )
-    sets = [f"{key}={_as_text(value)}" for key, value in (settings or {}).items()]
     options = BatchOptions(jobs, scheduler, retry_failed)
-    return run_sweep(Path(file), grid, Path(out) if out else None, options, sets, clock)
+    return run_sweep(Path(file), grid, Path(out) if out else None, options, _assignments(settings), clock)
+
+
+def _assignments(settings: Mapping[str, object] | None) -> list[str]:
+    return [f"{key}={_as_text(value)}" for key, value in (settings or {}).items()]
 
 
 def _values(key: str, values: object) -> list[str]:

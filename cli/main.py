@@ -4,12 +4,12 @@ import json
 import signal
 import sys
 from pathlib import Path
-from types import FrameType
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
 from trainbed.core.errors import TrainbedError
+from trainbed.system.interrupts import interrupt_on
 
 app = typer.Typer(
     help="Measure distributed training on an emulated network, with real TCP and real gloo.",
@@ -72,6 +72,7 @@ def run(
     from trainbed.experiment.folder import default_folder
     from trainbed.experiment.loading import load
     from trainbed.experiment.runner import Interrupted, run_experiment
+    from trainbed.experiment.summary import MEASURED
     from trainbed.progress import progress_display
     from trainbed.views import show_run
 
@@ -88,7 +89,7 @@ def run(
     status = result.summary["status"]
     if status != "ok":
         print(f"trainbed: the run is marked {status}: {result.summary['reason']}", file=sys.stderr)
-    raise typer.Exit(0 if status in ("ok", "untrustworthy") else 1)
+    raise typer.Exit(0 if status in MEASURED else 1)
 
 
 @app.command()
@@ -111,6 +112,7 @@ def sweep(
 ) -> None:
     """Run a grid of settings, schemes and seeds. The same command again resumes it."""
     from trainbed.experiment.batch.running import BatchOptions
+    from trainbed.experiment.summary import MEASURED
     from trainbed.experiment.sweep.grid import parse_grid
     from trainbed.experiment.sweep.sweeping import SweepInterrupted, run_sweep
     from trainbed.progress import progress_display
@@ -127,7 +129,7 @@ def sweep(
     else:
         show_sweep(result, list(grid.vary))
     warn_of_problems(result)
-    raise typer.Exit(0 if set(result.statuses) <= {"ok", "untrustworthy"} else 1)
+    raise typer.Exit(0 if set(result.statuses) <= set(MEASURED) else 1)
 
 
 @app.command()
@@ -197,20 +199,9 @@ def clean(
         print("\n".join(f"Removed {path}" for path in removed) or "Nothing to clean.")
 
 
-def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
-    # A second signal must not cut short the saving of results.
-    for other in _STOP_SIGNALS:
-        signal.signal(other, signal.SIG_IGN)
-    raise KeyboardInterrupt("Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name)
-
-
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
-
 def main() -> None:
-    for number in _STOP_SIGNALS:
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup is honoured
-            signal.signal(number, _interrupt)
+    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    interrupt_on(signal.SIGINT, signal.SIGTERM, *(() if under_nohup else (signal.SIGHUP,)))
     try:
         app(prog_name="trainbed")
     except TrainbedError as error:

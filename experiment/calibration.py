@@ -53,7 +53,8 @@ def parse_rates(text: str | None) -> Sequence[int]:
 def calibrate(rates: Sequence[int], clock: str | None, progress: Progress) -> tuple[str, list[Reading]]:
     """The clock that was used, and five readings for each rate."""
     readings: list[Reading] = []
-    probes = [_Probe(rate, clock or default_clock()) for rate in rates]
+    clock = clock or default_clock()
+    probes = [_Probe(rate, clock) for rate in rates]
     for index, probe in enumerate(probes):
         progress("Calibrating", index / len(probes))
         with tempfile.TemporaryDirectory() as folder:
@@ -61,7 +62,7 @@ def calibrate(rates: Sequence[int], clock: str | None, progress: Progress) -> tu
             if result.summary["status"] == "failed":
                 raise RunError(f"at {format_rate(probe.link.rate)}: {result.summary['reason']}")
             readings += probe.read(result)
-    return probes[0].loaded.plan.clock, readings
+    return clock, readings
 
 
 class _Probe:

@@ -15,6 +15,7 @@ from trainbed.model.plan import Plan
 from trainbed.testbed.workspace import Outcome
 
 RESULT_FORMAT = 1
+MEASURED = ("ok", "untrustworthy")  # the statuses of a run that reached its end
 _MOST_DOUBTS = 5
 
 Summary = dict[str, Any]

@@ -41,6 +41,11 @@ def inside_environment() -> dict[str, str]:
     return environment
 
 
+def in_private_namespaces(command: list[str]) -> list[str]:
+    """Whatever the command makes or starts then ends with it."""
+    return [find_program("unshare") or "unshare", "--net", "--mount", "--pid", "--mount-proc", "--kill-child", *command]
+
+
 def launch(plan: Plan, kernel: Path | None, results: Path, outcome: Outcome, progress: Progress) -> None:
     """Run a plan in a guest with that kernel, or with None on the machine's own.
 
@@ -81,10 +86,11 @@ def _start(
 
 @contextmanager
 def _running_in_namespaces(command: list[str], log: Path) -> Iterator["subprocess.Popen[bytes]"]:
-    private = [find_program("unshare") or "unshare", "--net", "--mount", "--pid", "--mount-proc", "--kill-child"]
     with (
         open(log, "ab") as output,
-        tethered([*private, *command], env=inside_environment(), cwd="/", stdout=output, stderr=output) as process,
+        tethered(
+            in_private_namespaces(command), env=inside_environment(), cwd="/", stdout=output, stderr=output
+        ) as process,
     ):
         yield process
 

@@ -26,10 +26,9 @@ class Point:
 
 def make_point(label: str, loaded: Loaded) -> Point:
     plan, resolved = loaded.plan, loaded.experiment.resolved()
-    files, scheme = {}, loaded.experiment.scheme
-    if parts := split_reference(scheme):
+    files, scheme = {}, plan.scheme.label
+    if parts := split_reference(plan.scheme.reference):
         files[parts[0].name] = parts[0].read_bytes()
-        scheme = f"{parts[0].name}:{parts[1]}"
     files[EXPERIMENT] = as_yaml(resolved | {"scheme": scheme}).encode()
     digest = hashlib.sha256(repr((trainbed_identity(), files)).encode()).hexdigest()[:16]
     return Point(

@@ -5,9 +5,7 @@ from pathlib import Path
 
 from trainbed.experiment.batch.point import Point
 from trainbed.experiment.folder import SUMMARY, hand_over, make_folders, write_json
-from trainbed.experiment.summary import RESULT_FORMAT, Summary
-
-MEASURED = ("ok", "untrustworthy")
+from trainbed.experiment.summary import MEASURED, RESULT_FORMAT, Summary
 
 
 def read_summary(folder: Path) -> Summary | None:

@@ -6,8 +6,7 @@ from statistics import mean, median
 from typing import Any
 
 from trainbed.core.tables import TableWriter
-from trainbed.experiment.batch.records import MEASURED
-from trainbed.experiment.summary import Summary
+from trainbed.experiment.summary import MEASURED, Summary
 from trainbed.experiment.sweep.expansion import GridPoint
 from trainbed.experiment.sweep.grid import Grid
 from trainbed.experiment.sweep.quantities import as_quantity
