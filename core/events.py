@@ -36,20 +36,20 @@ class Transfer:
     job: str
     rank: int
     iteration: int
-    kind: str  # allreduce, send or receive
-    peer: int | None  # None for a collective
-    bytes: int
+    kind: str  # send, receive, or a collective: allreduce, allgather, reduce-scatter, alltoall, broadcast, ...
+    peer: int | None  # a broadcast's root; None for a collective that has none
+    bytes: int  # of a collective, the whole tensor
     group: tuple[int, ...] | None = None  # the ranks of a collective, if not all of the job's
 
 
 @dataclass(frozen=True)
 class TransferBegan(Transfer):
-    """A rank is about to send or all-reduce. It waits for its host half's decisions first."""
+    """A rank is about to send or to join a collective. It waits for its host half's decisions first."""
 
 
 @dataclass(frozen=True)
 class TransferEnded(Transfer):
-    """A send is in the socket's buffer, a receive has arrived, or an all-reduce is complete at this rank."""
+    """A send is in the socket's buffer, a receive has arrived, or a collective is complete at this rank."""
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,18 @@
 """A job is a program for each rank: the steps of one iteration, with their dependencies."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
 from trainbed.workloads.background import Flow, Traffic
+from trainbed.workloads.collectives import gloo_sends
 from trainbed.workloads.variation import Variation
 
 PLAIN_TCP_CHUNK = 1 << 20  # the most that a step on plain TCP holds at once
+ELEMENT_BYTES = {"fp32": 4, "fp16": 2, "bf16": 2}
 
 
 class Kind(StrEnum):
@@ -18,7 +20,15 @@ class Kind(StrEnum):
     SEND = "send"
     RECEIVE = "receive"
     ALLREDUCE = "allreduce"
+    ALLGATHER = "allgather"
+    REDUCE_SCATTER = "reduce-scatter"
+    ALLTOALL = "alltoall"
+    BROADCAST = "broadcast"
     WAIT = "wait"  # passes `duration` beside the rank's compute
+
+    @property
+    def is_collective(self) -> bool:
+        return self not in (Kind.COMPUTE, Kind.SEND, Kind.RECEIVE, Kind.WAIT)
 
 
 class Step(NamedTuple):
@@ -26,6 +36,9 @@ class Step(NamedTuple):
 
     Only compute keeps the next step waiting. So a receive is posted early by standing early. Every other step joins
     the queue of its `lane`, whose steps run one after another, each once the earlier steps in `gates` have ended.
+
+    The collectives of a group share a lane whatever their kinds, so its ranks must list them in the same order. Their
+    `bytes` are the whole tensor's: what is gathered, what is not yet scattered, or a rank's input to an all-to-all.
     """
 
     kind: Kind
@@ -36,8 +49,10 @@ class Step(NamedTuple):
     peer: int | None = None
     tag: int = 0  # pairs a send with its receive
     gates: tuple[int, ...] = ()  # not for compute or a receive
-    group: tuple[int, ...] | None = None  # the ranks of an all-reduce, ascending; None is all
+    group: tuple[int, ...] | None = None  # the ranks of a collective, ascending; None is all
     channel: int = 0  # steps on different channels never queue behind each other
+    root: int | None = None  # the job's rank that a broadcast comes from
+    dtype: str = "fp32"  # of a collective's tensor: a key of ELEMENT_BYTES
 
     @property
     def is_signal(self) -> bool:
@@ -45,7 +60,9 @@ class Step(NamedTuple):
         return self.channel > 0
 
     @property
-    def lane(self) -> tuple[Kind, int | None, int]:
+    def lane(self) -> tuple[object, ...]:
+        if self.kind.is_collective:
+            return self.group, self.channel
         return self.kind, self.peer, self.channel
 
 
@@ -76,25 +93,27 @@ class Job:
         volumes: dict[tuple[int, int], int] = {}
         for rank, program in enumerate(self.programs):
             for step in program:
-                if step.kind is Kind.ALLREDUCE:
-                    # gloo's ring passes data to the rank before.
-                    ring = step.group or range(len(self.hosts))
-                    peer, sent = ring[ring.index(rank) - 1], 2 * step.bytes * (len(ring) - 1) // len(ring)
-                elif step.kind is Kind.SEND and step.peer is not None:
-                    peer, sent = step.peer, step.bytes
-                else:
-                    continue
-                volumes[rank, peer] = volumes.get((rank, peer), 0) + sent
-                volumes.setdefault((peer, rank), 0)
+                for peer, sent in self._sends(rank, step).items():
+                    volumes[rank, peer] = volumes.get((rank, peer), 0) + sent
+                    volumes.setdefault((peer, rank), 0)
         return volumes
 
+    def members(self, step: Step) -> Sequence[int]:
+        return step.group or range(len(self.hosts))
+
+    def _sends(self, rank: int, step: Step) -> Mapping[int, int]:
+        if step.kind.is_collective:
+            return gloo_sends(step.kind, step.bytes, self.members(step), step.root)[rank]
+        return {step.peer: step.bytes} if step.kind is Kind.SEND and step.peer is not None else {}
+
     def sockets(self, rank: int) -> Counter[int]:
-        """How many the rank has to each peer. A group's all-reduce has connections of its own."""
+        """How many the rank has to each peer. A group's collectives have connections of their own."""
         uses: set[tuple[int, object]] = set()
         for step in self.programs[rank]:
-            if step.kind is Kind.ALLREDUCE:
-                ring = step.group or range(len(self.hosts))
-                uses |= {(ring[(ring.index(rank) + way) % len(ring)], step.group) for way in (-1, 1)}
+            if step.kind.is_collective:
+                sends = gloo_sends(step.kind, step.bytes, self.members(step), step.root)
+                senders = [source for source, targets in sends.items() if rank in targets]
+                uses |= {(peer, step.group) for peer in (*sends[rank], *senders)}
             elif step.peer is not None:
                 uses.add((step.peer, None))
         return Counter([peer for peer, _ in uses] * self.connections)
