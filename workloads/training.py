@@ -1,0 +1,106 @@
+"""One GPU's training step as plain data, and the program that DistributedDataParallel makes of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Literal, NamedTuple, Self
+
+from trainbed.workloads.program import ELEMENT_BYTES, Job, Kind, Program, Step
+
+Precision = Literal["fp32", "fp16", "bf16"]
+
+USUAL_BUCKET = 25 * 2**20
+FIRST_BUCKET = 2**20
+
+
+class ModelLayer(NamedTuple):
+    name: str
+    forward: int  # nanoseconds
+    elements: int  # of its parameters. A tied parameter belongs to the first layer that uses it
+
+
+class Gradient(NamedTuple):
+    elements: int
+    layer: int  # an index of `layers`
+    wait: int  # nanoseconds since the gradient before it, or since the forward pass ended
+
+
+@dataclass(frozen=True)
+class TrainingStep:
+    layers: tuple[ModelLayer, ...]  # front to back
+    gradients: tuple[Gradient, ...]  # in the order that the backward pass makes them
+    optimizer: int  # nanoseconds
+    dtype: Precision  # of the parameters and gradients
+    measured: bool  # otherwise the times are estimates
+
+    @property
+    def forward(self) -> int:
+        return sum(layer.forward for layer in self.layers)
+
+    @property
+    def backward(self) -> int:
+        return sum(gradient.wait for gradient in self.gradients)
+
+    @property
+    def compute(self) -> int:
+        return self.forward + self.backward + self.optimizer
+
+    @property
+    def elements(self) -> int:
+        return sum(gradient.elements for gradient in self.gradients)
+
+    @property
+    def element_bytes(self) -> int:
+        return ELEMENT_BYTES[self.dtype]
+
+    @property
+    def bytes(self) -> int:
+        return self.elements * self.element_bytes
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingJob(Job):
+    """A data-parallel job that keeps what it was compiled from, at full size whatever the `scale`."""
+
+    training: TrainingStep
+    bucket: int | None = None
+
+    @classmethod
+    def of(cls, job: Job, **more: Any) -> Self:
+        return cls(**{field.name: getattr(job, field.name) for field in fields(Job)} | more)
+
+
+def assign_buckets(sizes: Sequence[int], bucket: int | None = None) -> list[range]:
+    """DDP's rule: a bucket takes whole tensors until it has reached its limit, so it may be far larger.
+
+    As in torch, the first bucket is smaller only if no size was asked for.
+    """
+    buckets, first, held = [], 0, 0
+    limit = bucket or FIRST_BUCKET
+    for index, size in enumerate(sizes):
+        held += size
+        if held >= limit or index == len(sizes) - 1:
+            buckets.append(range(first, index + 1))
+            first, held, limit = index + 1, 0, bucket or USUAL_BUCKET
+    return buckets
+
+
+def ddp_buckets(training: TrainingStep, bucket: int | None = None) -> list[tuple[Gradient, ...]]:
+    sizes = [gradient.elements * training.element_bytes for gradient in training.gradients]
+    return [training.gradients[span.start : span.stop] for span in assign_buckets(sizes, bucket)]
+
+
+def ddp_program(training: TrainingStep, bucket: int | None = None, group: tuple[int, ...] | None = None) -> Program:
+    """Each bucket is summed once it is full, while the backward pass goes on. The optimiser waits for them all."""
+    steps = [Step(Kind.COMPUTE, "forward", duration=training.forward)]
+    for number, gradients in enumerate(ddp_buckets(training, bucket)):
+        size = training.element_bytes * sum(gradient.elements for gradient in gradients)
+        steps.append(Step(Kind.COMPUTE, f"backward {number}", duration=sum(gradient.wait for gradient in gradients)))
+        steps.append(Step(Kind.ALLREDUCE, f"bucket {number}", bytes=size, group=group, dtype=training.dtype))
+    if training.optimizer:
+        # All-reduces run one after another, so the last stands for all.
+        steps.append(Step(Kind.COMPUTE, "optimizer", needs=(len(steps) - 1,), duration=training.optimizer))
+    return tuple(steps)
+
+
+def ddp_programs(training: TrainingStep, ranks: int, bucket: int | None = None) -> tuple[Program, ...]:
+    return (ddp_program(training, bucket),) * ranks
