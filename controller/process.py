@@ -1,12 +1,12 @@
 """The controller's process: sets the switches up, then serves the controller half of the scheme."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from trainbed.controller.app import launch
 from trainbed.controller.flow_tables import FlowTables
-from trainbed.controller.rules import Rule, base_rules, connection_rules
+from trainbed.controller.rules import base_rules, connection_rules
 from trainbed.controller.schemes import scheme_class
 from trainbed.controller.switch_queues import SwitchQueues
 from trainbed.core.decisions import HostDecision, SetPath, SwitchDecision
@@ -17,7 +17,6 @@ from trainbed.system.connection_log import ConnectionLog, Owner
 from trainbed.system.loop import Loop
 from trainbed.system.messages import Connection, Mailboxes, Observed, Ordered, Registered, Signal, Start
 from trainbed.system.scheme_driver import SchemeDriver
-from trainbed.topologies.routes import NodePath
 
 
 def run_controller(plan: Plan, mail: Mailboxes, scratch: Path) -> None:
@@ -39,7 +38,10 @@ class _Controller:
         self._loop, self._log = Loop(), log
         self._jobs = {job.name: job for job in plan.jobs}
         self._connections: dict[tuple[str, int, int], list[Connection]] = {}
-        self._ranks_left = {job.name: len(job.hosts) for job in plan.jobs}
+        self._paths = {
+            (name, *pair): path for name, job in plan.cluster.jobs.items() for pair, path in job.paths.items()
+        }
+        self._hosts_left = {job.name: len(set(job.hosts)) for job in plan.jobs}
         kind = scheme_class(plan.scheme.reference)
         scheme = make_half(kind, kind, plan.scheme.parameters, plan.cluster)
         self._driver = SchemeDriver(
@@ -52,12 +54,15 @@ class _Controller:
 
     def _receive(self) -> None:
         match self._mail.controller.take()[0]:
-            case Registered(_, connections):
+            case Registered(_, connections, waiting):
                 for connection in connections:
                     self._connections.setdefault(connection[:3], []).append(connection)
                 self._log.add(map(self._owner, connections))
+                if waiting:
+                    self._pin(connections)
+                    self._mail.ranks[waiting].post(Signal.GO)
             case Signal.PREPARE:
-                self._pin_connections()
+                self._pin(item for key in self._paths for item in self._connections.get(key, ()))
                 self._driver.prepare()
                 self._mail.supervisor.post(Signal.READY)
             case Start(origin):
@@ -77,29 +82,22 @@ class _Controller:
 
     def _deliver(self, event: Event) -> None:
         if isinstance(event, JobEnded):
-            self._ranks_left[event.job] -= 1
-            if self._ranks_left[event.job]:
+            self._hosts_left[event.job] -= 1
+            if self._hosts_left[event.job]:
                 return
         self._driver.deliver(event)
 
-    def _pin_connections(self) -> None:
-        self._flows.install(
-            rule
-            for job in self._plan.cluster.jobs.values()
-            for pair, path in job.paths.items()
-            for rule in self._rules(job.name, *pair, path)
-        )
-
-    def _rules(self, job: str, source: int, target: int, path: NodePath) -> Iterator[tuple[str, Rule]]:
-        for connection in self._connections[job, source, target]:
-            yield from connection_rules(self._plan.network, connection, path)
+    def _pin(self, connections: Iterable[Connection]) -> None:
+        """Each to the path that its pair of ranks has now."""
+        network, paths = self._plan.network, self._paths
+        self._flows.install(rule for item in connections for rule in connection_rules(network, item, paths[item[:3]]))
 
     def _send(self, decision: HostDecision | SwitchDecision) -> None:
         delay = self._plan.control_delay
         if isinstance(decision, HostDecision):
             arrives = time.monotonic_ns() + delay if self._driver.started else 0
             hosts, source = self._plan.cluster.jobs[decision.job].hosts, getattr(decision, "source", None)
-            for host in hosts if source is None else [hosts[source]]:
+            for host in dict.fromkeys(hosts) if source is None else [hosts[source]]:
                 self._mail.agents[host].post(Ordered(decision, arrives))
         elif self._driver.started:
             self._loop.call_later(delay, lambda: self._change_switches(decision))
@@ -109,7 +107,9 @@ class _Controller:
     def _change_switches(self, decision: SwitchDecision) -> None:
         if isinstance(decision, SetPath):
             # The old path's rules stay, for packets still on it. A packet that outruns the new ones has the base route.
-            self._flows.install(self._rules(decision.job, decision.source, decision.target, tuple(decision.path)))
+            key = decision.job, decision.source, decision.target
+            self._paths[key] = tuple(decision.path)
+            self._pin(self._connections.get(key, ()))
         else:
             self._queues.change(decision)
         self._driver.record(decision)

@@ -50,6 +50,10 @@ def _connection_problems(decision: d.HostDecision | d.SetPath, job: JobInfo, clu
     if isinstance(decision, d.Hold | d.Release):
         return
     if not any(selects(decision, *pair) for pair in job.paths):
+        if any(selects(decision, *pair) for pair in job.local_pairs):
+            if isinstance(decision, d.SetPath):
+                yield "those ranks share a host, so their connection has no path."
+            return
         yield f"those ranks have no connection. The job's are {sorted(job.paths)}."
     elif isinstance(decision, d.SetPath):
         choices = cluster.paths(job.hosts[decision.source], job.hosts[decision.target])

@@ -12,7 +12,7 @@ class JobStarted:
 
 @dataclass(frozen=True)
 class JobEnded:
-    """A rank has finished its last iteration. The controller half hears of it once, when all ranks have."""
+    """A host's ranks have finished their last iteration. The controller half hears of it once, when all ranks have."""
 
     time: float
     job: str

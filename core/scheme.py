@@ -42,9 +42,10 @@ class PortInfo:
 @dataclass(frozen=True)
 class JobInfo:
     name: str
-    hosts: tuple[str, ...]  # by rank
+    hosts: tuple[str, ...]  # by rank; several ranks may share one
     priority: int
     paths: Mapping[tuple[int, int], tuple[str, ...]]  # ECMP's choice for each (source, target) pair of ranks
+    local_pairs: frozenset[tuple[int, int]] = frozenset()  # connected inside a host: no path, counters or settings
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,6 @@
 
 import socket
 from collections import Counter
-from collections.abc import Callable
-from itertools import groupby
 
 from trainbed.core import decisions as d
 from trainbed.core.decision_checks import selects
@@ -17,7 +15,7 @@ from trainbed.hostagent.socket_sampler import SocketSampler, StartSampling, Stop
 from trainbed.hostagent.sockets import PeerSockets, RankSocket
 from trainbed.model.demands import socket_buffer
 from trainbed.model.plan import Plan
-from trainbed.system.host_side import HostSide
+from trainbed.system.host_side import HostSide, SocketDecision
 from trainbed.system.loop import Loop
 from trainbed.system.messages import (
     Connected,
@@ -42,16 +40,17 @@ class _Agent:
     def __init__(self, plan: Plan, host: str, mail: Mailboxes, scheme: type[Scheme]) -> None:
         self._plan, self._host, self._mail = plan, host, mail
         self._loop = Loop()
-        self._ranks = {job.name: (job, rank) for job, rank in plan.ranks_by_host[host]}
-        self._sockets: dict[str, list[RankSocket]] = {}
-        self._samplers: list[SocketSampler] = []
+        self._jobs = {job.name: job for job, _ in plan.ranks_by_host[host]}
+        self._sockets: dict[str, dict[tuple[int, int], PeerSockets]] = {name: {} for name in self._jobs}
+        # For sockets that come later: the latest decision of each kind and scope, oldest first.
+        self._in_force: dict[str, dict[object, SocketDecision]] = {name: {} for name in self._jobs}
+        self._samplers: dict[str, SocketSampler] = {}  # by job; jobs with the same interval share one
         half = make_half(scheme.host_half or HostHalf, scheme, plan.scheme.parameters, plan.cluster, host)
         self._driver = SchemeDriver(
             half, self._loop, mail, len(plan.scheme.queues), plan.scheme.ecn, self._apply, self._read_counters
         )
-        self._side = HostSide(
-            scheme, self._driver, {name: rank for name, (_, rank) in self._ranks.items()}, self._let_go
-        )
+        ranks = [(job.name, rank) for job, rank in plan.ranks_by_host[host]]
+        self._side = HostSide(scheme, self._driver, ranks, self._let_go)
 
     def serve(self) -> None:
         self._loop.on_readable(self._mail.agents[self._host].fileno(), self._receive)
@@ -60,8 +59,8 @@ class _Agent:
     def _receive(self) -> None:
         message, descriptors = self._mail.agents[self._host].take()
         match message:
-            case Connected(job):
-                self._adopt(job, [socket.socket(fileno=descriptor) for descriptor in descriptors])
+            case Connected():
+                self._adopt(message, [socket.socket(fileno=descriptor) for descriptor in descriptors])
             case Signal.PREPARE:
                 self._driver.prepare()
                 self._mail.supervisor.post(Signal.READY)
@@ -70,7 +69,7 @@ class _Agent:
             case StartSampling(origin, intervals):
                 self._start_sampling(origin, intervals)
             case StopSampling():
-                for sampler in self._samplers:
+                for sampler in dict.fromkeys(self._samplers.values()):
                     sampler.stop()
             case Observed(event, 0):
                 self._side.observe(event)
@@ -83,72 +82,100 @@ class _Agent:
             case Signal.FINISH:
                 self._finish()
 
-    def _adopt(self, name: str, handles: list[socket.socket]) -> None:
-        plan, (job, rank) = self._plan, self._ranks[name]
-        ranks = {plan.network.address(job.hosts[peer]): peer for peer in job.peers(rank)}
-        buffer = socket_buffer(plan, self._host)
-        wanted = job.congestion_control or plan.scheme.congestion_control
-        adopted = self._sockets[name] = []
-        for handle in handles:
-            address, port = handle.getpeername()
-            connection = Connection(name, rank, ranks[address], handle.getsockname()[1], port)
-            peer = job.hosts[connection.target]
-            first = first_congestion_control(plan, self._host, peer)
-            item = RankSocket(connection, handle, first, plan.scheme.ecn, buffer)
-            if first != wanted:
-                item.set_congestion_control(wanted)
-            item.set_queue(0)
-            item.confirm()
-            item.confirm_fresh(plan.tcp, path_mtu(plan, self._host, peer))
-            adopted.append(item)
+    def _adopt(self, message: Connected, handles: list[socket.socket]) -> None:
+        job, rank = self._jobs[message.job], message.rank
+        buffer = socket_buffer(self._plan, self._host)
+        adopted = []
+        for target, handle in zip(message.targets, handles, strict=True):
+            try:
+                connection = Connection(job.name, rank, target, handle.getsockname()[1], handle.getpeername()[1])
+            except OSError:  # a script has ended it already
+                handle.close()
+                continue
+            first = first_congestion_control(self._plan, self._host, job.hosts[target])
+            adopted.append(RankSocket(connection, handle, first, self._plan.scheme.ecn, buffer))
         adopted.sort(key=lambda item: item.connection)
-        found = Counter(item.connection.target for item in adopted)
-        expect(f"the connections of rank {rank} of job '{name}'", job.sockets(rank), found)
-        self._mail.controller.post(Registered(self._host, tuple(item.connection for item in adopted)))
+        for item in adopted:
+            self._set_up(item, is_fresh=not message.late)
+            self._keep(item)
+        connections = tuple(item.connection for item in adopted)
+        if message.late:
+            self._mail.controller.post(Registered(self._host, connections, (job.name, rank)))
+            return
+        if (counts := job.sockets(rank)) is not None:
+            wanted = Counter({peer: count for peer, count in counts.items() if job.hosts[peer] != self._host})
+            expect(
+                f"the connections of rank {rank} of job '{job.name}'", wanted, Counter(c.target for c in connections)
+            )
+        self._mail.controller.post(Registered(self._host, connections))
         self._mail.supervisor.post(Signal.READY)
+
+    def _set_up(self, item: RankSocket, is_fresh: bool) -> None:
+        name, source, target, *_ = item.connection
+        plan, job = self._plan, self._jobs[name]
+        wanted = job.congestion_control or plan.scheme.congestion_control
+        if item.congestion_control != wanted:
+            item.set_congestion_control(wanted)
+        item.set_queue(0)
+        for decision in self._in_force[name].values():
+            if selects(decision, source, target):
+                self._carry_out(decision, item)
+        item.confirm()
+        if is_fresh and not item.is_closed():
+            item.confirm_fresh(plan.tcp, path_mtu(plan, self._host, job.hosts[target]))
+
+    def _keep(self, item: RankSocket) -> None:
+        job, source, target, *_ = item.connection
+        peers = self._sockets[job]
+        if (source, target) in peers:
+            peers[source, target].sockets.append(item)
+            return
+        peers[source, target] = PeerSockets([item])
+        self._sockets[job] = dict(sorted(peers.items()))
+        if job in self._samplers:
+            self._samplers[job].add(peers[source, target])
 
     def _start(self, origin: int) -> None:
         self._driver.start(origin)
-        for job, rank in self._ranks.values():
+        for job, rank in self._plan.ranks_by_host[self._host]:
             self._mail.ranks[job.name, rank].post(Start(origin))
 
     def _start_sampling(self, origin: int, intervals: dict[str, int]) -> None:
         senders: dict[int, list[PeerSockets]] = {}
-        for item in self._by_peer():
-            job, source, target, *_ = item.connection
-            if self._ranks[job][0].volumes[source, target]:
-                senders.setdefault(intervals[job], []).append(item)
+        for name, job in self._jobs.items():
+            sending = [item for pair, item in self._sockets[name].items() if job.volumes[pair]]
+            if sending or job.sockets(0) is None:  # a script may connect later
+                senders.setdefault(intervals[name], []).extend(sending)
         for interval, sockets in senders.items():
-            self._samplers.append(SocketSampler(self._plan, sockets, self._loop, self._mail.supervisor, origin))
-            self._samplers[-1].start(interval)
+            sampler = SocketSampler(self._plan, sockets, self._loop, self._mail.supervisor, origin)
+            self._samplers |= {name: sampler for name in self._jobs if intervals[name] == interval}
+            sampler.start(interval)
 
-    def _let_go(self, job: str) -> None:
-        self._mail.ranks[job, self._ranks[job][1]].post(Signal.GO)
+    def _let_go(self, job: str, rank: int) -> None:
+        self._mail.ranks[job, rank].post(Signal.GO)
 
     def _apply(self, decision: d.HostDecision | d.SwitchDecision) -> None:
-        match self._side.apply(decision):
-            case d.SetQueue(_, queue) as order:
-                self._change(order, lambda item: item.set_queue(queue))
-            case d.SetCongestionControl(_, name) as order:
-                self._change(order, lambda item: item.set_congestion_control(name))
-            case d.SetPacing(job, rate) as order:
-                each = rate and rate / self._ranks[job][0].connections
-                self._change(order, lambda item: item.set_pacing(each))
+        if order := self._side.apply(decision):
+            in_force, scope = self._in_force[order.job], (type(order), order.source, order.target)
+            in_force.pop(scope, None)
+            in_force[scope] = order
+            for pair, peer in self._sockets[order.job].items():
+                for item in peer.sockets if selects(order, *pair) else ():
+                    self._carry_out(order, item)
+                    item.confirm()
         self._driver.record(decision)
 
-    def _change(
-        self, decision: d.SetQueue | d.SetCongestionControl | d.SetPacing, change: Callable[[RankSocket], None]
-    ) -> None:
-        for item in self._sockets[decision.job]:
-            if selects(decision, item.connection.source, item.connection.target):
-                change(item)
-                item.confirm()
-
-    def _all_sockets(self) -> list[RankSocket]:
-        return [item for job in self._ranks for item in self._sockets[job]]
+    def _carry_out(self, decision: SocketDecision, item: RankSocket) -> None:
+        match decision:
+            case d.SetQueue(_, queue):
+                item.set_queue(queue)
+            case d.SetCongestionControl(_, name):
+                item.set_congestion_control(name)
+            case d.SetPacing(job, rate):
+                item.set_pacing(rate and rate / self._jobs[job].connections)
 
     def _by_peer(self) -> list[PeerSockets]:
-        return [PeerSockets(list(own)) for _, own in groupby(self._all_sockets(), key=lambda item: item.connection[:3])]
+        return [peer for peers in self._sockets.values() for peer in peers.values()]
 
     def _read_counters(self) -> None:
         found = []
@@ -163,7 +190,7 @@ class _Agent:
     def _finish(self) -> None:
         self._driver.stopped = True
         rows: list[tuple[object, ...]] = []
-        for item in self._all_sockets():
+        for item in (item for peer in self._by_peer() for item in peer.sockets):
             item.confirm()
             item.reset_on_close()
             (job, source, target, *_), info = item.connection, item.info()

@@ -3,12 +3,12 @@
 import random
 import select
 import socket
-import time
 from collections.abc import Mapping
 from pathlib import Path
 
 from trainbed.core.errors import RunError
 from trainbed.core.seeds import stable_hash
+from trainbed.hostagent.socket_finder import await_number, claim, claimant
 from trainbed.hostagent.transport import Operation
 from trainbed.workloads.program import PLAIN_TCP_CHUNK, Job, Kind, Step
 
@@ -78,23 +78,17 @@ class PlainTcpTransport:
 
 def _connect_all(rank: int, addresses: Mapping[int, str], meeting_place: Path) -> dict[int, socket.socket]:
     """The lower rank of each pair calls the higher."""
-    callers = {address: peer for peer, address in addresses.items() if peer < rank}
+    handles = {}
     with socket.create_server((addresses[rank], 0), backlog=len(addresses)) as listener:
-        Path(f"{meeting_place}-{rank}").symlink_to(str(listener.getsockname()[1]))  # appears whole or not at all
-        handles = {
-            peer: _connect(address, Path(f"{meeting_place}-{peer}"))
-            for peer, address in addresses.items()
-            if peer > rank
-        }
+        Path(f"{meeting_place}-{rank}").symlink_to(str(listener.getsockname()[1]))
+        for peer in (peer for peer in addresses if peer > rank):
+            called = addresses[peer], await_number(Path(f"{meeting_place}-{peer}"))
+            handles[peer] = socket.socket()
+            handles[peer].connect(called)
+            claim(meeting_place, handles[peer].getsockname(), called, rank)
+        callers = [peer for peer in addresses if peer < rank]
         for _ in callers:
-            handle, (address, _port) = listener.accept()
-            handles[callers[address]] = handle
+            handle, caller = listener.accept()
+            there = [peer for peer in callers if addresses[peer] == caller[0]]
+            handles[there[0] if len(there) == 1 else claimant(meeting_place, caller, handle.getsockname())] = handle
     return handles
-
-
-def _connect(address: str, notice: Path) -> socket.socket:
-    while not notice.is_symlink():
-        time.sleep(0.01)
-    connection = socket.socket()
-    connection.connect((address, int(str(notice.readlink()))))
-    return connection

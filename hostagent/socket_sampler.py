@@ -37,7 +37,13 @@ class SocketSampler:
     def __init__(
         self, plan: Plan, sockets: Sequence[PeerSockets], loop: Loop, supervisor: Mailbox, origin: int
     ) -> None:
-        self._plan, self._sockets, self._loop, self._supervisor, self._origin = plan, sockets, loop, supervisor, origin
+        self._plan, self._sockets, self._loop, self._supervisor, self._origin = (
+            plan,
+            [*sockets],
+            loop,
+            supervisor,
+            origin,
+        )
         self._set_up_bytes = [item.info().bytes_acked for item in sockets]
         self._latest = self._read()
         self._unwritten = [True] * len(sockets)
@@ -54,6 +60,13 @@ class SocketSampler:
                 self._loop.call_at(self._origin + next(due for due in times if due > self._elapsed), tick)
 
         self._loop.call_at(self._origin + next(times), tick)
+
+    def add(self, item: PeerSockets) -> None:
+        """A pair of ranks that connected after the start."""
+        self._sockets.append(item)
+        self._set_up_bytes.append(item.info().bytes_acked)
+        self._latest.append(self._read()[-1])
+        self._unwritten.append(True)
 
     def stop(self) -> None:
         self._running = False

@@ -18,6 +18,7 @@ _SO_MAX_PACING_RATE = 47
 _UNPACED = 2**64 - 1
 _TCP_INFO = struct.Struct("=5xB2xI4xI4xI32xI4xII4xI16xI16xQ72xQQ")
 _NEGOTIATED_ECN = 8
+_CLOSED = 7
 _LONGEST_TICK = 10 * MILLISECOND
 _ADDITIVE = ("unacked_segments", "window_segments", "retransmits", "bytes_acked", "bytes_sent", "bytes_sent_again")
 _KEEP_INITIAL_WINDOW = ("cubic", "reno", "bbr", "dctcp", "mltcp")  # a user's own may start as it likes
@@ -52,8 +53,13 @@ class RankSocket:
         raw = self.handle.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)
         return TcpInfo._make(_TCP_INFO.unpack(raw))
 
+    def is_closed(self) -> bool:
+        """A user's script may end a connection at any time. Its totals can still be read."""
+        return self.handle.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0] == _CLOSED
+
     def bytes_waiting(self) -> int:
-        return int(struct.unpack("=i", fcntl.ioctl(self.handle, termios.TIOCOUTQ, bytes(4)))[0])
+        waiting = int(struct.unpack("=i", fcntl.ioctl(self.handle, termios.TIOCOUTQ, bytes(4)))[0])
+        return 0 if waiting and self.is_closed() else waiting
 
     def set_queue(self, queue: int) -> None:
         """DSCP N picks queue N at the switches, and the priority picks it here. Setting DSCP resets the priority."""
@@ -73,6 +79,8 @@ class RankSocket:
         self.handle.setsockopt(socket.SOL_SOCKET, _SO_MAX_PACING_RATE, struct.pack("=Q", self.pacing))
 
     def confirm(self) -> None:
+        if self.is_closed():
+            return
         option = self.handle.getsockopt
         # A DCTCP socket whose peer did not agree to ECN calls itself dctcp-reno.
         name = option(socket.IPPROTO_TCP, socket.TCP_CONGESTION, 16).split(b"\0")[0].decode()

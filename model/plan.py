@@ -85,21 +85,25 @@ class Plan:
         return ranks
 
     def peers(self, host: str) -> list[str]:
-        """The hosts that this one has connections to."""
+        """The other hosts that this one has connections to."""
         ranks = self.ranks_by_host.get(host, [])
-        return list(dict.fromkeys(job.hosts[peer] for job, rank in ranks for peer in job.peers(rank)))
+        found = dict.fromkeys(job.hosts[peer] for job, rank in ranks for peer in job.peers(rank))
+        return [peer for peer in found if peer != host]
 
     @cached_property
     def longest_round_trip(self) -> int:
-        return max(self.routes.round_trip(host, peer) for host in self.ranks_by_host for peer in self.peers(host))
+        pairs = ((host, peer) for host in self.ranks_by_host for peer in self.peers(host))
+        return max((self.routes.round_trip(*pair) for pair in pairs), default=0)
 
 
 def describe_cluster(network: Network, jobs: tuple[Job, ...], seed: int, control_delay: int) -> Cluster:
     routes = Routes(network)
     infos = {}
     for job in jobs:
-        paths = {(a, b): routes.path(job.hosts[a], job.hosts[b], (seed, job.name, a, b)) for a, b in job.volumes}
-        infos[job.name] = JobInfo(job.name, job.hosts, job.priority, paths)
+        paths = {(a, b): routes.path(job.hosts[a], job.hosts[b], (seed, job.name, a, b)) for a, b in job.crossings}
+        infos[job.name] = JobInfo(
+            job.name, job.hosts, job.priority, paths, frozenset(job.volumes.keys() - paths.keys())
+        )
     ports = {p.name: PortInfo(s.rate, s.buffer, s.ecn, s.mtu) for p in network.switch_ports for s in [p.settings]}
     capacities = {(p.node, p.peer): p.settings.goodput for by_peer in network.ports.values() for p in by_peer.values()}
     return Cluster(infos, ports, routes.paths, capacities, control_delay / SECOND)

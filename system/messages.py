@@ -21,7 +21,7 @@ class Signal(Enum):
     READY = auto()  # to the supervisor: what it last asked for is done and read back
     NETWORK_BUILT = auto()
     PREPARE = auto()
-    GO = auto()  # to a rank: its transfer may begin
+    GO = auto()  # to a rank: its transfer may begin, or its late sockets be used
     FINISH = auto()
 
 
@@ -37,10 +37,12 @@ class Failed:
 
 @dataclass(frozen=True)
 class Connected:
-    """From a rank to its agent, with the rank's sockets attached."""
+    """From a rank to its agent, with its sockets to other hosts attached."""
 
     job: str
     rank: int
+    targets: tuple[int, ...]  # the peer rank of each
+    late: bool = False  # further ones, after the start. The rank gets GO once their settings and flows are in force
 
 
 class Connection(NamedTuple):
@@ -57,6 +59,7 @@ class Connection(NamedTuple):
 class Registered:
     host: str
     connections: tuple[Connection, ...]
+    waiting: tuple[str, int] | None = None  # the job and rank of late ones
 
 
 @dataclass(frozen=True)

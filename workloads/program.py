@@ -106,8 +106,8 @@ class Job:
             return gloo_sends(step.kind, step.bytes, self.members(step), step.root)[rank]
         return {step.peer: step.bytes} if step.kind is Kind.SEND and step.peer is not None else {}
 
-    def sockets(self, rank: int) -> Counter[int]:
-        """How many the rank has to each peer. A group's collectives have connections of their own."""
+    def sockets(self, rank: int) -> Counter[int] | None:
+        """How many the rank has to each peer, or None if only the run tells. Each group has its own."""
         uses: set[tuple[int, object]] = set()
         for step in self.programs[rank]:
             if step.kind.is_collective:
@@ -117,6 +117,16 @@ class Job:
             elif step.peer is not None:
                 uses.add((step.peer, None))
         return Counter([peer for peer, _ in uses] * self.connections)
+
+    @cached_property
+    def crossings(self) -> dict[tuple[int, int], int]:
+        """Those of `volumes` that go over the network, and not between ranks of one host."""
+        return {(a, b): volume for (a, b), volume in self.volumes.items() if self.hosts[a] != self.hosts[b]}
+
+    def concerns_schemes(self, rank: int, step: Step) -> bool:
+        """Of a transfer. No scheme hears of, or can hold, one whose ranks are all on one host."""
+        members = self.members(step) if step.kind.is_collective else (step.peer,)
+        return not step.is_signal and any(m is None or self.hosts[m] != self.hosts[rank] for m in members)
 
     def peers(self, rank: int) -> list[int]:
         return sorted(target for source, target in self.volumes if source == rank)

@@ -35,8 +35,8 @@ class Control:
     def __init__(self, plan: Plan, scheme: type[Scheme], agenda: Agenda, network: ModelNetwork) -> None:
         self._plan, self._scheme, self._agenda, self._network = plan, scheme, agenda, network
         self.reads_queues = False
-        self._ranks_left = {job.name: len(job.hosts) for job in plan.jobs}
-        self._asking: dict[tuple[str, str], deque[tuple[TransferBegan, Action]]] = defaultdict(deque)
+        self._hosts_left = {job.name: len(set(job.hosts)) for job in plan.jobs}
+        self._asking: dict[tuple[str, int], deque[tuple[TransferBegan, Action]]] = defaultdict(deque)
         self._drivers: dict[str, SchemeDriver] = {}
         self._hosts: dict[str, HostSide] = {}
         self.supervisor = _Inbox(agenda, lambda event: None)
@@ -53,7 +53,7 @@ class Control:
             actions = partial(self._apply, host), partial(self._read_sockets, host)
             driver = self._drivers[host] = SchemeDriver(local, agenda, self, *settings, *actions)
             self.agents[host] = _Inbox(agenda, driver.deliver)
-            numbers = {job.name: rank for job, rank in ranks}
+            numbers = [(job.name, rank) for job, rank in ranks]
             self._hosts[host] = HostSide(scheme, driver, numbers, partial(self._let_go, host))
 
     def start(self) -> None:
@@ -67,14 +67,14 @@ class Control:
 
     def ask(self, host: str, event: TransferBegan, granted: Action) -> None:
         """A rank asks for one transfer at a time."""
-        asking = self._asking[host, event.job]
+        asking = self._asking[event.job, event.rank]
         asking.append((event, granted))
         if len(asking) == 1:
             self.observe(host, event)
 
-    def _let_go(self, host: str, job: str) -> None:
+    def _let_go(self, host: str, job: str, rank: int) -> None:
         def go() -> None:
-            asking = self._asking[host, job]
+            asking = self._asking[job, rank]
             _, granted = asking.popleft()
             if asking:
                 self.observe(host, asking[0][0])
@@ -92,8 +92,8 @@ class Control:
 
     def _tell_controller(self, event: Event) -> None:
         if isinstance(event, JobEnded):
-            self._ranks_left[event.job] -= 1
-            if self._ranks_left[event.job]:
+            self._hosts_left[event.job] -= 1
+            if self._hosts_left[event.job]:
                 return
         self._driver.deliver(event)
 
@@ -101,7 +101,8 @@ class Control:
         actions: list[Action] = []
         if isinstance(decision, d.HostDecision):
             hosts, source = self._plan.cluster.jobs[decision.job].hosts, getattr(decision, "source", None)
-            actions += (partial(self._apply, host, decision) for host in (hosts if source is None else [hosts[source]]))
+            told = dict.fromkeys(hosts) if source is None else [hosts[source]]
+            actions += (partial(self._apply, host, decision) for host in told)
         else:
             actions.append(partial(self._network.change_switches, decision))
         for action in actions:

@@ -121,7 +121,7 @@ class Simulation:
             self.control.observe(rank.host, e.JobStarted(self._now(), rank.job.name))
 
     def ask_permission(self, rank: Rank, step: Step, iteration: int, granted: Action) -> None:
-        if self._asks_permission and not step.is_signal:
+        if self._asks_permission and rank.job.concerns_schemes(rank.number, step):
             self.control.ask(rank.host, self._transfer(e.TransferBegan, rank, step, iteration), granted)
         else:
             granted()
@@ -129,7 +129,7 @@ class Simulation:
     def transfer_ended(self, rank: Rank, step: Step, iteration: int) -> None:
         if not rank.job.traffic:
             self._last_progress = self.agenda.time
-        if e.TransferEnded in self._wanted and not step.is_signal:
+        if e.TransferEnded in self._wanted and rank.job.concerns_schemes(rank.number, step):
             self.control.observe(rank.host, self._transfer(e.TransferEnded, rank, step, iteration))
 
     def iteration_ended(self, rank: IteratingRank) -> None:

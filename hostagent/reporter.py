@@ -1,0 +1,97 @@
+"""What a rank tells its agent and the supervisor, and how it waits for their answers."""
+
+import threading
+import time
+from collections.abc import Mapping
+from typing import TypeVar
+
+from trainbed.core.events import IterationEnded, JobEnded, JobStarted, Transfer, TransferBegan, TransferEnded
+from trainbed.core.layout import STEPS
+from trainbed.core.scheme import Half, HostHalf, Scheme, listens, may_hold
+from trainbed.core.units import SECOND, format_seconds
+from trainbed.hostagent.interpreter import StepRun
+from trainbed.system.messages import Connected, IterationDone, Mailboxes, Observed, Rows, Start
+from trainbed.workloads.flow_log import FlowEnded
+from trainbed.workloads.program import Job, Kind
+
+_ROWS_A_MESSAGE = 200
+_T = TypeVar("_T", bound=Transfer)
+
+
+class Reporter:
+    def __init__(self, job: Job, rank: int, mail: Mailboxes, scheme: type[Scheme]) -> None:
+        self._job, self._rank, self._host = job.name, rank, job.hosts[rank]
+        self._inbox, self._agent = mail.ranks[job.name, rank], mail.agents[self._host]
+        self._supervisor = mail.supervisor
+        self._concerns_schemes = job.concerns_schemes
+        self._origin = 0
+        self._asking = threading.Lock()
+        halves: tuple[type[Half], ...] = (scheme, scheme.host_half or HostHalf)
+        self._wanted = {
+            event
+            for event in (JobStarted, JobEnded, IterationEnded, TransferEnded)
+            if any(listens(h, event) for h in halves)
+        }
+        self._asks_permission = may_hold(scheme)
+
+    def hand_over(self, targets: Mapping[int, int], late: bool = False) -> None:
+        """Gives the agent sockets: peer ranks by descriptor. Once `late` ones are in force, it returns."""
+        with self._asking:
+            self._agent.post(Connected(self._job, self._rank, tuple(targets.values()), late), list(targets))
+            if late:
+                self._inbox.take()
+
+    def await_origin(self) -> int:
+        message, _ = self._inbox.take()
+        assert isinstance(message, Start)
+        self._origin = message.origin
+        return message.origin
+
+    def job_started(self) -> None:
+        if JobStarted in self._wanted:
+            self._agent.post(Observed(JobStarted(self._now(), self._job)))
+
+    def job_ended(self) -> None:
+        if JobEnded in self._wanted:
+            self._agent.post(Observed(JobEnded(self._now(), self._job)))
+
+    def await_permission(self, run: StepRun) -> None:
+        if self._asks_permission and self._concerns_schemes(self._rank, run.step):
+            with self._asking:
+                self._agent.post(Observed(self._transfer(TransferBegan, run)))
+                self._inbox.take()
+
+    def transfer_ended(self, run: StepRun) -> None:
+        if TransferEnded in self._wanted and self._concerns_schemes(self._rank, run.step):
+            self._agent.post(Observed(self._transfer(TransferEnded, run)))
+
+    def iteration_ended(self, runs: list[StepRun], start: int, end: int) -> None:
+        who = self._job, self._rank, self._host, runs[0].iteration
+        rows: list[tuple[object, ...]] = [
+            (*who, run.step.kind.value, run.step.label, run.step.peer, run.step.bytes, *self._span(run.start, run.end))
+            for run in runs
+            if run.step.kind is not Kind.WAIT
+        ]
+        rows.append((*who, "iteration", "", None, 0, *self._span(start, end)))
+        for first in range(0, len(rows), _ROWS_A_MESSAGE):
+            self._supervisor.post(Rows(STEPS, rows[first : first + _ROWS_A_MESSAGE]))
+        if IterationEnded in self._wanted:
+            compute = sum(run.end - run.start for run in runs if run.step.kind is Kind.COMPUTE)
+            times = (start - self._origin) / SECOND, compute / SECOND
+            ended = IterationEnded((end - self._origin) / SECOND, self._job, self._rank, runs[0].iteration, *times)
+            self._agent.post(Observed(ended))
+        self._supervisor.post(IterationDone(self._job, self._rank, runs[0].iteration))
+
+    def flow_ended(self, source: int, end: int) -> None:
+        self._supervisor.post(FlowEnded(self._job, source, self._rank, end - self._origin))
+
+    def _now(self) -> float:
+        return (time.monotonic_ns() - self._origin) / SECOND
+
+    def _span(self, start: int, end: int) -> tuple[str, str]:
+        return format_seconds(start - self._origin), format_seconds(end - self._origin)
+
+    def _transfer(self, event: type[_T], run: StepRun) -> _T:
+        step = run.step
+        what = step.kind.value, step.peer, step.bytes, step.group
+        return event(self._now(), self._job, self._rank, run.iteration, *what)
