@@ -121,7 +121,7 @@ def launched(
 def _start(
     plan: Plan, kernel: Path | None, results: Path, workspace: Workspace
 ) -> AbstractContextManager["subprocess.Popen[bytes]"]:
-    command = [sys.executable, "-P", "-m", "trainbed.testbed.supervisor", str(workspace.path)]
+    command = [sys.executable, "-P", "-m", "trainbed.testbed.inside", str(workspace.path)]
     if kernel is None:
         return _running_in_namespaces(command, results / "logs" / "supervisor.log")
     environment, virtual = inside_environment(), plan.clock == "virtual"

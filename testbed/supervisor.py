@@ -4,7 +4,6 @@ It is the first process of private namespaces or the only program of a guest, so
 """
 
 import gc
-import importlib
 import os
 import platform
 import resource
@@ -32,6 +31,7 @@ from trainbed.testbed.audit import audit
 from trainbed.testbed.capture.files import capturing
 from trainbed.testbed.crew import Crew
 from trainbed.testbed.exchange import Exchange
+from trainbed.testbed.lean_libraries import import_controller, import_gloo
 from trainbed.testbed.links import Links
 from trainbed.testbed.live.protocol import LIVE
 from trainbed.testbed.measurement import measure, settling_time
@@ -153,7 +153,7 @@ class Supervisor:
             fork_on(host, "the agent", "agent", partial(run_agent, plan, host, mail, scheme))
         if any(job.uses_gloo for job in plan.jobs):
             exchange.report("Loading torch")
-            importlib.import_module("trainbed.hostagent.gloo")  # once, for all ranks
+            import_gloo()  # once, for all ranks
         exchange.wait_until(exchange.round_time_after(0))
         for index, job in enumerate(plan.jobs):
             meeting_place = self._workspace.scratch / f"job{index}"
@@ -167,9 +167,7 @@ class Supervisor:
 
 
 def _controller(plan: Plan, mail: Mailboxes, scratch: Path) -> None:
-    from trainbed.controller.process import run_controller  # os-ken stays out of every other process
-
-    run_controller(plan, mail, scratch)
+    import_controller().run_controller(plan, mail, scratch)  # os-ken stays out of every other process
 
 
 def _prepare_process(workspace: Workspace) -> None:
@@ -193,7 +191,3 @@ def main() -> None:
     outcome.finished = True
     workspace.write_outcome(outcome)
     os._exit(0)
-
-
-if __name__ == "__main__":
-    main()

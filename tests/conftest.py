@@ -11,3 +11,17 @@ def plan_of(tmp_path):
         return load(write_experiment(tmp_path, topology=topology, **keys)).plan
 
     return make
+
+
+LONGEST_FIRST = ("test_wheel", "test_failures", "test_repeatability", "test_rivals", "test_gsched", "test_contention")
+
+
+def pytest_collection_modifyitems(items):
+    """Workers take whole modules in this order. The quick ones come last, so that no worker waits long for another."""
+
+    def place(item):
+        if item.path.stem in LONGEST_FIRST:
+            return LONGEST_FIRST.index(item.path.stem)
+        return len(LONGEST_FIRST) + (item.path.parent.name != "packets")
+
+    items.sort(key=place)
