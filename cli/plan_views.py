@@ -18,7 +18,7 @@ def show_ranking(ranking: Ranking) -> None:
         )
         for place, split in enumerate(ranking.splits, start=1)
     )
-    print_table((*headings, "GB a host", "WAN GB", "at link rates s", "on gloo s"), rows, text_columns=5)
+    print_table((*headings, "GB a stage", "WAN GB", "at link rates s", "on gloo s"), rows, text_columns=5)
     for split in ranking.refused:
         print(f"Not {split.replicas} x {split.stages} stages, with {split.across_wan} across the WAN: {split.refusal}.")
     if ranking.splits[0].predicted_s is None:

@@ -94,11 +94,11 @@ class ModelSection(Section):
     def is_measured(self) -> bool:
         return bool(self.profile or self.layers_on)
 
-    def read_profile(self, folder: Path, gpus: list[GpuSection]) -> None:
+    def read_profile(self, folder: Path, gpus: list[GpuSection], shards: int = 1) -> None:
         """Its figures take its place, so that a result's experiment needs no other file."""
         size, self.microbatch_size, self.profile, self.layers_on = self.microbatch_size or 1, None, None, {}
         for gpu in gpus:
-            layers = read_profile(folder, gpu.type, size, self.tensor_parallel)
+            layers = read_profile(folder, gpu.type, size, self.tensor_parallel * shards)
             self.layers_on[gpu.type] = [
                 LayerSection.model_construct(count=len(list(equal)), **layer._asdict())
                 for layer, equal in groupby(layers)

@@ -19,7 +19,9 @@ def read_outside_tables(experiment: Experiment, document: Document) -> None:
     for index, job in enumerate(experiment.jobs):
         if isinstance(job, PipelineJob) and job.model and job.model.profile:
             with _blamed_on(key := ("jobs", index, "model", "profile")):
-                job.model.read_profile(document.locate(Path(job.model.profile), key), job.gpu or [])
+                job.model.read_profile(
+                    document.locate(Path(job.model.profile), key), job.gpu or [], job.tensor_parallel
+                )
 
 
 def _set_delays(topology: CrossDc, document: Document) -> None:

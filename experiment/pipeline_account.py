@@ -20,6 +20,8 @@ def details_of(plan: PipelinePlan) -> dict[str, Any]:
         "wan_bytes": plan.wan_bytes(),
         "planned_s": timeline.time / SECOND,
     }
+    if plan.ways.shards.count > 1:
+        details["tensor_parallel"] = plan.ways.shards.count
     if plan.division:
         details |= {"layers": [load.layers for load in plan.loads[0]], "memory_bytes": plan.memory()}
     return details
@@ -33,14 +35,10 @@ def notes_on(name: str, schedule: str, plan: PipelinePlan, details: dict[str, An
         notes.append(f"For job '{name}' JEEVES keeps {kept}, with {listed(details['in_flight'])} in flight.{turns}")
     if plan.division:
         source = "estimated from its shape" if is_estimate else "as profiled"
-        memory = f"at most {max(details['memory_bytes']) / 1e9:.1f} GB a host"
+        memory = f"at most {max(details['memory_bytes']) / 1e9:.1f} GB a stage"
         notes.append(f"Job '{name}' has {listed(details['layers'])} layers a stage, in {memory}. Costs are {source}.")
-    stages = range(plan.problem.stages)
-    sites = (
-        len({plan.ways.sites[rank] for rank in plan.ways.copies(stage)})
-        for stage in stages
-        if not plan.ways.tiers[stage]
-    )
+    flat = (copies for copies, tiers in zip(plan.ways.copies, plan.ways.tiers, strict=True) if not tiers)
+    sites = (len({plan.ways.sites[rank] for rank in copies}) for copies in flat)
     if plan.hierarchical and any(plan.gradients) and any(1 < count < plan.ways.replicas for count in sites):
         notes.append(
             f"The sites have unequal numbers of the replicas of job '{name}', so one flat ring sums gradients."

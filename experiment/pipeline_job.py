@@ -20,6 +20,7 @@ from trainbed.topologies.network import Network
 from trainbed.topologies.routes import Routes
 from trainbed.workloads.pipeline import Costs
 from trainbed.workloads.program import Job
+from trainbed.workloads.tensor_parallel import Shards
 
 _T = TypeVar("_T")
 _BY_HAND = {"forward": "10ms", "backward": "20ms", "activation": "12MB"}
@@ -41,6 +42,9 @@ class PipelineJob(ComputingJob):
     in_flight: Each[Annotated[int, Field(ge=1)]] | None = None
     chunks: Annotated[int, Field(ge=2, le=64)] | None = None
     replicas: Annotated[int, Field(ge=1)] = 1
+    tensor_parallel: Annotated[int, Field(ge=1, le=1024)] = 1
+    blocks: Each[Annotated[int, Field(ge=1, le=1024)]] | None = None
+    scatter_gather: bool | None = None
     take_turns: bool | None = None
     reduce: Literal["ring", "hierarchical"] = "hierarchical"
     connections: Annotated[int, Field(ge=1, le=32)] = 1
@@ -65,8 +69,11 @@ class PipelineJob(ComputingJob):
     @model_validator(mode="after")
     def _costs_given_one_way(self) -> Self:
         if self.model:
-            if clash := next((key for key in (*_BY_HAND, "gradients") if getattr(self, key)), None):
+            if clash := next((key for key in (*_BY_HAND, "gradients", "blocks") if getattr(self, key)), None):
                 raise key_error(clash, "it follows from `model`. Keep one of the two.")
+            if self.tensor_parallel > 1 and self.model.tensor_parallel > 1:
+                problem = "the model's `tensor_parallel` hides a stage's GPUs in one rank, and this makes each a rank."
+                raise key_error("tensor_parallel", f"{problem} Keep one of the two.")
             if not self.gpu:
                 raise key_error("gpu", "`model` needs it. Add it, as in 'gpu: A100-80', or a list with each site's.")
             if self.model.is_measured and (key := next((k for g in self.gpu for k in g.speed_keys()), None)):
@@ -82,7 +89,10 @@ class PipelineJob(ComputingJob):
     def _shaped_alike(self) -> Self:
         if self.size % self.replicas:
             raise key_error("replicas", f"{self.size} hosts do not make {self.replicas} equal replicas. Change either.")
-        if self.stages == 1 and not (self.gradients or self.model):
+        if (each := self.size // self.replicas) % self.tensor_parallel:
+            problem = f"a replica's {each} ranks do not make stages of {self.tensor_parallel}."
+            raise key_error("tensor_parallel", f"{problem} Give the job stages x replicas x tensor_parallel ranks.")
+        if self.size == self.replicas and not (self.gradients or self.model):
             raise key_error("replicas", "replicas of one stage send nothing but `gradients`. Add their size.")
         if self.schedule == "interleaved":
             self.chunks = self.chunks or 2
@@ -91,18 +101,20 @@ class PipelineJob(ComputingJob):
             if spare := self.microbatches % self.stages:
                 better = self.microbatches + self.stages - spare
                 raise key_error("microbatches", f"`interleaved` needs a multiple of its stages. Use {better}.")
-        for key in ("forward", "backward", "gradients", "in_flight", "activation"):
+            if odd := next((count for count in self.blocks or () if count % self.chunks), None):
+                raise key_error("blocks", f"{odd} do not make {self.chunks} equal chunks. Use a multiple of that.")
+        for key in ("forward", "backward", "gradients", "in_flight", "blocks", "activation"):
             wanted = self.stages - (key == "activation" and self._chunks == 1)
             if len(values := getattr(self, key) or [None]) not in (1, wanted):
-                each = "each stage that sends forward" if key == "activation" else "each stage"
-                raise key_error(key, f"it has {len(values)} entries. Give one for all, or {wanted}: one for {each}.")
+                what = "each stage that sends forward" if key == "activation" else "each stage"
+                raise key_error(key, f"it has {len(values)} entries. Give one for all, or {wanted}: one for {what}.")
         if (passes := 2 * self.size * self._chunks * self.microbatches) > _MOST_PASSES:
             raise key_error("microbatches", f"that is {passes:,} passes an iteration. Stay under {_MOST_PASSES:,}.")
         return self
 
     @property
     def stages(self) -> int:
-        return self.size // self.replicas
+        return self.size // self.replicas // self.tensor_parallel
 
     @property
     def _chunks(self) -> int:
@@ -121,14 +133,28 @@ class PipelineJob(ComputingJob):
             other = "'division: memory', " * (self._asked_division != "memory")
             remedy = f"Use {other}more stages, a larger `tensor_parallel` or a smaller microbatch."
             raise SettingError(("model",), f"{error} {remedy}") from None
+        if (count := plan.exchange_count()) > _MOST_PASSES:
+            problem = f"tensor parallelism makes that {count:,} collectives an iteration, counted at every rank."
+            raise SettingError(("microbatches",), f"{problem} Stay under {_MOST_PASSES:,}.")
         details = details_of(plan)
         notes = notes_on(
             self.name, self.schedule, plan, details, is_estimate=not (self.model and self.model.is_measured)
         )
         if self.replicas > 1 and not any(plan.gradients):
             notes.append(f"The replicas of job '{self.name}' wait for each other, but have no `gradients` to sum.")
+        notes += self._tensor_notes()
         job = self.compiled(plan.programs(), seed)
         return replace(job, connections=self.connections, notes=tuple(notes), details={"pipeline": details})
+
+    def _tensor_notes(self) -> list[str]:
+        if self.tensor_parallel == 1:
+            idle = (key for key in ("blocks", "scatter_gather") if getattr(self, key) is not None)
+            return [f"Job '{self.name}' has no `tensor_parallel`, so its `{key}` does nothing." for key in idle]
+        if self.model and self.model.is_measured:
+            return [f"Job '{self.name}' adds its all-reduces to profiled times, which may include the profiler's own."]
+        if not (self.model or self.blocks):
+            return [f"Job '{self.name}' has no `blocks`, so each pass is one transformer block, with two all-reduces."]
+        return []
 
     def reshaped(self, hosts: list[str], replicas: int, microbatches: int) -> "PipelineJob":
         shape = {"hosts": hosts, "replicas": replicas, "microbatches": microbatches}
@@ -136,7 +162,9 @@ class PipelineJob(ComputingJob):
 
     def plan(self, seed: int, network: Network, routes: Routes | None = None) -> PipelinePlan:
         sites = [network.host_sites[host] for host in self.hosts]
-        ways = Ways(routes or Routes(network), self.hosts, sites, self.replicas, (seed, self.name))
+        recompute = bool(self.model and self.model.recompute)
+        shards = Shards(self.tensor_parallel, self.scatter_gather is not False, recompute)
+        ways = Ways(routes or Routes(network), self.hosts, sites, self.replicas, (seed, self.name), shards)
         turns = self.schedule == "jeeves" if self.take_turns is None else self.take_turns
         hierarchical = self.reduce == "hierarchical"
         if not self.model:
@@ -144,8 +172,8 @@ class PipelineJob(ComputingJob):
             choices: dict[str, Any] = {"schedule": self.schedule, "take_turns": turns, "hierarchical": hierarchical}
             return plan_stages(costs, self._caps(), sizes, self.microbatches, ways, **choices)
         by_site = self._devices(self.model, 1 + max(network.host_sites.values()))
-        starts = range(0, self.size, self.stages)
-        devices = [[by_site[site] for site in sites[first : first + self.stages]] for first in starts]
+        workers = [[ways.ranks(replica, stage) for stage in range(self.stages)] for replica in range(self.replicas)]
+        devices = [[self._device([sites[rank] for rank in ranks], by_site) for ranks in own] for own in workers]
         model = Model(devices, ways, self.microbatches, self._chunks, self._caps(), hierarchical)
         return plan_model(model, schedule=self.schedule, division=self._division(model), take_turns=turns)
 
@@ -157,7 +185,9 @@ class PipelineJob(ComputingJob):
         forward, backward = (
             [time // chunks for time in self._by_stage(t or ())] for t in (self.forward, self.backward)
         )
-        return Costs(forward * chunks, backward * chunks, self._by_stage(self.activation or ()) * chunks)
+        outputs, counts = self._by_stage(self.activation or ()), self._by_stage(self.blocks or [chunks])
+        blocks = [[size] * (count // chunks) for size, count in zip(outputs, counts, strict=True)]
+        return Costs(forward * chunks, backward * chunks, outputs * chunks, blocks * chunks)
 
     def _caps(self) -> list[int]:
         chunks, caps = self._chunks, self._by_stage(self.in_flight or [self.microbatches])
@@ -174,12 +204,21 @@ class PipelineJob(ComputingJob):
             raise SettingError(
                 ("gpu",), f"it has {len(gpus)} entries. Give one for all, or one for each of {sites} sites."
             )
-        devices = [model.on(gpu) for gpu in gpus]
+        shared = model.model_copy(update={"tensor_parallel": model.tensor_parallel * self.tensor_parallel})
+        devices = [shared.on(gpu) for gpu in gpus]
         if len({len(device.layers) for device in devices}) > 1:
             raise SettingError(
                 ("model", "layers_on"), "the GPUs' entries differ in their number of layers. Correct one."
             )
         return devices * (sites // len(devices))
+
+    def _device(self, sites: list[int], by_site: list[Device]) -> Device:
+        """Of the stage whose ranks are in these sites."""
+        gpus = self.gpu or []
+        if len(gpus) > 1 and any(gpus[site] != gpus[sites[0]] for site in sites):
+            problem = "a stage has ranks in sites with different GPUs, and its shards are equal."
+            raise SettingError(("tensor_parallel",), f"{problem} Keep each stage's ranks in one site.")
+        return by_site[sites[0]]
 
     def _division(self, model: Model) -> str | tuple[int, ...]:
         parts = f"{model.parts} {'chunks' if model.chunks > 1 else 'stages'}"

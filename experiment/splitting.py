@@ -82,6 +82,9 @@ class Splitter:
         self._sites: dict[int, list[str]] = defaultdict(list)
         for host in self._network.hosts if uses_all else job.hosts:
             self._sites[self._network.host_sites[host]].append(host)
+        if odd := next((hosts for hosts in self._sites.values() if len(hosts) % job.tensor_parallel), None):
+            problem = f"`plan` keeps each stage in one site, and a site has {len(odd)} ranks. Use a divisor of that."
+            raise SettingError(("jobs", self._index, "tensor_parallel"), problem)
 
     def rank(self, progress: Progress = no_progress) -> Ranking:
         """Every split does the file's `replicas` times `microbatches` of work, on all of the job's hosts."""
@@ -91,7 +94,7 @@ class Splitter:
             split, key = self._split(layout), (layout.span, layout.replicas)
             best[key] = min(best.get(key, split), split, key=lambda other: other.planned_s or float("inf"))
         splits = [split for split in best.values() if not split.refusal]
-        if all(2 * len(split.hosts) * split.microbatches <= _MOST_PASSES_TO_PREDICT for split in splits):
+        if all(self._steps(split) <= _MOST_PASSES_TO_PREDICT for split in splits):
             for index, split in enumerate(splits):
                 progress("Predicting", index / len(splits))
                 splits[index] = replace(split, predicted_s=self._predict(split))
@@ -112,6 +115,11 @@ class Splitter:
             raise InputError(f"cannot write {file}: {error.strerror}. Choose another with --out.") from None
         hand_over(file.parent, [file.name])
 
+    def _steps(self, split: Split) -> float:
+        """An iteration's passes, or under tensor parallelism the pieces that its all-reduces cut them into."""
+        pieces = 2 * sum(split.layers) / split.stages if self._job.tensor_parallel > 1 else 1
+        return 2 * len(split.hosts) * split.microbatches * pieces
+
     def _distinct_layouts(self) -> list[Layout]:
         """One of each set of orders that are alike: in GPUs, in their hosts' links, and in the WAN between them."""
         gpus, distinct = self._job.gpu or [], dict[str, Layout]()
@@ -122,7 +130,7 @@ class Splitter:
             links = [self._network.nic(host).settings for host in hosts], [port.settings for port in way]
             return gpus[min(number, len(gpus) - 1)], links
 
-        for layout in layouts(self._sites):
+        for layout in layouts(self._sites, self._job.tensor_parallel):
             marks = [[site(*pair) for pair in zip(group, (None, *group), strict=False)] for group in layout.groups]
             between = layout.groups if 1 < layout.span < len(self._sites) else ()
             distinct.setdefault(repr((layout.replicas, marks, between)), layout)
@@ -184,10 +192,13 @@ class Splitter:
 def _job_index(document: Document, name: str | None) -> int:
     entries = document.data.get("jobs")
     jobs: Sequence[Any] = entries if isinstance(entries, list) else []
-    modelled = {str(job.get("name")): i for i, job in enumerate(jobs) if isinstance(job, dict) and job.get("model")}
+    pipelines = ((i, job) for i, job in enumerate(jobs) if isinstance(job, dict) and job.get("kind") != "allreduce")
+    modelled = {str(job.get("name")): i for i, job in pipelines if job.get("model")}
     if not modelled:
         example = "{name: gpt, kind: pipeline, model: gpt3-13b, gpu: A100-80, microbatches: 32}"
-        raise InputError(document.describe(("jobs",), f"no job has a `model` to split. Add one, as in {example}."))
+        raise InputError(
+            document.describe(("jobs",), f"no pipeline job has a `model` to split. Add one, as in {example}.")
+        )
     if name is None and len(modelled) > 1:
         raise InputError(f"{document.name} has several models. Choose with --job: {', '.join(modelled)}.")
     if name is not None and name not in modelled:

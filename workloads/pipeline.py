@@ -51,12 +51,18 @@ class Costs:
     forward: Sequence[int]
     backward: Sequence[int]
     output: Sequence[int]  # bytes to the next part, and back
+    blocks: Sequence[Sequence[int]] = ()  # under tensor parallelism, the output of each of a part's blocks
+    waits: Sequence[Sequence[int]] = ()  # by work and part: for the collectives of tensor parallelism
 
     def duration(self, work: Work, part: int, split: bool) -> int:
         if work is Work.FORWARD:
             return self.forward[part]
         weights = self.backward[part] // 2 if split else 0
         return weights if work is Work.WEIGHTS else self.backward[part] - weights
+
+    def busy(self, work: Work, part: int, split: bool) -> int:
+        """How long a pass keeps its stage from the next."""
+        return self.duration(work, part, split) + (self.waits[work][part] if self.waits else 0)
 
 
 _Key = tuple[int, int, Pass]  # replica, stage, pass

@@ -37,6 +37,7 @@ def _gantt(run: Recording, number: int, name: str, job: dict[str, Any]) -> Timel
         * (len(times) < 2),
         "A WAN lane has the messages between two sites, from their sending to their arrival.",
         "The stages are the first replica's, and the WAN's messages are those of all." * (details["replicas"] > 1),
+        "Each stage is shown by the first of its ranks." * ("tensor_parallel" in details),
     ]
     fits = sum(len(lane.bars) for lane in lanes) <= _MOST_BARS
     return Timeline(f"gantt-{number}", f"An iteration of {name}", lanes * fits, " ".join(filter(None, notes)))
@@ -44,14 +45,14 @@ def _gantt(run: Recording, number: int, name: str, job: dict[str, Any]) -> Timel
 
 def _lanes(rows: DataFrame, source: str, details: dict[str, Any]) -> list[Lane]:
     """A WAN lane stands between the stages that it joins."""
-    sites, stages = details["sites"], details["stages"]
+    sites, stages, shards = details["sites"], details["stages"], details.get("tensor_parallel", 1)
     sends = rows[(rows.kind == "send") & (rows.bytes > 1)]  # without the byte that hands over a turn
     ways = sends.assign(a=[sites[rank] for rank in sends["rank"]], b=[sites[int(peer)] for peer in sends.peer])
     placed = []
     for stage in range(stages):
-        own = rows[(rows["rank"] == stage) & (rows.kind != "send")]
+        own = rows[(rows["rank"] == stage * shards) & (rows.kind != "send")]
         placed.append((float(stage), Lane(f"stage {stage}", source, exact_bars(own))))
     for (a, b), own in ways[ways.a != ways.b].groupby(["a", "b"]):
-        between = ((own["rank"] % stages + own.peer % stages) / 2).min()
+        between = ((own["rank"] // shards % stages + own.peer // shards % stages) / 2).min()
         placed.append((between + 0.25, Lane(f"WAN {a} to {b}", source, exact_bars(own))))
     return [lane for _, lane in sorted(placed, key=lambda item: item[0])]

@@ -15,7 +15,7 @@ Division = tuple[int, ...]  # how many layers each part has
 
 
 class Layer(NamedTuple):
-    """For one microbatch. Sizes are bytes, summed over the GPUs of one host."""
+    """For one microbatch. Sizes are bytes, summed over the GPUs of one stage."""
 
     forward: int
     backward: int
@@ -27,7 +27,7 @@ class Layer(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Device:
-    """A host's GPUs, and what the model's layers cost on them."""
+    """A stage's GPUs, and what the model's layers cost on them."""
 
     name: str
     memory: int
@@ -103,7 +103,10 @@ class Model:
         made = {devices: self._replica(division, replica) for devices, replica in self._unlike_replicas.items()}
         own = [made[tuple(devices)] for devices in self.devices]
         hops = self.ways.hops(own[0][0].output[:-1])
-        replicas = [Replica(costs, *way, *rest) for (costs, *rest), way in zip(own, hops, strict=True)]
+        replicas = [
+            Replica(self.ways.with_exchanges(costs, index), *way, limits, tails)
+            for index, ((costs, limits, tails), way) in enumerate(zip(own, hops, strict=True))
+        ]
         return Problem(replicas, self.microbatches)
 
     @cached_property
@@ -112,7 +115,9 @@ class Model:
 
     def _replica(self, division: Division, replica: int) -> tuple[Costs, list[int], list[int]]:
         spans, loads = self._spans(division, replica), self.loads(division, replica)
-        costs = Costs([s.forward for s in spans], [s.backward for s in spans], [s.output for s in spans])
+        layers, bounds = self.devices[replica][0].layers, pairwise([0, *accumulate(division)])
+        blocks = [[layer.output for layer in layers[a:b]] for a, b in bounds] if self.ways.shards.count > 1 else []
+        costs = Costs([s.forward for s in spans], [s.backward for s in spans], [s.output for s in spans], blocks)
         limits = [
             min((load.device.memory - load.state) // max(load.activations, 1), cap)
             for load, cap in zip(loads, self.caps, strict=True)

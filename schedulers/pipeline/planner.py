@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, pairwise, product
 
 from trainbed.core.errors import InputError
 from trainbed.schedulers.pipeline import division as divisions
@@ -14,8 +15,9 @@ from trainbed.schedulers.pipeline.problem import Problem, Replica
 from trainbed.schedulers.pipeline.scheduling import Choice, check, choose
 from trainbed.schedulers.pipeline.ways import Ways
 from trainbed.workloads import gradients
-from trainbed.workloads.pipeline import Costs, compile_pipeline
-from trainbed.workloads.program import Program
+from trainbed.workloads.pipeline import Costs, Work, compile_pipeline
+from trainbed.workloads.program import Kind, Program
+from trainbed.workloads.tensor_parallel import after_last_sum, shard_programs
 
 DIVISIONS = ("even", "balanced", "memory")
 
@@ -57,32 +59,55 @@ class PipelinePlan:
         """Payload between sites in an iteration, both ways."""
         ways, total = self.ways, 0
         for index, replica in enumerate(self.problem.replicas):
-            sites = list(ways.sites[index * ways.stages :][: ways.stages]) * self.problem.chunks
-            crossing = (size for size, a, b in zip(replica.costs.output, sites, sites[1:], strict=False) if a != b)
-            total += 2 * self.problem.microbatches * sum(crossing)
-        for stage, size in enumerate(self.gradients):
-            tiers = ways.tiers[stage] if self.hierarchical else None
-            ring = [ways.sites[rank] for rank in ([group[0] for group in tiers] if tiers else ways.copies(stage))]
-            total += (
-                sum(a != b for a, b in zip(ring, [*ring[1:], ring[0]], strict=True))
-                * 2
-                * size
-                * (len(ring) - 1)
-                // len(ring)
-            )
+            for part, size in enumerate(replica.costs.output[:-1]):
+                ends = zip(ways.ranks(index, part), ways.ranks(index, part + 1), strict=True)
+                total += 2 * ways.shards.message(size) * sum(ways.sites[a] != ways.sites[b] for a, b in ends)
+            for part, work in product(range(self.problem.parts), Work) if ways.shards.count > 1 else ():
+                for kind, size in chain(*ways.shards.exchanges(work, part, replica.costs)):
+                    total += self._ring_wan_bytes(ways.ranks(index, part), size) // (1 + (kind is Kind.ALLGATHER))
+        total *= self.problem.microbatches
+        for copies, tiers, size in self._sums():
+            total += self._ring_wan_bytes([group[0] for group in tiers] if tiers else copies, size)
         return total
+
+    def exchange_count(self) -> int:
+        """The collectives of tensor parallelism in an iteration, counted at every rank."""
+        shards, costs = self.ways.shards, self.problem.replicas[0].costs
+        passes = product(Work, range(self.problem.parts)) if shards.count > 1 else ()
+        each = sum(len(own) for work, part in passes for own in shards.exchanges(work, part, costs))
+        return each * shards.count * self.ways.replicas * self.problem.microbatches
 
     def programs(self) -> tuple[Program, ...]:
         with _no_collection():
             programs = compile_pipeline(self.choice.timeline.schedule, [r.costs for r in self.problem.replicas])
-        for stage, size in enumerate(self.gradients):
-            copies, tiers = self.ways.copies(stage), self.ways.tiers[stage] if self.hierarchical else None
+            if self.ways.shards.count > 1:
+                programs = self._sharded(programs)
+        for copies, tiers, size in self._sums():
             for rank in copies if len(copies) > 1 else ():
                 if tiers and size:
-                    programs[rank] = gradients.with_hierarchy(programs[rank], rank, tiers, size)
+                    whole = gradients.with_hierarchy(programs[rank], rank, tiers, size)
                 else:
-                    programs[rank] = gradients.with_ring(programs[rank], copies if self.ways.stages > 1 else None, size)
+                    whole = gradients.with_ring(programs[rank], copies if len(copies) < len(programs) else None, size)
+                programs[rank] = after_last_sum(whole, len(programs[rank]))
         return tuple(programs)
+
+    def _sharded(self, programs: list[Program]) -> list[Program]:
+        stages, ranks = self.problem.stages, []
+        for worker, order in enumerate(chain(*self.choice.timeline.schedule.orders)):
+            costs = self.problem.replicas[worker // stages].costs
+            ranks += shard_programs(programs[worker], order, worker, stages, costs, self.ways.shards)
+        return ranks
+
+    def _sums(self) -> Iterator[tuple[list[int], list[list[int]] | None, int]]:
+        """Each set of ranks that sum gradients, its tiers if it uses them, and the bytes."""
+        count = self.ways.shards.count
+        for rank, (copies, tiers) in enumerate(zip(self.ways.copies, self.ways.tiers, strict=True)):
+            yield copies, tiers if self.hierarchical else None, -(-self.gradients[rank // count] // count)
+
+    def _ring_wan_bytes(self, ranks: Sequence[int], size: int) -> int:
+        """Of an all-reduce."""
+        crossings = sum(self.ways.sites[a] != self.ways.sites[b] for a, b in pairwise([*ranks, ranks[0]]))
+        return crossings * 2 * size * (len(ranks) - 1) // len(ranks)
 
 
 def plan_stages(
@@ -98,7 +123,8 @@ def plan_stages(
 ) -> PipelinePlan:
     """`sizes` are the gradients of each stage."""
     tails = [ways.reduction_time(stage, size, hierarchical) for stage, size in enumerate(sizes)]
-    problem = Problem([Replica(costs, *way, limits, tails) for way in ways.hops(costs.output[:-1])], microbatches)
+    hops = enumerate(ways.hops(costs.output[:-1]))
+    problem = Problem([Replica(ways.with_exchanges(costs, i), *way, limits, tails) for i, way in hops], microbatches)
     return PipelinePlan(problem, _checked_choice(schedule, problem, take_turns), ways, sizes, hierarchical)
 
 

@@ -97,7 +97,7 @@ class _Player:
             for part in range(parts):
                 for work in Work:
                     slot, worker = len(self._durations), index * stages + part % stages
-                    self._durations.append(replica.costs.duration(work, part, split))
+                    self._durations.append(replica.costs.busy(work, part, split))
                     self._workers.append(worker)
                     # The order sees to it that a pass follows those of its own part.
                     is_fed = (part > 0, part < parts - 1, False)[work]
