@@ -21,6 +21,7 @@ def caveats(plan: Plan, scheme: Scheme) -> Iterator[str]:
     if not scheme.uses_priority and any(job.priority for job in plan.jobs):
         yield f"Scheme '{plan.scheme.label}' ignores the jobs' priority. Scheme 'priority' uses it."
     yield from _on_jobs(plan)
+    yield from _on_shared_hosts(plan)
     yield from _on_links(plan)
     yield from _on_windows(plan)
 
@@ -45,6 +46,16 @@ def _on_jobs(plan: Plan) -> Iterator[str]:
         loads = zip(job.hosts, job.traffic.loads, strict=True) if job.traffic else ()
         if full := next((host for host, load in loads if load >= plan.network.nic(host).settings.goodput), None):
             yield f"Job '{job.name}' offers more than the link of {full} carries, so its flows take ever longer."
+
+
+def _on_shared_hosts(plan: Plan) -> Iterator[str]:
+    if names := [f"'{job.name}'" for job in plan.jobs if len(set(job.hosts)) < len(job.hosts)]:
+        more = f" and {len(names) - _MOST_JOBS} more" if len(names) > _MOST_JOBS else ""
+        cost = "takes no time" if plan.clock == "virtual" else "takes only the time of this machine's loopback"
+        yield (
+            f"Ranks of {', '.join(names[:_MOST_JOBS])}{more} share hosts. Traffic inside a host {cost}, and is in no "
+            "counter or capture: NVLink and PCIe are not modelled."
+        )
 
 
 def _on_links(plan: Plan) -> Iterator[str]:

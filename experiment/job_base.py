@@ -1,5 +1,6 @@
 """What every entry of `jobs` has."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -13,16 +14,19 @@ from trainbed.workloads.variation import Straggler, Variation
 
 MAX_JOBS = 1000
 LONGEST_NAME = 100
+MOST_RANKS_A_HOST = 64
 
 
 class BaseJob(Section):
     uses_gloo: ClassVar[bool] = True
     most_ranks: ClassVar[int | None] = None
+    may_share_hosts: ClassVar[bool] = True  # among its own ranks
 
     name: Annotated[str, Field(min_length=1, max_length=LONGEST_NAME)]
     kind: str
-    hosts: Annotated[list[str], Field(min_length=2)] = Field([], validate_default=False)
+    hosts: Annotated[list[str], Field(min_length=1)] = Field([], validate_default=False)
     ranks: Annotated[int, Field(ge=2)] | None = None
+    ranks_per_host: Annotated[int, Field(ge=1, le=MOST_RANKS_A_HOST)] | None = None
     placement: Policy | None = None
     count: Annotated[int, Field(ge=1, le=MAX_JOBS)] | None = None
     gap: Time | None = None
@@ -51,10 +55,27 @@ class BaseJob(Section):
         if self.hosts and (self.ranks or self.placement):
             key = "ranks" if self.ranks else "placement"
             raise key_error(key, "`hosts` already places this job. Keep either `hosts`, or `ranks` and `placement`.")
+        self._check_sharing()
         if self.most_ranks and self.size > self.most_ranks:
             problem = f"{self.size} is too many for a job of kind {self.kind}. Give at most {self.most_ranks}."
             raise key_error("ranks" if self.ranks else "hosts", problem)
         return self
+
+    def _check_sharing(self) -> None:
+        each = self.ranks_per_host or 1
+        twice = next((host for host, count in Counter(self.hosts).items() if count > 1), None)
+        if not self.may_share_hosts:
+            reason = f"A job of kind {self.kind} is traffic between hosts"
+            if each > 1:
+                raise key_error("ranks_per_host", f"{each} ranks would share a host. {reason}: remove it.")
+            if twice:
+                raise key_error("hosts", f"'{twice}' is listed twice. {reason}: list each once.")
+        if self.size < 2:
+            remedy = "Give at least 2 hosts" + ", or add 'ranks_per_host: 2'" * self.may_share_hosts
+            raise key_error("hosts", f"that is only one rank. {remedy}.")
+        if spare := (self.ranks or 0) % each:
+            problem = f"{self.ranks} ranks do not fill hosts of {each}. `ranks` counts all of them"
+            raise key_error("ranks", f"{problem}: use {self.size + each - spare}, or list each rank's host in `hosts`.")
 
     @model_validator(mode="after")
     def _arrivals_of_copies(self) -> Self:
@@ -67,7 +88,7 @@ class BaseJob(Section):
 
     @property
     def size(self) -> int:
-        return self.ranks or len(self.hosts)
+        return self.ranks or len(self.hosts) * (self.ranks_per_host or 1)
 
     def programs(self) -> tuple[Program, ...]:
         raise NotImplementedError

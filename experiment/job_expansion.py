@@ -14,7 +14,7 @@ from trainbed.topologies.network import Network
 from trainbed.workloads.draws import exponential
 from trainbed.workloads.placement import Position, place
 
-_SHORTHAND = dict.fromkeys(("ranks", "placement", "count", "gap", "arrivals"))
+_SHORTHAND = dict.fromkeys(("ranks", "ranks_per_host", "placement", "count", "gap", "arrivals"))
 _MOST_NAMED = 4
 
 
@@ -26,18 +26,23 @@ class Expanded(NamedTuple):
 def expand_jobs(experiment: Experiment, network: Network) -> list[Expanded]:
     copies = list(_copies(experiment))
     positions = host_positions(network)
-    use = Counter(host for _, job in copies for host in job.hosts)
+    use = Counter(host for _, job in copies for host in _by_rank(job, job.hosts))
     expanded = []
     for entry, job in copies:
-        hosts = list(job.hosts)
+        hosts = _by_rank(job, job.hosts)
         if job.ranks:
-            if job.ranks > len(positions):
-                problem = f"the topology has only {len(positions)} hosts, and a job has one rank a host. Lower it."
+            if (count := job.ranks // (job.ranks_per_host or 1)) > len(positions):
+                remedy = "Lower it" + ", or raise `ranks_per_host`" * job.may_share_hosts
+                problem = f"the topology has only {len(positions)} hosts, and the job needs {count}. {remedy}."
                 raise SettingError(("jobs", entry, "ranks"), problem)
-            hosts = place(job.placement or "packed", job.ranks, positions, use, (experiment.seed, job.name))
+            hosts = _by_rank(job, place(job.placement or "packed", count, positions, use, (experiment.seed, job.name)))
             use.update(hosts)
         expanded.append(Expanded(entry, job.model_copy(update={**_SHORTHAND, "hosts": hosts})))
     return expanded
+
+
+def _by_rank(job: AnyJob, hosts: Sequence[str]) -> list[str]:
+    return [host for host in hosts for _ in range(job.ranks_per_host or 1)]
 
 
 def host_positions(network: Network) -> dict[str, Position]:
@@ -59,7 +64,7 @@ def arrival_notes(experiment: Experiment, expanded: Sequence[Expanded]) -> list[
 
 
 def sharing_notes(experiment: Experiment, expanded: Sequence[Expanded]) -> list[str]:
-    use = Counter(host for _, job in expanded for host in job.hosts)
+    use = Counter(host for _, job in expanded for host in set(job.hosts))
     placed = (job for entry, job in expanded if experiment.jobs[entry].ranks)
     if not (names := [f"'{job.name}'" for job in placed if any(use[host] > 1 for host in job.hosts)]):
         return []

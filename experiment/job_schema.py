@@ -34,6 +34,7 @@ class AllReduceJob(ComputingJob):
 class BulkJob(BaseJob):
     uses_gloo = False
     most_ranks = 2
+    may_share_hosts = False
 
     kind: Literal["bulk"]
     bytes: Size
@@ -45,6 +46,7 @@ class BulkJob(BaseJob):
 class PingJob(BaseJob):
     uses_gloo = False
     most_ranks = 2
+    may_share_hosts = False
 
     kind: Literal["ping"]
     bytes: Size = Field("1B")  # type: ignore[assignment]
@@ -68,6 +70,7 @@ class IncastJob(ComputingJob):
 class BackgroundJob(BaseJob):
     uses_gloo = False
     most_ranks = 64  # connections and threads grow with its square
+    may_share_hosts = False
 
     kind: Literal["background"]
     load: Load

@@ -92,9 +92,13 @@ def _make_scheme(choice: SchemeChoice, values: Mapping[str, object], cluster: Cl
 
 def _compile(expanded: Expanded, seed: int, network: Network) -> Job:
     try:
-        return expanded.job.compile(seed, network)
+        job = expanded.job.compile(seed, network)
     except SettingError as error:
         raise SettingError(("jobs", expanded.entry, *error.path), error.message) from None
+    if len(set(job.hosts)) == 1 and any(job.programs) and not any(map(job.compute_time, range(len(job.hosts)))):
+        problem = f"all its ranks are on {job.hosts[0]} and none computes, so an iteration would take no time."
+        raise SettingError(("jobs", expanded.entry), f"{problem} Give it compute time, or a second host.")
+    return job
 
 
 def make_network(experiment: Experiment) -> Network:
@@ -157,8 +161,6 @@ def check_jobs(experiment: Experiment, network: Network) -> None:
         names.add(job.name)
         for rank, host in enumerate(job.hosts):
             _check_host(host, network, ("jobs", index, "hosts", rank))
-            if host in job.hosts[:rank]:
-                raise SettingError(("jobs", index, "hosts", rank), f"'{host}' is listed twice. Use one rank a host.")
         for position, straggler in enumerate(job.stragglers or () if isinstance(job, ComputingJob) else ()):
             if (straggler.rank or 0) >= job.size:
                 problem = f"the job has no rank {straggler.rank}. Use 0 to {job.size - 1}."

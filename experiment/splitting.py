@@ -63,7 +63,7 @@ class Splitter:
         if isinstance(entry.get("division"), list):
             entry["division"] = None  # it was for one split
         if uses_all := not (entry.get("hosts") or entry.get("ranks")):
-            entry["ranks"] = str(_host_count(document, self._index))
+            entry["ranks"] = str(_host_count(document, self._index) * _ranks_per_host(document, self._index))
         try:
             self._read(uses_all)
         except SettingError as error:
@@ -80,7 +80,7 @@ class Splitter:
             raise SettingError(("jobs", self._index, "count"), "`plan` splits one job. Remove it.")
         self._job, self._routes = job, Routes(self._network)
         self._sites: dict[int, list[str]] = defaultdict(list)
-        for host in self._network.hosts if uses_all else job.hosts:
+        for host in sorted(job.hosts, key=self._network.hosts.index) if uses_all else job.hosts:
             self._sites[self._network.host_sites[host]].append(host)
         if odd := next((hosts for hosts in self._sites.values() if len(hosts) % job.tensor_parallel), None):
             problem = f"`plan` keeps each stage in one site, and a site has {len(odd)} ranks. Use a divisor of that."
@@ -185,7 +185,8 @@ class Splitter:
     def _with(self, split: Split) -> Document:
         document = copy.deepcopy(self._document)
         shape = {"replicas": split.replicas, "microbatches": split.microbatches}
-        document.data["jobs"][self._index] |= {"hosts": split.hosts, "ranks": None, "placement": None, **shape}
+        placed = {"hosts": split.hosts, "ranks": None, "ranks_per_host": None, "placement": None}
+        document.data["jobs"][self._index] |= placed | shape
         return document
 
 
@@ -204,6 +205,12 @@ def _job_index(document: Document, name: str | None) -> int:
     if name is not None and name not in modelled:
         raise InputError(f"--job {name}: no such job has a `model`. {suggest(name, modelled)}")
     return modelled[name] if name is not None else next(iter(modelled.values()))
+
+
+def _ranks_per_host(document: Document, index: int) -> int:
+    """What is not a count is refused later, with its place."""
+    given = str(document.data["jobs"][index].get("ranks_per_host"))
+    return int(given) if given.isdecimal() and int(given) else 1
 
 
 def _host_count(document: Document, index: int) -> int:

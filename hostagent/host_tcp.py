@@ -12,6 +12,7 @@ from trainbed.model.plan import Plan
 from trainbed.system.addresses import ALL_HOSTS, GATEWAY_ADDRESS
 from trainbed.system.sysctl import set_sysctls
 
+_LOCAL_TABLE = 255
 _LOCK_RTO_MIN = 1 << 13  # the kernel ignores a route's rto_min unless it is locked
 
 
@@ -63,6 +64,8 @@ def configure_tcp(plan: Plan, host: str, for_visitors: bool) -> None:
         smallest = min(link.settings.mtu for link in plan.network.links)
         wanted[ALL_HOSTS] = metrics | {"cc_algo": plan.scheme.congestion_control, "mtu": smallest}
     with IPRoute() as ip:
+        if any(job.hosts.count(host) > 1 for job, _ in plan.ranks_by_host.get(host, ())):
+            _hasten_loopback(ip, plan, host)
         for (address, length), settings in wanted.items():
             try:
                 ip.route("replace", dst=address, dst_len=length, gateway=GATEWAY_ADDRESS, metrics=dict(settings))
@@ -75,6 +78,16 @@ def configure_tcp(plan: Plan, host: str, for_visitors: bool) -> None:
         found = {route.get("dst"): route.get("metrics") for route in ip.route("dump", table=254)}
     for (address, _), settings in wanted.items():
         expect(f"the route to {address}", settings, {key: found[address].get(key) for key in settings})
+
+
+def _hasten_loopback(ip: IPRoute, plan: Plan, host: str) -> None:
+    """Between ranks of the host nothing may wait for a timer, as delayed ACKs and BBR's pacing would."""
+    address, metrics = plan.network.address(host), {"quickack": 1, "cc_algo": "reno"}
+    (index,) = ip.link_lookup(ifname=plan.network.nic(host).interface)
+    route = {"table": _LOCAL_TABLE, "type": "local", "scope": "host", "oif": index, "prefsrc": address}
+    ip.route("replace", dst=address, dst_len=32, metrics=dict(metrics), **route)
+    found = next(item for item in ip.route("dump", table=_LOCAL_TABLE) if item.get("dst") == address).get("metrics")
+    expect(f"the route inside {host}", metrics, {key: found and found.get(key) for key in metrics})
 
 
 def _delayed_ack_follows_rto_min() -> bool:

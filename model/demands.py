@@ -45,10 +45,10 @@ def rough_iteration_time(plan: Plan, job: Job) -> int:
         wire = job.volumes[pair] * 8 * SECOND // min(link.rate for link in links)
         transfers.append(wire + (2 * sum(link.delay for link in links) if job.kind != "bulk" else 0))
     if job.kind == "incast":  # all answers cross the receiver's link
-        answers = sum(volume for (_, target), volume in job.volumes.items() if target == 0)
+        answers = sum(volume for (_, target), volume in job.crossings.items() if target == 0)
         transfers.append(answers * 8 * SECOND // plan.network.nic(job.hosts[0]).settings.rate)
     compute = max(job.compute_time(rank) * job.variation.mean_factor(rank) for rank in range(len(job.hosts)))
-    return round(compute) + max(transfers)
+    return round(compute) + max(transfers, default=0)
 
 
 def longest_silence(plan: Plan) -> int:
@@ -92,7 +92,7 @@ def socket_sample_intervals(plan: Plan) -> dict[str, int]:
     """By job. More connections are read less often, and those of background jobs do not thin out the others."""
     senders: Counter[bool] = Counter()
     for job in plan.jobs:
-        senders[job.traffic is None] += sum(volume > 0 for volume in job.volumes.values())
+        senders[job.traffic is None] += sum(volume > 0 for volume in job.crossings.values())
     interval, most = sample_interval(plan), _SOCKETS_A_SAMPLE[plan.clock]
     return {job.name: interval * max(math.ceil(senders[job.traffic is None] / most), 1) for job in plan.jobs}
 
@@ -117,7 +117,7 @@ def total_payload(plan: Plan) -> int | None:
     if plan.duration and any(job.iterations is None for job in plan.jobs):
         return None
     flows = sum(rough_flow_count(plan, job) * job.traffic.sizes.mean for job in plan.jobs if job.traffic)
-    return round(flows) + sum(sum(job.volumes.values()) * (job.iterations or 0) for job in plan.jobs)
+    return round(flows) + sum(sum(job.crossings.values()) * (job.iterations or 0) for job in plan.jobs)
 
 
 def tensor_memory(plan: Plan) -> int:

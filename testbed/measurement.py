@@ -64,7 +64,7 @@ def measure(plan: Plan, exchange: Exchange, links: Links, results: Path, origin:
         by_bytes = sampler.bytes_sent_by_hosts() / payload if payload else 0
         by_time = (now - origin) / plan.duration if plan.duration else 0
         exchange.report(_PHASE, min(round(max(by_bytes, by_time), 2), 1))
-        if now - sampler.last_change > silence:
+        if now - max(sampler.last_change, exchange.last_iteration_end) > silence:  # a job may be all on one host
             raise stalled(f"no packet moved for {format_time(silence)}")
         if patience and now - max(exchange.last_iteration_end, origin) > patience:
             raise stalled(f"no iteration ended for {format_time(patience)} while background flows went on")

@@ -44,7 +44,6 @@ def file(tmp_path):
         ("20MB", "20", 13, "jobs[0].bytes: '20' has no unit. Did you mean '20kB' or '20MB'?"),
         ("20MB", "21B", 13, "Use 24B"),
         ("[h0, h2]", "[h0, h22]", 12, "unknown host 'h22'. This topology has h0 to h3. Did you mean 'h2'?"),
-        ("[h0, h2]", "[h0, h0]", 12, "listed twice"),
         ("[h0, h2]", "[h0]", 12, "Give at least 2"),
         ("[h0]", "[h9]", 8, "unknown host or link 'h9'"),
         ("dctcp", "", 7, "scheme: it has no value"),

@@ -210,6 +210,7 @@ def test_under_sudo_it_installs_for_the_user(monkeypatch, tmp_path):
     os.chown(tmp_path, NOBODY, NOBODY)
     monkeypatch.chdir(tmp_path)  # its parents are closed to that user
     monkeypatch.setenv("SUDO_UID", str(NOBODY))
+    monkeypatch.setenv("SUDO_GID", str(NOBODY))
     monkeypatch.setattr(pwd, "getpwuid", lambda number: SimpleNamespace(pw_uid=number, pw_gid=number, pw_dir="."))
     kit.install(overwrite=False)
     assert (tmp_path / ".local/lib/wireshark/plugins/trainbed.lua").exists() and os.geteuid() == 0

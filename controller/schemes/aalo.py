@@ -53,6 +53,8 @@ class Daemon(HostHalf):
 
     def on_transfer_began(self, event: TransferBegan) -> Iterator[Decision]:
         pair, _ = outgoing(event, self.cluster.jobs[event.job])
+        if pair not in self.cluster.jobs[event.job].paths:
+            return
         key = event.job, pair
         self._numbers[key] += 1
         coflow = Coflow(event.job, None if event.peer is None else pair, self._numbers[key], event.group)
@@ -63,8 +65,9 @@ class Daemon(HostHalf):
         yield from self._tick(event.time)
 
     def on_transfer_ended(self, event: TransferEnded) -> tuple[()]:
-        if event.kind != "receive":
-            self._flows[event.job, outgoing(event, self.cluster.jobs[event.job])[0]].written = True
+        job = self.cluster.jobs[event.job]
+        if event.kind != "receive" and (pair := outgoing(event, job)[0]) in job.paths:
+            self._flows[event.job, pair].written = True
         return ()
 
     def on_timer(self, event: Timer) -> Iterator[Decision]:
@@ -74,7 +77,7 @@ class Daemon(HostHalf):
             yield from self._tick(event.time)
 
     def on_counters(self, event: Counters) -> Iterator[Decision]:
-        sent = {}
+        sent: dict[Coflow, int] = {}
         for socket in event.sockets:
             key = socket.job, (socket.source, socket.target)
             if (flow := self._flows.get(key)) is None:
@@ -84,7 +87,7 @@ class Daemon(HostHalf):
             elif flow.written and not socket.bytes_waiting:
                 del self._flows[key]
             else:
-                sent[flow.coflow] = socket.bytes_sent - flow.sent_before
+                sent[flow.coflow] = sent.get(flow.coflow, 0) + socket.bytes_sent - flow.sent_before
                 yield from self._demote(flow.coflow, queue_for(sent[flow.coflow], self.parameters))
         if sent and self._due:
             yield Send(sent)
@@ -137,4 +140,4 @@ class Aalo(Marking):
             self._sent[ring][event.host] = sent
             if (queue := queue_for(self._sent[ring].total(), self.parameters)) > self._announced[ring]:
                 self._announced[ring] = queue
-                yield from (Send((coflow, queue), host) for host in self.cluster.jobs[coflow.job].hosts)
+                yield from (Send((coflow, queue), host) for host in dict.fromkeys(self.cluster.jobs[coflow.job].hosts))

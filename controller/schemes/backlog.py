@@ -29,8 +29,9 @@ class BacklogReporter(HostHalf):
 
     def on_transfer_began(self, event: TransferBegan) -> Iterator[Decision]:
         pair, size = outgoing(event, self.cluster.jobs[event.job])
-        self._added[event.job, pair] += size
-        yield ReadCounters()
+        if pair in self.cluster.jobs[event.job].paths:
+            self._added[event.job, pair] += size
+            yield ReadCounters()
 
     def on_message(self, event: Message) -> Iterator[Decision]:
         self._questions += 1
@@ -71,9 +72,10 @@ class Backlog:
 
     def began(self, event: TransferBegan) -> None:
         pair, size = outgoing(event, self.job)
-        self._open[pair].append(size)
-        self.left[pair] = self.left.get(pair, 0) + size
-        self.usual[pair] = size
+        if pair in self.job.paths:
+            self._open[pair].append(size)
+            self.left[pair] = self.left.get(pair, 0) + size
+            self.usual[pair] = size
         self._entered[event.rank] += is_whole_job_collective(event)
 
     def ended(self, event: TransferEnded) -> None:

@@ -80,7 +80,7 @@ class Cassini(Profiling):
             slots = {job: Slot(slot.shift + offset, slot.period) for job, slot in slots.items()}
         for job, info in self.cluster.jobs.items():
             if slots.get(job) != self._slots.get(job):
-                yield from (Send({job: slots.get(job)}, host) for host in info.hosts)
+                yield from (Send({job: slots.get(job)}, host) for host in dict.fromkeys(info.hosts))
         self._slots = slots
 
     def _pattern(self, job: str, seen: list[Iteration]) -> Pattern:

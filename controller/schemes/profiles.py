@@ -25,6 +25,7 @@ class Iteration:
     bursts: list[Burst] = field(default_factory=list)
     ranks: list[IterationEnded] = field(default_factory=list)
     collective: bool = False
+    last_entry: float = 0
     last_arrival: float = 0
 
     @property
@@ -46,7 +47,7 @@ class Iteration:
     @property
     def transfer_start(self) -> float:
         """A collective cannot end without its last rank; sends start with the first."""
-        return (max if self.collective else min)(burst.start for burst in self.bursts)
+        return self.last_entry if self.collective else min(burst.start for burst in self.bursts)
 
 
 class Profiling(Marking):
@@ -62,7 +63,9 @@ class Profiling(Marking):
     def on_transfer_began(self, event: TransferBegan) -> Iterable[Decision]:
         self._iterations[event.job].pop(event.iteration - _MOST_OPEN, None)
         iteration = self._iterations[event.job][event.iteration]
-        iteration.bursts.append(Burst(*outgoing(event, self.cluster.jobs[event.job]), event.time))
+        job, iteration.last_entry = self.cluster.jobs[event.job], event.time
+        if (burst := Burst(*outgoing(event, job), event.time)).pair in job.paths:
+            iteration.bursts.append(burst)
         iteration.collective = is_whole_job_collective(event)
         return ()
 

@@ -22,6 +22,7 @@ class Point:
     clock: Clock
     jobs: tuple[str, ...]
     memory: int  # to set aside while it runs
+    scale: int = 1
 
 
 def make_point(label: str, loaded: Loaded) -> Point:
@@ -37,6 +38,7 @@ def make_point(label: str, loaded: Loaded) -> Point:
         scheme=scheme,
         seed=plan.seed,
         clock=plan.clock,
+        scale=plan.scale,
         jobs=tuple(job.name for job in plan.jobs),
         memory=3 * needed_memory(plan) // 2,  # the half is for sockets, queues and the launching process
     )

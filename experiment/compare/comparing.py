@@ -42,6 +42,7 @@ class Comparison(Analysis):
     points: list[dict[str, Any]]  # each run's label, status, reason and folder, those of jobs alone included
     reused: int  # how many of them were finished before this call
     jobs: list[str]
+    scale: int | None = None  # older records do not say
 
     @property
     def statuses(self) -> dict[str, int]:
@@ -129,6 +130,7 @@ def _report(trials: Mapping[int, Trial], request: Request, store: Store, reused:
     result = Comparison(
         **vars(analysis),
         clock=points[0].clock,
+        scale=points[0].scale,
         alone_scheme=request.alone,
         cautions=cautions(analysis, records),
         folder=store.path,
@@ -151,7 +153,7 @@ def _report(trials: Mapping[int, Trial], request: Request, store: Store, reused:
 
 
 def _rows(result: Comparison) -> list[Row]:
-    return list(table_rows(result, result.jobs, result.clock, result.folder))
+    return list(table_rows(result, result.jobs, result.clock, result.scale, result.folder))
 
 
 def _read_record(point: Point, folder: Path) -> Record:

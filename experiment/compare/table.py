@@ -11,7 +11,7 @@ _OF_FLOWS = ("flows", "unfinished_flows", "mean_flow_s", "p99_flow_s")
 _OF_A_RUN = ("gpu_busy", "marks", "drops", "timeouts")
 
 
-def table_rows(analysis: Analysis, jobs: Sequence[str], clock: str, folder: Path) -> Iterator[Row]:
+def table_rows(analysis: Analysis, jobs: Sequence[str], clock: str, scale: int | None, folder: Path) -> Iterator[Row]:
     of_jobs = _OF_A_JOB + (_OF_FLOWS if len(jobs) > len(analysis.warmup) else ())
     for name, scheme in analysis.schemes.items():
         for seed, run in scheme.runs.items():
@@ -22,6 +22,7 @@ def table_rows(analysis: Analysis, jobs: Sequence[str], clock: str, folder: Path
                     "status": run.status,
                     "reason": " ".join((run.reason or "").split()) or None,
                     "clock": clock,
+                    "scale": scale,
                     "job": job,
                     "warmup": analysis.warmup.get(job),
                     "starved": job in run.starved if job in run.jobs else None,

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trainbed.core.errors import MachineError
+from trainbed.system.sudo import sudo_user
 
 PROFILE = "Trainbed"
 _DISSECTOR = Path(__file__).with_name("trainbed.lua")
@@ -63,15 +64,14 @@ def _profile() -> dict[str, bytes]:
 @contextmanager
 def _as_the_user() -> Iterator[tuple[Path, Path]]:
     """Yields their home, and Wireshark's configuration folder. Root's rights would follow their links anywhere."""
-    number = os.environ.get("SUDO_UID", "")
-    if os.geteuid() != 0 or not number.isdecimal():
+    if (typist := sudo_user()) is None:
         chosen, base = os.environ.get("WIRESHARK_CONFIG_DIR"), os.environ.get("XDG_CONFIG_HOME")
         yield Path.home(), Path(chosen) if chosen else _configuration(Path.home(), base)
         return
     try:
-        user = pwd.getpwuid(int(number))
+        user = pwd.getpwuid(typist.uid)
     except KeyError:
-        raise MachineError(f"sudo was run by user {number}, who has no home here. Run this without sudo.") from None
+        raise MachineError(f"sudo was run by user {typist.uid}, who has no home here. Run this without sudo.") from None
     group = os.getegid()
     os.setegid(user.pw_gid)
     os.seteuid(user.pw_uid)

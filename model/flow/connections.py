@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from trainbed.model.demands import socket_buffer
 from trainbed.model.flow.agenda import Action
 from trainbed.model.flow.fabric import Fabric
-from trainbed.model.flow.messages import Sender
+from trainbed.model.flow.messages import LocalSender, Sender
 from trainbed.model.flow.ports import Outlet
 from trainbed.model.flow.ring import GLOO_HEADER, Ring
 from trainbed.model.flow.streams import Stream
@@ -52,19 +52,21 @@ class Connections:
     ) -> None:
         """With `unbound`, no window and no round trip limits a rate."""
         self._plan, self._job, self._fabric, self._outlets, self._unbound = plan, job, fabric, outlets, unbound
-        self.streams: dict[Pair, list[Stream]] = {pair: [] for pair in sorted(job.volumes)}
+        self.streams: dict[Pair, list[Stream]] = {pair: [] for pair in sorted(job.crossings)}
         self.waits: Counter[str] = Counter()  # the time that windows and round trips cost its senders, by cause
         self._notices: _Meetings[Action] = _Meetings()
         self._arrivals: _Meetings[None] = _Meetings()
-        self._senders: dict[Pair, Sender] = {}
+        self._senders: dict[Pair, Sender | LocalSender] = {}
         self._rings: dict[tuple[int, ...] | None, Ring] = {}
         for rank, program in enumerate(job.programs):
             for step in program:
                 if step.kind is Kind.SEND and step.peer is not None and (rank, step.peer) not in self._senders:
                     self._open_senders(rank, step.peer)
                 elif step.kind is Kind.ALLREDUCE and step.group not in self._rings:
-                    streams = list(self._ring_streams(step.group or range(len(job.hosts))))
-                    self._rings[step.group] = Ring(fabric, streams, self.waits, unbound)
+                    ranks = job.members(step)
+                    self._rings[step.group] = Ring(
+                        fabric, len(ranks), list(self._ring_streams(ranks)), self.waits, unbound
+                    )
 
     def receive(self, rank: int, step: Step, arrived: Action, in_advance: bool = False) -> None:
         """One that is posted `in_advance` of the job's start has given its notice by then."""
@@ -88,15 +90,19 @@ class Connections:
             sender.send(step.bytes, partial(self._arrivals.offer, key, None), ended)
 
     def _open_senders(self, a: int, b: int) -> None:
+        if (a, b) not in self.streams:
+            self._senders[a, b] = self._senders[b, a] = LocalSender(self._fabric.agenda)
+            return
         for pair, stream in zip(((a, b), (b, a)), self._open(a, b), strict=True):
             buffer = socket_buffer(self._plan, self._job.hosts[pair[0]])
             self._senders[pair] = Sender(self._fabric, stream, buffer, self.waits)
 
     def _ring_streams(self, ranks: Sequence[int]) -> Iterator[Stream]:
-        if len(ranks) == 2:
+        edges = [edge for place, rank in enumerate(ranks) if (edge := (rank, ranks[place - 1])) in self.streams]
+        if len(ranks) == 2 and edges:
             yield from self._open(*ranks)
         else:
-            yield from (self._open(rank, ranks[place - 1])[0] for place, rank in enumerate(ranks))
+            yield from (self._open(*edge)[0] for edge in edges)
 
     def _open(self, a: int, b: int) -> tuple[Stream, Stream]:
         paths = [self._outlets(self._plan.cluster.jobs[self._job.name].paths[pair]) for pair in ((a, b), (b, a))]

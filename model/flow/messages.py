@@ -4,7 +4,7 @@ import math
 from collections import Counter, deque
 from dataclasses import dataclass
 
-from trainbed.model.flow.agenda import Action
+from trainbed.model.flow.agenda import Action, Agenda
 from trainbed.model.flow.fabric import Fabric, Flow
 from trainbed.model.flow.streams import HEADERS, Stream
 
@@ -20,6 +20,17 @@ class _Burst:
     size: float
     flight: float  # all that was under way with it
     from_rest: bool
+
+
+class LocalSender:
+    """Between ranks of one host, where a message takes no time."""
+
+    def __init__(self, agenda: Agenda) -> None:
+        self._agenda = agenda
+
+    def send(self, size: int, arrived: Action, written: Action | None = None) -> None:
+        for action in filter(None, (written, arrived)):
+            self._agenda.call_later(0, action)
 
 
 class Sender:

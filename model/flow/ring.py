@@ -25,11 +25,14 @@ def segments(size: int, ranks: int) -> tuple[int, float]:
 
 
 class Ring:
-    def __init__(self, fabric: Fabric, streams: Sequence[Stream], waits: Counter[str], unbound: bool) -> None:
-        """`streams` has each rank's, to the rank before it. An `unbound` ring has any number of segments under way."""
+    def __init__(
+        self, fabric: Fabric, ranks: int, streams: Sequence[Stream], waits: Counter[str], unbound: bool
+    ) -> None:
+        """`streams` are the edges that leave a host. An `unbound` ring has any number of segments under way."""
         self._fabric, self._agenda, self._streams = fabric, fabric.agenda, streams
-        self._waits, self._unbound = waits, unbound
-        self._flow = Flow(self._agenda, streams, self._unsent, self._go_on)
+        self._ranks, self._waits, self._unbound = ranks, waits, unbound
+        if streams:
+            self._flow = Flow(self._agenda, streams, self._unsent, self._go_on)
         self._entered: list[Action] = []
         self._count = self._phases_left = self._idle_since = 0
         self._segment = self._phase_end = 0.0  # a segment is one of each parallel connection's
@@ -37,14 +40,16 @@ class Ring:
     def enter(self, size: int, ended: Action) -> None:
         """It gets nowhere until its last rank is in."""
         self._entered.append(ended)
-        if len(self._entered) == len(self._streams):
+        if len(self._entered) < self._ranks:
+            return
+        if self._streams:
             connections = self._flow.connections
-            self._count, segment = segments(math.ceil(size / connections), len(self._streams))
+            self._count, segment = segments(math.ceil(size / connections), self._ranks)
             self._segment, self._phases_left = (segment + 3 * GLOO_HEADER) * connections, 2
             self._flow.volume = 2 * self._count * self._segment
             for stream in self._streams:
                 stream.window.rest(self._agenda.time - self._idle_since)
-            self._next_phase()
+        self._next_phase()
 
     def _unsent(self) -> float:
         return self._segment if self._flow.is_active else 0
@@ -93,7 +98,7 @@ class Ring:
         repair = min(route.loss * pair / route.segment, 1) * round_trip
         own = self._segment_time(stream)
         # A notice that waits behind the rank's own segment, in the socket or the card, leaves a gap after each pair.
-        is_behind = self._count > 2 and (len(self._streams) == 2 or stream.narrowest.at_host)
+        is_behind = self._count > 2 and (self._ranks == 2 or stream.narrowest.at_host)
         gap = route.round_trip / 2 / flow.connections if is_behind else 0
         cap = pair / max(round_trip + repair + own, 2 * own + gap)
         if not window.is_open and window.size / route.round_trip < cap:
