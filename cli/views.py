@@ -42,6 +42,7 @@ def check_report(loaded: Loaded) -> dict[str, Any]:
         "switches": len(network.switches),
         "links": len(network.links),
         "experiment": loaded.experiment.resolved(),
+        "jobs": {job.name: job.details for job in loaded.plan.jobs},
         "link_settings": [dict(zip(COLUMNS[LINKS], row, strict=True)) for row in link_rows(network)],
         "notes": loaded.notes + loaded.scale_findings.notes,
         "warnings": _warnings(loaded),

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from trainbed.core.units import format_share, format_size
+from trainbed.experiment.allreduce_job import AllReduceJob
 from trainbed.experiment.fields import Load, Portion, Size, Time, key_error
 from trainbed.experiment.job_base import BaseJob, ComputingJob
 from trainbed.experiment.pipeline_job import PipelineJob
@@ -14,21 +15,6 @@ from trainbed.topologies.network import Network
 from trainbed.workloads import simple
 from trainbed.workloads.background import Sizes, Traffic
 from trainbed.workloads.program import Job, Program
-
-
-class AllReduceJob(ComputingJob):
-    kind: Literal["allreduce"]
-    bytes: Size
-    compute: Time = Field("0s")  # type: ignore[assignment]
-
-    @model_validator(mode="after")
-    def _whole_floats(self) -> Self:
-        if spare := self.bytes % 4:
-            raise key_error("bytes", f"a float32 tensor cannot be {self.bytes}B. Use {self.bytes + 4 - spare}B.")
-        return self
-
-    def programs(self) -> tuple[Program, ...]:
-        return simple.allreduce(len(self.hosts), self.bytes, self.compute)
 
 
 class BulkJob(BaseJob):

@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from trainbed.core.errors import SettingError, suggest
 from trainbed.experiment.fields import Each, Size, Time, key_error
 from trainbed.experiment.job_base import ComputingJob
-from trainbed.experiment.model_schema import GpuSection, ModelSection
+from trainbed.experiment.model_schema import Dtype, GpuSection, ModelSection
 from trainbed.experiment.pipeline_account import details_of, notes_on
 from trainbed.schedulers.pipeline.baselines import interleaved_depth
 from trainbed.schedulers.pipeline.layers import Device, Model
@@ -21,6 +21,7 @@ from trainbed.topologies.routes import Routes
 from trainbed.workloads.pipeline import Costs
 from trainbed.workloads.program import Job
 from trainbed.workloads.tensor_parallel import Shards
+from trainbed.workloads.training import with_dtype
 
 _T = TypeVar("_T")
 _BY_HAND = {"forward": "10ms", "backward": "20ms", "activation": "12MB"}
@@ -38,6 +39,7 @@ class PipelineJob(ComputingJob):
     gradients: Each[Size] | None = None
     model: ModelSection | None = None
     gpu: Each[GpuSection] | None = None
+    dtype: Dtype | None = None
     division: str | list[int] | None = None
     in_flight: Each[Annotated[int, Field(ge=1)]] | None = None
     chunks: Annotated[int, Field(ge=2, le=64)] | None = None
@@ -74,6 +76,8 @@ class PipelineJob(ComputingJob):
             if self.tensor_parallel > 1 and self.model.tensor_parallel > 1:
                 problem = "the model's `tensor_parallel` hides a stage's GPUs in one rank, and this makes each a rank."
                 raise key_error("tensor_parallel", f"{problem} Keep one of the two.")
+            if self.model.is_measured and self.dtype:
+                raise key_error("dtype", "the model's sizes and times are measured, and cannot follow it. Remove it.")
             if not self.gpu:
                 raise key_error("gpu", "`model` needs it. Add it, as in 'gpu: A100-80', or a list with each site's.")
             if self.model.is_measured and (key := next((k for g in self.gpu for k in g.speed_keys()), None)):
@@ -143,7 +147,7 @@ class PipelineJob(ComputingJob):
         if self.replicas > 1 and not any(plan.gradients):
             notes.append(f"The replicas of job '{self.name}' wait for each other, but have no `gradients` to sum.")
         notes += self._tensor_notes()
-        job = self.compiled(plan.programs(), seed)
+        job = self.compiled(with_dtype(plan.programs(), self.dtype or "fp32"), seed)
         return replace(job, connections=self.connections, notes=tuple(notes), details={"pipeline": details})
 
     def _tensor_notes(self) -> list[str]:
@@ -205,7 +209,7 @@ class PipelineJob(ComputingJob):
                 ("gpu",), f"it has {len(gpus)} entries. Give one for all, or one for each of {sites} sites."
             )
         shared = model.model_copy(update={"tensor_parallel": model.tensor_parallel * self.tensor_parallel})
-        devices = [shared.on(gpu) for gpu in gpus]
+        devices = [shared.on(gpu, self.dtype) for gpu in gpus]
         if len({len(device.layers) for device in devices}) > 1:
             raise SettingError(
                 ("model", "layers_on"), "the GPUs' entries differ in their number of layers. Correct one."

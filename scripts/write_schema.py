@@ -10,7 +10,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from trainbed.controller.schemes import BUILT_IN
 from trainbed.core import units
-from trainbed.experiment import fields
+from trainbed.experiment import fields, model_schema
 from trainbed.experiment.schema import FILE_VERSION, Experiment
 from trainbed.schedulers.pipeline.scheduling import SCHEDULES
 
@@ -45,7 +45,9 @@ _WRITERS = {
     units.format_share: ["share"],
     fields.format_load: ["share", "rate"],
 }
+_DTYPES = _any_case("|".join(["fp32|fp16|bf16", *model_schema.DTYPE_SPELLINGS]))
 _OTHER_SPELLINGS = {
+    model_schema.plain_dtype: rf"^(torch\.)?({_DTYPES})$",
     fields.MTU.func: r"^\d+\s*B$",
     fields.RATIO.func: r"^[\d.]+\s*:\s*[\d.]+$",
     fields.TIMES.func: "^[\\d.]+\\s*[xX\N{MULTIPLICATION SIGN}]$",
@@ -110,7 +112,7 @@ def _add_shorthands(schema: Schema) -> None:
     top["version"] = {"const": FILE_VERSION}
     top["scheme"]["examples"] = list(BUILT_IN)
     sections["PipelineJob"]["properties"]["schedule"]["enum"] = list(SCHEDULES)
-    for name in "ModelSection", "GpuSection":
+    for name in "ArchitectureSection", "ModelSection", "GpuSection":
         sections[name]["type"] = ["object", "string"]
     cross_dc = sections["CrossDc"]["properties"]
     cross_dc["site"] = dict(cross_dc["sites"]["items"])

@@ -10,7 +10,8 @@ from trainbed.core.errors import InputError
 from trainbed.experiment.folder import as_yaml
 from trainbed.experiment.loading import load
 from trainbed.schedulers.pipeline.layouts import layouts
-from trainbed.schedulers.pipeline.transformer import Shape, estimate_layers
+from trainbed.schedulers.pipeline.transformer import estimate_layers
+from trainbed.workloads.models.catalogue import TRANSFORMERS
 from trainbed.workloads.program import Kind
 
 DATA = ROOT.parent / "shared/data"
@@ -37,7 +38,7 @@ def repeated(folder, first):
 
 
 def test_gpt3_has_its_published_size_and_cost():
-    layers = estimate_layers(Shape(96, 12288, 2048, 50257, 1, False), flops=1e15)
+    layers = estimate_layers(TRANSFORMERS["gpt3-175b"], 1, flops=1e15)
     parameters = sum(layer.gradients for layer in layers) / 2
     assert parameters == pytest.approx(175e9, rel=0.005)
     # Brown et al. count 6 operations a parameter and token, and leave attention out.

@@ -104,3 +104,10 @@ def ddp_program(training: TrainingStep, bucket: int | None = None, group: tuple[
 
 def ddp_programs(training: TrainingStep, ranks: int, bucket: int | None = None) -> tuple[Program, ...]:
     return (ddp_program(training, bucket),) * ranks
+
+
+def with_dtype(programs: tuple[Program, ...], dtype: Precision) -> tuple[Program, ...]:
+    """For programs whose collectives are in fp32. Their sizes stay."""
+    if dtype == "fp32":
+        return programs
+    return tuple(tuple(s._replace(dtype=dtype) if s.kind.is_collective else s for s in steps) for steps in programs)

@@ -1,72 +1,38 @@
-"""A GPT-style transformer's layers, worked out from its shape. These are estimates: a measured profile is better."""
+"""A transformer's layers, worked out from its shape. These are estimates: a measured profile is better."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
 from trainbed.core.units import SECOND
 from trainbed.schedulers.pipeline.layers import Layer
+from trainbed.workloads.models.transformer import Transformer
 
-_GIB = 2**30
 STATE_BYTES = 16  # a parameter under Adam, in 16-bit mixed precision and in 32-bit alike
-_HALF = 2
-_ACTIVATION_BYTES = 34  # a token and hidden unit, without attention's scores (Korthikanti et al., 2022)
+# In elements for a token and hidden unit, without attention's scores: 34 bytes in 16 bits (Korthikanti et al., 2022).
+_ACTIVATIONS = 17
 
 
-class Gpu(NamedTuple):
-    tflops: float  # dense, 16-bit, from the maker's data sheet
-    memory: int
-
-
-GPUS = {
-    "T4": Gpu(65, 16 * _GIB),
-    "V100-16": Gpu(125, 16 * _GIB),
-    "V100-32": Gpu(125, 32 * _GIB),
-    "A10": Gpu(125, 24 * _GIB),
-    "A100-40": Gpu(312, 40 * _GIB),
-    "A100-80": Gpu(312, 80 * _GIB),
-    "H100": Gpu(989, 80 * _GIB),
-    "H200": Gpu(989, 141 * _GIB),
-}
-
-# Layers and hidden size, from table 2.1 of Brown et al., 2020. All have 2048 tokens and 50,257 words.
-SHAPES = {
-    "gpt3-350m": (24, 1024),
-    "gpt3-1.3b": (24, 2048),
-    "gpt3-2.7b": (32, 2560),
-    "gpt3-6.7b": (32, 4096),
-    "gpt3-13b": (40, 5120),
-    "gpt3-175b": (96, 12288),
-}
-
-
-@dataclass(frozen=True)
-class Shape:
-    layers: int
-    hidden: int
-    sequence: int
-    vocabulary: int
-    microbatch_size: int
-    recompute: bool
-
-
-def estimate_layers(shape: Shape, flops: float) -> list[Layer]:
+def estimate_layers(shape: Transformer, microbatch_size: int, flops: float, element_bytes: int = 2) -> list[Layer]:
     """`flops` is what a host's GPUs sustain together."""
-    hidden, tokens = shape.hidden, shape.sequence * shape.microbatch_size
-    output = _HALF * tokens * hidden
+    tokens = shape.sequence * microbatch_size
+    output = element_bytes * tokens * shape.hidden
 
     def layer(operations: int, parameters: int, kept: int, repeated: bool = False) -> Layer:
-        forward = round(operations / flops * SECOND)
-        return Layer(forward, (2 + repeated) * forward, STATE_BYTES * parameters, _HALF * parameters, kept, output)
+        forward = round(microbatch_size * operations / flops * SECOND)
+        sizes = STATE_BYTES * parameters, element_bytes * parameters, kept, output
+        return Layer(forward, (2 + repeated) * forward, *sizes)
 
+    modules, end = shape.block(0), shape.head()
     block = layer(
-        tokens * hidden * (24 * hidden + 4 * shape.sequence),
-        12 * hidden**2 + 13 * hidden,
-        output if shape.recompute else _ACTIVATION_BYTES * tokens * hidden,
+        sum(module.operations for module in modules),
+        sum(module.elements for module in modules),
+        output if shape.recompute else _ACTIVATIONS * output,
         shape.recompute,
     )
-    embedding = layer(0, (shape.vocabulary + shape.sequence) * hidden, 0)
-    head = layer(2 * tokens * hidden * shape.vocabulary, shape.vocabulary * hidden, 4 * tokens * shape.vocabulary)
+    embedding = layer(0, sum(module.elements for module in shape.embeddings()), 0)
+    if shape.is_encoder:
+        head = layer(end.operations, end.elements, 0)
+    else:  # the last stage has its own copy of the words' embedding
+        head = layer(end.operations, shape.vocabulary * shape.hidden, 4 * tokens * shape.vocabulary)
     return with_ends_folded([embedding, *[block] * shape.layers, head])
 
 

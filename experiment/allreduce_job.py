@@ -1,0 +1,51 @@
+"""An entry of `jobs` of kind `allreduce`: one tensor, or a model's gradients as DistributedDataParallel sums them."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from trainbed.experiment.fields import Size, Time, key_error
+from trainbed.experiment.training_job import ModelJob
+from trainbed.topologies.network import Network
+from trainbed.workloads import simple
+from trainbed.workloads.program import ELEMENT_BYTES, Job
+from trainbed.workloads.training import TrainingJob, ddp_programs
+
+
+class AllReduceJob(ModelJob):
+    kind: Literal["allreduce"]
+    bytes: Size | None = None
+    compute: Time | None = None
+    bucket: Size | None = Field(None, description="of gradients, as DDP's bucket_cap_mb\nDefault: 1MiB, then 25MiB")
+
+    @model_validator(mode="after")
+    def _sized_one_way(self) -> Self:
+        if self.trains:
+            if clash := self.first_given("bytes", "compute"):
+                other = ", or set `gpu: {type: A100, efficiency: 30%}`" * (clash == "compute" and bool(self.model))
+                raise key_error(clash, f"it follows from `{self.first_given('model', 'profile')}`. Remove one{other}.")
+            return self
+        if self.bytes is None:
+            raise ValueError("`bytes` is missing. Add it, as in 'bytes: 20MB', or a `model`, as in 'model: resnet50'.")
+        if self.bucket:
+            raise key_error("bucket", "`bytes` is one tensor, summed after `compute`. Remove it, or name a `model`.")
+        if lack := -self.bytes % ELEMENT_BYTES[self.dtype or "fp32"]:
+            raise key_error("bytes", f"a tensor of {self.dtype} cannot be {self.bytes}B. Use {self.bytes + lack}B.")
+        self.compute = self.compute or 0
+        return self
+
+    def compile(self, seed: int, network: Network) -> Job:
+        if self.bytes:
+            programs = simple.allreduce(len(self.hosts), self.bytes, self.compute or 0, self.dtype or "fp32")
+            return self.compiled(programs, seed)
+        step = self.training_step()
+        programs = ddp_programs(step, len(self.hosts), self.bucket)
+        buckets = [item.bytes for item in programs[0] if item.bytes]
+        notes, details = self.account(step, f" in {len(buckets)} bucket{'s' * (len(buckets) > 1)}")
+        return TrainingJob.of(
+            self.compiled(programs, seed),
+            training=step,
+            bucket=self.bucket,
+            notes=(*notes, *self.memory_notes()),
+            details={"training": details | {"buckets": buckets}},
+        )

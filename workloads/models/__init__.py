@@ -1,0 +1,1 @@
+"""Real models: their tensors and operations as plain data, and the same in torch for profiling."""

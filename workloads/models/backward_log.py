@@ -1,0 +1,58 @@
+"""Reads the *.bk.log files of "Is Network the Bottleneck of Distributed Training?" (NetAI 2020).
+
+After a line of text come the number of passes, the number of tensors, and `wait,size` for each tensor, last layer
+first: the microseconds since the gradient before it, and its bytes in fp32.
+"""
+
+import re
+from statistics import mean
+
+from trainbed.core.errors import InputError
+from trainbed.core.units import MICROSECOND
+
+_FLOAT = 4
+_LONGEST_WAIT_US = 600e6
+_MOST_BYTES = 10**12
+_SEPARATORS = ";\t|,"
+
+
+def read_backward_log(text: str, file: str) -> list[tuple[int, int]]:
+    """Each gradient's elements, and its wait in nanoseconds, which is the mean of the passes."""
+    lines = [(number, _cells(line)) for number, line in enumerate(text.splitlines(), start=1)]
+    lines = [(number, cells) for number, cells in lines if cells and not cells[0].startswith("#")]
+    counts = [int(cells[0]) if len(cells) == 1 and re.fullmatch("[0-9]{1,9}", cells[0]) else 0 for _, cells in lines]
+    first = next((index for index in range(len(lines) - 1) if counts[index] and counts[index + 1]), None)
+    if first is None:
+        raise InputError(
+            f"{file}: it is no profile. Give a JSON file from `trainbed profile`, or a *.bk.log, which has a line of "
+            "text, the number of passes, the number of tensors, and then `wait,size` for each."
+        )
+    passes, tensors = counts[first : first + 2]
+    rows = [_row(cells, f"{file}:{number}") for number, cells in lines[first + 2 :]]
+    if len(rows) not in (tensors, passes * tensors):
+        promise = f"it announces {tensors} tensors, and {len(rows)} rows follow"
+        raise InputError(f"{file}:{lines[first + 1][0]}: {promise}. Check that the file is whole.")
+    for index, (elements, _) in enumerate(rows):
+        if elements != rows[index % tensors][0]:
+            place = f"{file}:{lines[first + 2 + index][0]}"
+            raise InputError(f"{place}: this tensor has another size in the first pass. Log one model in a file.")
+    return [(rows[index][0], round(mean(wait for _, wait in rows[index::tensors]))) for index in range(tensors)]
+
+
+def _cells(line: str) -> list[str]:
+    separator = next((mark for mark in _SEPARATORS if mark in line.strip()), None)
+    return [plain for cell in line.split(separator) if (plain := cell.strip().strip('"'))]
+
+
+def _row(cells: list[str], place: str) -> tuple[int, float]:
+    try:
+        wait, size = cells
+        microseconds, count = float(wait.replace(",", ".")), int(size)
+    except ValueError:
+        shown = ",".join(cells)[:60]
+        raise InputError(f"{place}: '{shown}' is not `wait,size`. Give microseconds and bytes: 27.2,8192.") from None
+    if not 0 <= microseconds <= _LONGEST_WAIT_US:
+        raise InputError(f"{place}: the wait is {wait}. Give the microseconds since the gradient before, from 0 up.")
+    if not 0 < count <= _MOST_BYTES or count % _FLOAT:
+        raise InputError(f"{place}: no fp32 tensor has {size} bytes. Give a multiple of 4, from 4 to 10^12.")
+    return count // _FLOAT, microseconds * MICROSECOND
