@@ -39,6 +39,7 @@ def summarise(folder: Path, loaded: Loaded, outcome: Outcome, wall_s: float, int
         doubts.append(f"TCP timed out {outcome.timeouts} times, and under `scale` that says nothing of full size")
     verdict = verdict_on(interruption, outcome.failure, doubts + idle_jobs(jobs))  # last, which `compare` relies on
     connections = list(read_table(folder / CONNECTIONS))
+    is_counted = bool(connections) or outcome.timeouts is not None  # a job all on one host has none
     return {
         "format": RESULT_FORMAT,
         **verdict,
@@ -51,7 +52,7 @@ def summarise(folder: Path, loaded: Loaded, outcome: Outcome, wall_s: float, int
         "jobs": jobs,
         "queues": _queues(folder),
         "lost": outcome.lost,
-        "retransmits": sum(int(row["retransmits"]) for row in connections) if connections else None,
+        "retransmits": sum(int(row["retransmits"]) for row in connections) if is_counted else None,
         "timeouts": outcome.timeouts,
         "epoch_ns": outcome.epoch_ns,
         "notes": loaded.notes + loaded.scale_findings.notes + outcome.notes + endings,
