@@ -26,48 +26,53 @@ def test_bbr_fills_the_link_without_filling_the_buffer(tmp_path):
     assert run.samples("s0:s1", 1, 3).backlog_bytes.median() < 125_000  # one round trip's worth
 
 
-@pytest.mark.parametrize("packets", [20, 80])
-def test_the_dctcp_queue_follows_the_threshold(tmp_path, packets):
-    run = run_experiment(tmp_path, topology=DUMBBELL | {"ecn": f"{packets * 1500}B"}, duration="3s", jobs=TWO_FLOWS)
-    assert run.samples("s0:s1", 1, 3).backlog_packets.median() == pytest.approx(packets, abs=3)
+def test_the_dctcp_queue_follows_the_threshold(tmp_path):
+    thresholds = {2: 20, 5: 80}  # in packets, by receiver
+    run = run_experiment(
+        tmp_path,
+        topology=DUMBBELL | {"kind": "star", "hosts": 6},
+        hosts={f"h{n}": {"ecn": f"{packets * 1500}B"} for n, packets in thresholds.items()},
+        duration="3s",
+        jobs=[job(f"f{n}", "bulk", [n, to], bytes="500kB") for to in thresholds for n in (to - 2, to - 1)],
+    )
+    for n, packets in thresholds.items():
+        assert run.samples(f"s0:h{n}", 1, 3).backlog_packets.median() == pytest.approx(packets, abs=3)
     assert run.total("drops") == 0
 
 
-@pytest.mark.parametrize(("winner", "loser"), [("a", "b"), ("b", "a")])
-def test_the_job_with_priority_is_as_fast_as_alone(tmp_path, winner, loser):
+def test_the_job_with_priority_is_as_fast_as_alone(tmp_path):
     work = {"bytes": "10MB", "compute": "1ms", "iterations": 4}
     run = run_experiment(
         tmp_path,
         topology={"kind": "dumbbell", "hosts": 4},
         scheme="priority",
         jobs=[
-            job("a", "allreduce", [0, 2], priority=0 if winner == "a" else 3, **work),
-            job("b", "allreduce", [1, 3], priority=0 if winner == "b" else 3, **work),
-            job("alone", "allreduce", [0, 2], start="1s", **work),
+            job("a wins", "allreduce", [0, 2], priority=0, **work),
+            job("b loses", "allreduce", [1, 3], priority=3, **work),
+            job("a loses", "allreduce", [0, 2], priority=3, start="1s", **work),
+            job("b wins", "allreduce", [1, 3], priority=0, start="1s", **work),
+            job("alone", "allreduce", [0, 2], start="2s", **work),
         ],
     )
-    assert mean(run.times(winner)) == pytest.approx(mean(run.times("alone")), rel=0.05)
-    assert sum(run.times(loser)) > 1.5 * sum(run.times(winner))
+    for winner, loser in ("a wins", "b loses"), ("b wins", "a loses"):
+        assert mean(run.times(winner)) == pytest.approx(mean(run.times("alone")), rel=0.05)
+        assert sum(run.times(loser)) > 1.5 * sum(run.times(winner))
 
 
-def test_priority_also_orders_a_hosts_own_queue(tmp_path):
-    run = run_experiment(
-        tmp_path,
-        topology={"kind": "star", "hosts": 3, "rate": "1Gbit/s"},
-        scheme="priority",
-        jobs=[job(name, "bulk", [0, 1 + n], bytes="20MB", iterations=1, priority=n) for n, name in enumerate("ab")],
-    )
-    assert run.times("a") + run.times("b") == pytest.approx([0.161, 0.322], rel=0.02)
+@pytest.fixture(scope="module")
+def ranked(tmp_path_factory):
+    """Eight jobs meet at h8's switch port, and two others in h9's own queue."""
+    jobs = [job(f"p{n}", "bulk", [n, 8], bytes=f"{5 + n}MB", iterations=1, priority=n) for n in range(8)]
+    jobs += [job(name, "bulk", [9, 10 + n], bytes="20MB", iterations=1, priority=n) for n, name in enumerate("ab")]
+    keys = {"topology": {"kind": "star", "hosts": 12, "rate": "1Gbit/s"}, "tcp": {"rto_min": "1s"}}
+    return run_experiment(tmp_path_factory.mktemp("ranked"), scheme="priority", jobs=jobs, **keys)
 
 
-def test_eight_priorities_are_served_in_order_each_by_its_own_queue(tmp_path):
-    run = run_experiment(
-        tmp_path,
-        topology={"kind": "star", "hosts": 9, "rate": "1Gbit/s"},
-        scheme="priority",
-        tcp={"rto_min": "1s"},
-        jobs=[job(f"p{n}", "bulk", [n, 8], bytes=f"{5 + n}MB", iterations=1, priority=n) for n in range(8)],
-    )
+def test_priority_also_orders_a_hosts_own_queue(ranked):
+    assert ranked.times("a") + ranked.times("b") == pytest.approx([0.161, 0.322], rel=0.02)
+
+
+def test_eight_priorities_are_served_in_order_each_by_its_own_queue(ranked):
     for n in range(8):
-        assert run.queue("s0:h8", n)["bytes"] == pytest.approx((5 + n) * 1e6 * 9014 / 8948, rel=0.001)
-        assert run.times(f"p{n}")[0] == pytest.approx(sum(range(5, 6 + n)) * 8.06e-3, rel=0.03)
+        assert ranked.queue("s0:h8", n)["bytes"] == pytest.approx((5 + n) * 1e6 * 9014 / 8948, rel=0.001)
+        assert ranked.times(f"p{n}")[0] == pytest.approx(sum(range(5, 6 + n)) * 8.06e-3, rel=0.03)

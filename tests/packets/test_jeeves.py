@@ -35,7 +35,7 @@ def vectors(tmp_path_factory):
     """One after another. Site 1 is next door to site 0, and site 2 is two units away."""
     jobs = [
         pipeline(name, [0, 1, 3, 4] if shape is FIRST else [0, 1, 2, 6, 7, 8], *shape[1:], start=f"{12 * turn}s")
-        | {"schedule": schedule, "in_flight": limit}
+        | {"schedule": schedule, "in_flight": limit, "iterations": 2}
         for turn, (name, (shape, schedule, limit, _)) in enumerate(VECTORS.items())
     ]
     links = [{"between": [0, 1]}, {"between": [0, 2], "delay": f"{2 * UNIT_MS}ms"}]

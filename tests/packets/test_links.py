@@ -11,14 +11,19 @@ def assert_at_line_rate(run, name, size, rate, mtu):
     assert 0.98 <= 8 * size / mean(steady) / goodput(rate, mtu) <= 1.005
 
 
-@pytest.mark.parametrize("rate", [10**8, 10**10, 4 * 10**11])
-def test_bulk_tcp_gets_the_theoretical_goodput(tmp_path, rate):
+def test_bulk_tcp_gets_the_theoretical_goodput(tmp_path):
+    flows = [(4 * 10**11, 50e6), (10**10, 50e6), (10**8, 5e6)]  # one after another, each between hosts of its rate
     run = run_experiment(
         tmp_path,
-        topology={"kind": "dumbbell", "hosts": 2, "rate": f"{rate}bit/s", "mtu": 9000},
-        jobs=[job("a", "bulk", [0, 1], bytes="50MB", iterations=4)],
+        topology={"kind": "dumbbell", "hosts": 6, "rate": "400Gbit/s", "mtu": 9000},
+        hosts={f"h{host}": {"rate": f"{rate}bit/s"} for n, (rate, _) in enumerate(flows) for host in (n, n + 3)},
+        jobs=[
+            job(f"f{n}", "bulk", [n, n + 3], bytes=f"{size:.0f}B", iterations=4, start=f"{n}s")
+            for n, (_, size) in enumerate(flows)
+        ],
     )
-    assert_at_line_rate(run, "a", 50e6, rate, 9000)
+    for n, (rate, size) in enumerate(flows):
+        assert_at_line_rate(run, f"f{n}", size, rate, 9000)
 
 
 @pytest.mark.parametrize("rate", [10**10, 10**11])

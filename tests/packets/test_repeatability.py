@@ -1,7 +1,6 @@
 """On the virtual clock a run follows from its file and seed alone."""
 
-import subprocess
-import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import job, run_experiment
@@ -13,32 +12,41 @@ CONTENDING = {
         job("b", "pipeline", [1, 3], microbatches=4, forward="1ms", backward="2ms", activation="3MB", iterations=2),
     ],
 }
+PLAIN = [job("a", "bulk", [0, 2], bytes="8MB", iterations=5), job("b", "bulk", [1, 3], bytes="3MB", iterations=8)]
+EXPERIMENTS = {
+    "dctcp": CONTENDING | {"scheme": "dctcp"},
+    "bbr": CONTENDING | {"scheme": "bbr", "jobs": PLAIN},  # BBR draws on the kernel's random numbers
+}
+AGAIN = "a folder, with a long and awkward name (é)"
+WATCHING = {"capture": ["h0", "h3", "s0:s1", "h1:s0", "s1:h2", "openflow"], "sample_interval": "37us"}
 
 
-@pytest.fixture
-def busy_machine():
-    load = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(2)]
-    yield
-    for process in load:
-        process.kill()
-        process.wait()
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """The first runs go one at a time. The rest go at once, and so make the machine busy for each other."""
+    folder = tmp_path_factory.mktemp("repeats")
+
+    def run(scheme, name, **keys):
+        return run_experiment(folder / scheme / name, **EXPERIMENTS[scheme], **keys)
+
+    first = {(scheme, "first"): run(scheme, "first") for scheme in EXPERIMENTS}
+    changes = {("dctcp", "watched"): WATCHING}
+    changes |= {(scheme, name): keys for scheme in EXPERIMENTS for name, keys in ((AGAIN, {}), ("other", {"seed": 2}))}
+    with ThreadPoolExecutor(len(changes)) as pool:
+        later = {key: pool.submit(run, *key, **keys) for key, keys in changes.items()}
+    return first | {key: future.result() for key, future in later.items()}
 
 
-@pytest.mark.parametrize("scheme", ["dctcp", "bbr"])  # BBR draws on the kernel's random numbers
-def test_the_same_seed_repeats_exactly_and_another_differs(tmp_path, request, scheme):
-    first = run_experiment(tmp_path / "first", scheme=scheme, **CONTENDING)
-    other = run_experiment(tmp_path / "other", scheme=scheme, seed=2, **CONTENDING)
-    request.getfixturevalue("busy_machine")
-    again = run_experiment(tmp_path / "a folder, with a long and awkward name (é)", scheme=scheme, **CONTENDING)
+@pytest.mark.parametrize("scheme", EXPERIMENTS)
+def test_the_same_seed_repeats_exactly_and_another_differs(runs, scheme):
+    first, again, other = (runs[scheme, name] for name in ("first", AGAIN, "other"))
     assert again.summary["jobs"] == first.summary["jobs"]
     assert again.summary["queues"] == first.summary["queues"]
     assert (again.folder / "steps.csv").read_text() == (first.folder / "steps.csv").read_text()
     assert other.times("a") != first.times("a")
 
 
-def test_watching_a_run_does_not_change_it(tmp_path):
-    plain = run_experiment(tmp_path / "plain", **CONTENDING)
-    everything = ["h0", "h3", "s0:s1", "h1:s0", "s1:h2", "openflow"]
-    watched = run_experiment(tmp_path / "watched", capture=everything, sample_interval="37us", **CONTENDING)
+def test_watching_a_run_does_not_change_it(runs):
+    plain, watched = runs["dctcp", "first"], runs["dctcp", "watched"]
     assert watched.summary["jobs"] == plain.summary["jobs"]
     assert watched.summary["queues"] == plain.summary["queues"]
