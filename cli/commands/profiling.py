@@ -1,0 +1,123 @@
+"""The command that measures a model's training step, for jobs to replay."""
+
+import json
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, cast
+
+import typer
+
+from trainbed.commands.options import Json
+from trainbed.core.errors import InputError
+from trainbed.core.units import MILLISECOND, SECOND
+
+if TYPE_CHECKING:
+    from trainbed.experiment.model_profiling import Profiled
+    from trainbed.workloads.models.architecture import Optimizer
+    from trainbed.workloads.training import Precision
+
+_OPTIMIZERS: "dict[str, Optimizer]" = {"sgd": "sgd", "adam": "adam", "adamw": "adam"}
+_UNSTEADY = 1.25  # the slowest step over the fastest
+
+
+def profile(
+    words: Annotated[
+        list[str],
+        typer.Argument(metavar="MODEL", help="A name such as resnet50, a shape, or your own file.py:function."),
+    ],
+    batch: Annotated[int | None, typer.Option(metavar="N", min=1, help="Samples a step; the model's usual.")] = None,
+    dtype: Annotated[str, typer.Option(metavar="fp32|fp16|bf16", help="Of parameters and gradients.")] = "fp32",
+    autocast: Annotated[bool, typer.Option("--autocast", help="Compute in 16 bits, with fp32 gradients.")] = False,
+    device: Annotated[str | None, typer.Option(metavar="cpu|cuda", help="A GPU if torch finds one.")] = None,
+    optimizer: Annotated[str | None, typer.Option(metavar="sgd|adam", help="SGD for ResNet and VGG.")] = None,
+    repeats: Annotated[int, typer.Option(metavar="N", min=1, help="Steps to time, after warming up.")] = 5,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write it; NAME.profile.json.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file that is there.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Time a model's training step, and write a profile that jobs replay."""
+    if len(words) > 1:
+        raise InputError(f"'{' '.join(words)}' is {len(words)} words. Give one model, and put a shape in quotes.")
+    if optimizer and optimizer.lower() not in _OPTIMIZERS:
+        raise InputError(f"--optimizer {optimizer}: there is no such optimiser here. Use sgd or adam.")
+    precision = _precision(dtype, autocast)
+    out = out or _default_file(words[0])
+    _check_writable(out, overwrite)
+
+    from trainbed.experiment.model_profile import profile_text
+    from trainbed.experiment.model_profiling import choose_device, profile_model
+    from trainbed.progress import progress_display
+    from trainbed.workloads.models.timing import Method
+
+    method = Method(choose_device(device), precision, autocast, repeats=repeats)
+    with progress_display() as progress:
+        result = profile_model(words[0], batch, method, _OPTIMIZERS.get((optimizer or "").lower()), progress)
+    try:
+        out.write_text(profile_text(result.profile))
+    except OSError as error:
+        raise InputError(f"{out}: cannot write it: {error.strerror}. Choose another --out.") from None
+    print(json.dumps(_report(result, out)) if as_json else _in_words(result, out))
+
+
+def _precision(dtype: str, autocast: bool) -> "Precision":
+    from trainbed.experiment.model_schema import plain_dtype
+
+    try:
+        plain = plain_dtype(dtype)
+    except ValueError as error:
+        raise InputError(f"--dtype: {error}") from None
+    if autocast and plain != "fp32":
+        raise InputError(f"--autocast keeps gradients in fp32, and --dtype is {dtype}. Drop one of the two.")
+    return cast("Precision", plain)
+
+
+def _default_file(model: str) -> Path:
+    own = re.fullmatch(r"(.*)\.py(:.*)?", model)
+    return Path(re.sub(r"[^\w.]+", "-", Path(own[1]).name if own else model).strip("-") + ".profile.json")
+
+
+def _check_writable(out: Path, overwrite: bool) -> None:
+    """Before minutes are spent on measuring."""
+    if out.is_dir() or not out.parent.is_dir():
+        problem = "it is a folder" if out.is_dir() else f"there is no folder {out.parent}"
+        raise InputError(f"--out {out}: {problem}. Name a file in a folder that exists.")
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} exists. Add --overwrite to replace it, or choose another --out.")
+
+
+def _notes(result: "Profiled") -> list[str]:
+    notes, totals, unused = [], result.timed.totals, result.timed.unused
+    if max(totals) > _UNSTEADY * min(totals):
+        spread = f"{min(totals) / MILLISECOND:.1f} to {max(totals) / MILLISECOND:.1f} ms"
+        notes.append(f"Steps took from {spread}. Profile on a quieter machine, or with more --repeats.")
+    if unused:
+        which = unused[0] + (f" and {len(unused) - 1} more" if len(unused) > 1 else "")
+        notes.append(f"{which} got no gradient, and so will not be sent. DDP's find_unused_parameters would send them.")
+    return notes
+
+
+def _report(result: "Profiled", out: Path) -> dict[str, object]:
+    step = result.timed.step
+    times = {"compute": step.compute, "forward": step.forward, "backward": step.backward, "optimizer": step.optimizer}
+    about = result.profile.model_dump(include={"model", "device", "batch", "dtype", "method"})
+    sizes = {"tensors": len(step.gradients), "bytes": step.bytes}
+    seconds = {f"{name}_s": time / SECOND for name, time in times.items()}
+    return {"file": str(out), **about, **sizes, **seconds, "notes": _notes(result)}
+
+
+def _in_words(result: "Profiled", out: Path) -> str:
+    about, step = result.profile, result.timed.step
+    times = step.compute, step.forward, step.backward, step.optimizer
+    whole, forward, backward, update = (f"{time / MILLISECOND:.1f}" for time in times)
+    lines = (
+        f"Measured on {about.device}: {about.method}.",
+        f"{about.model}{f' at batch {about.batch}' * bool(about.batch)}: {whole} ms a step "
+        f"({forward} forward, {backward} backward, {update} optimiser), "
+        f"and {step.bytes:,} bytes of {step.dtype} gradients in {len(step.gradients)} tensors.",
+        *(f"Note: {note}" for note in _notes(result)),
+        f"Wrote {out}. Replay it with {{kind: allreduce, profile: {out}}}.",
+    )
+    return "\n".join(lines)
+
+
+COMMANDS = (profile,)
