@@ -1,7 +1,8 @@
 """Steps on torch.distributed's gloo backend."""
 
 import os
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,9 @@ import torch.distributed as dist
 from trainbed.core.errors import RunError
 from trainbed.core.seeds import stable_hash
 from trainbed.hostagent import payloads
+from trainbed.hostagent.collective import Collective
 from trainbed.hostagent.transport import Operation
+from trainbed.workloads.buffers import assign_buffers
 from trainbed.workloads.program import Job, Kind, Step
 
 # A starved job may rightly wait long. The supervisor notices a dead rank or a stall, and can say which.
@@ -34,13 +37,16 @@ class GlooTransport:
             ]
             for members in sorted({None, *(step.group for step in self._program)}, key=lambda members: members or ())
         }
-        self._tensors = {
-            index: payloads.allocate(step.bytes, np.float32 if step.kind is Kind.ALLREDUCE else np.uint8)
-            for index, step in enumerate(self._program)
-            if step.kind in (Kind.ALLREDUCE, Kind.RECEIVE)
-        }
-        # The ranks of a group have programs of their own, so an all-reduce goes by its place among the others.
-        self._places = {index: place for place, index in enumerate(self._reductions())}
+        buffers = assign_buffers(self._program, len(job.hosts))
+        pool = [(payloads.allocate(max(size, 1), np.uint8), threading.Lock()) for size in buffers.sizes]
+        self._buffers = {index: pool[buffer] for index, buffer in buffers.of_step.items()}
+        # The ranks of a group have programs of their own, so a collective goes by its turn among the group's.
+        self._queues: dict[tuple[int, ...] | None, list[int]] = {members: [] for members in self._groups}
+        self._turns: dict[int, int] = {}
+        for index, step in enumerate(self._program):
+            if step.kind.is_collective:
+                self._turns[index] = len(self._queues[step.group])
+                self._queues[step.group].append(index)
         # Every send is a window on this, so it needs no copy of its own while it waits.
         largest = max((step.bytes for step in self._program if step.kind is Kind.SEND), default=0)
         self._outgoing = payloads.allocate(largest + payloads.PERIOD, np.uint8)
@@ -53,50 +59,65 @@ class GlooTransport:
             start = payloads.phase(self._job.name, iteration, self._rank, step.tag)
             stripes = _stripes(groups, self._outgoing[start : start + step.bytes])
             return Operation(_all_of([group.send([part], step.peer, step.tag) for group, part in stripes]))
-        stripes = _stripes(groups, self._tensors[index])
+        memory, in_use = self._buffers[index]
         if step.kind is Kind.RECEIVE:
+            in_use.acquire()  # until the message that was in it has been checked
+            stripes = _stripes(groups, memory[: step.bytes])
             arrival = _all_of([group.recv([part], step.peer, step.tag) for group, part in stripes])
             return Operation(arrival, lambda: self._check_message(index, iteration))
-        summed = _all_of([group.allreduce([part]) for group, part in stripes])
-        return Operation(summed, lambda: self._check_sum(index, iteration))
-
-    def _reductions(self) -> dict[int, tuple[int, ...] | None]:
-        return {index: step.group for index, step in enumerate(self._program) if step.kind is Kind.ALLREDUCE}
+        done = _all_of([part.start() for part in self._parts(step, memory)])
+        return Operation(done, lambda: self._check_collective(index, iteration))
 
     def _connect(self) -> None:
         """Open every connection with a token message, so that the first iteration pays for none."""
-        reductions = self._reductions()
-        for members in dict.fromkeys(reductions.values()):
-            for group in self._groups[members]:
-                group.allreduce([torch.zeros(1)]).wait()
-        for index in reductions:
-            self._fill_gradient(index, 0)
+        for members, queue in self._queues.items():
+            for kind, root in dict.fromkeys((self._program[index].kind, self._program[index].root) for index in queue):
+                token = Step(kind, bytes=1, group=members, root=root)
+                for rail in self._groups[members]:
+                    memory = np.zeros(2 * token.whole_bytes(len(self._job.hosts)), np.uint8)
+                    next(self._parts(token, memory, [rail])).start().wait()
+            if queue:
+                self._fill(queue[0], 0)
         for peer in sorted({step.peer for step in self._program if step.peer is not None}):
             for group in self._groups[None]:
                 theirs, ours = torch.zeros(1), torch.zeros(1)
                 _all_of([group.recv([theirs], peer, _GREETING_TAG), group.send([ours], peer, _GREETING_TAG)])()
 
-    def _gradient(self, index: int, iteration: int, weight: int) -> payloads.Array:
-        return payloads.period_from(payloads.phase(self._job.name, iteration, self._places[index])) * np.float32(weight)
+    def _parts(self, step: Step, memory: payloads.Array, rails: list[Any] | None = None) -> Iterator[Collective]:
+        """A collective of its own for each parallel connection."""
+        members, ranks, rails = self._job.members(step), len(self._job.hosts), rails or self._groups[step.group]
+        size, grain = step.whole_bytes(ranks), step.grain(ranks)
+        places = members.index(self._rank), len(members), 0 if step.root is None else members.index(step.root)
+        grains, stripes = size // grain, min(len(rails), size // grain)
+        for number, rail in enumerate(rails[:stripes]):
+            start, stop = (grain * (grains * edge // stripes) for edge in (number, number + 1))
+            arrivals = memory[size + start : size + stop] if step.kind is Kind.ALLTOALL else memory[:0]
+            tensors = (part.view(payloads.STORAGE[step.dtype]) for part in (memory[start:stop], arrivals))
+            yield Collective(step.kind, step.dtype, rail, *places, *tensors)
 
-    def _fill_gradient(self, index: int, iteration: int) -> None:
-        payloads.fill(self._tensors[index], self._gradient(index, iteration, _weight(self._rank)))
+    def _named_parts(self, index: int, iteration: int) -> Iterator[tuple[Collective, object]]:
+        step = self._program[index]
+        for number, part in enumerate(self._parts(step, self._buffers[index][0])):
+            yield part, (self._job.name, iteration, step.group, self._turns[index], number)
 
-    def _check_sum(self, index: int, iteration: int) -> None:
-        total = sum(_weight(rank) for rank in self._program[index].group or range(len(self._job.hosts)))
-        if not payloads.holds(self._tensors[index], self._gradient(index, iteration, total)):
-            raise RunError(f"the all-reduce of iteration {iteration} gave a wrong sum")
-        self._fill_gradient(index, iteration + 1)
+    def _fill(self, index: int, iteration: int) -> None:
+        for part, name in self._named_parts(index, iteration):
+            part.fill(name)
+
+    def _check_collective(self, index: int, iteration: int) -> None:
+        """Then its buffer is made ready for the group's next."""
+        step = self._program[index]
+        if not all(part.is_right(name) for part, name in self._named_parts(index, iteration)):
+            raise RunError(f"the {step.kind} of iteration {iteration} gave wrong values")
+        laps, turn = divmod(self._turns[index] + 1, len(self._queues[step.group]))
+        self._fill(self._queues[step.group][turn], iteration + laps)
 
     def _check_message(self, index: int, iteration: int) -> None:
-        step = self._program[index]
+        step, (memory, in_use) = self._program[index], self._buffers[index]
         start = payloads.phase(self._job.name, iteration, step.peer, step.tag)
-        if not payloads.holds(self._tensors[index], payloads.period_from(start)):
+        if not payloads.holds(memory[: step.bytes], payloads.period_from(start)):
             raise RunError(f"{step.label} of iteration {iteration} arrived from rank {step.peer} with wrong values")
-
-
-def _weight(rank: int) -> int:
-    return rank % 16 + 1
+        in_use.release()
 
 
 def _join(store: Any, members: Sequence[int], rank: int, name: object) -> Any:
@@ -111,7 +132,8 @@ def _stripes(groups: list[Any], array: payloads.Array) -> list[tuple[Any, torch.
 
 def _all_of(works: list[dist.Work]) -> Callable[[], None]:
     def wait() -> None:
-        for work in works:
-            work.wait()
+        # Each is let go at once, and with it any copy of the tensor that gloo has made.
+        while works:
+            works.pop(0).wait()
 
     return wait

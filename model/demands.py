@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from trainbed.core.units import MICROSECOND, MILLISECOND, SECOND
 from trainbed.model.plan import Plan
+from trainbed.workloads.buffers import rank_memory
 from trainbed.workloads.program import PLAIN_TCP_CHUNK, Job, Kind
 
 _SAMPLES = 250
@@ -121,11 +122,12 @@ def total_payload(plan: Plan) -> int | None:
 
 
 def tensor_memory(plan: Plan) -> int:
-    """Every all-reduce and receive has a tensor of its own, and a rank's sends share one. Plain TCP holds a chunk."""
+    """What gloo's ranks have in flight. Plain TCP holds a chunk."""
     total = 0
-    for program in (program for job in plan.jobs if job.uses_gloo for program in job.programs):
-        total += sum(step.bytes for step in program if step.kind is not Kind.SEND)
-        total += max((step.bytes for step in program if step.kind is Kind.SEND), default=0)
+    for job in (job for job in plan.jobs if job.uses_gloo):
+        distinct = {id(program): program for program in job.programs}  # ranks often share one
+        needs = {key: rank_memory(program, len(job.hosts)) for key, program in distinct.items()}
+        total += sum(needs[id(program)] for program in job.programs)
     for job in (job for job in plan.jobs if not job.uses_gloo):
         for volume in job.volumes.values():
             total += min(job.traffic.sizes.largest if job.traffic else volume, PLAIN_TCP_CHUNK) + 2 * _THREAD_MEMORY

@@ -9,8 +9,6 @@ from trainbed.topologies.sizing import BUFFER_FRAMES, THRESHOLD_FRAMES
 from trainbed.workloads.background import Sizes, Traffic
 from trainbed.workloads.program import Job, Kind, Program, Step
 
-_FLOAT = 4
-
 
 def scale_plan(plan: Plan, scale: int) -> Plan:
     """The scheme's parameters are left to the caller, who knows their units."""
@@ -40,13 +38,13 @@ def _scale_job(job: Job, scale: int) -> Job:
     programs: dict[int, Program] = {}  # ranks often share one
     for program in job.programs:
         if id(program) not in programs:
-            programs[id(program)] = tuple(_scale_step(step, scale) if step.bytes else step for step in program)
+            programs[id(program)] = tuple(_scale_step(step, job, scale) if step.bytes else step for step in program)
     traffic = job.traffic and _scale_traffic(job.traffic, scale)
     return replace(job, programs=tuple(programs[id(program)] for program in job.programs), traffic=traffic)
 
 
-def _scale_step(step: Step, scale: int) -> Step:
-    unit = _FLOAT if step.kind is Kind.ALLREDUCE else 1
+def _scale_step(step: Step, job: Job, scale: int) -> Step:
+    unit = step.grain(len(job.hosts))
     return step._replace(bytes=unit * scale_amount(step.bytes / unit, scale))
 
 

@@ -1,6 +1,7 @@
-"""What gloo sends from whom to whom for a collective."""
+"""What gloo sends from whom to whom for a collective. Measured on torch 2.13: see docs/collectives.md."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 
 Sends = Mapping[int, Mapping[int, int]]
@@ -8,21 +9,36 @@ Sends = Mapping[int, Mapping[int, int]]
 
 @lru_cache(maxsize=4096)
 def gloo_sends(kind: str, size: int, members: Sequence[int], root: int | None = None) -> Sends:
-    """Payload by source and then target, as ranks of the job. `size` is the whole tensor's. Every member is a source."""
-    count = len(members)
-    first = 0 if root is None else members.index(root)
-    sends: dict[int, dict[int, int]] = {rank: {} for rank in members}
-    if count == 1:
-        return sends
-    for place, rank in enumerate(members):
-        if kind in ("allreduce", "reduce-scatter"):
-            sends[rank][members[place - 1]] = 2 * size * (count - 1) // count
-        elif kind == "allgather":
-            sends[rank][members[(place + 1) % count]] = size * (count - 1) // count
-        elif kind == "alltoall":
-            sends[rank] = {peer: size // count for peer in members if peer != rank}
-        elif kind == "broadcast":
-            behind = (place - first) % count
-            strides = (1 << bit for bit in range(behind.bit_length(), count.bit_length()))
-            sends[rank] = {members[(place + stride) % count]: size for stride in strides if behind + stride < count}
+    """Payload by source and then target, as ranks of the job. Every member is a source, if only of nothing.
+
+    `size` is the whole tensor's. A barrier has no payload, and nor has a kind that is not known here.
+    """
+    count, first = len(members), 0 if root is None else members.index(root)
+    sends: dict[int, Counter[int]] = {rank: Counter() for rank in members}
+    for place in range(count if count > 1 else 0):
+        for target, sent in _from_place(kind, size, count, place):
+            sends[members[(first + place) % count]][members[(first + target) % count]] += sent
     return sends
+
+
+def _from_place(kind: str, size: int, count: int, place: int) -> Iterator[tuple[int, int]]:
+    """Places count from the root, and wrap round."""
+    share = size // count
+    # gloo's reduce-scatter is an all-reduce, of which each rank keeps its share.
+    if kind in ("allreduce", "reduce-scatter"):
+        yield place - 1, 2 * size * (count - 1) // count
+    if kind == "allgather":
+        yield place + 1, share * (count - 1)
+    if kind == "alltoall" or (kind == "scatter" and place == 0):
+        yield from ((other, share) for other in range(count) if other != place)
+    if kind == "broadcast":  # a binomial tree
+        strides = (1 << bit for bit in range(place.bit_length(), count.bit_length()))
+        yield from ((place + stride, size) for stride in strides if place + stride < count)
+    if kind == "reduce":
+        yield place - 1, share * (count - 1)
+    if kind in ("reduce", "gather") and place != 0:
+        yield 0, share
+
+
+def senders_to(sends: Sends, rank: int) -> list[int]:
+    return [source for source, targets in sends.items() if rank in targets]

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from trainbed.workloads.background import Flow, Traffic
-from trainbed.workloads.collectives import gloo_sends
+from trainbed.workloads.collectives import Sends, gloo_sends, senders_to
 from trainbed.workloads.variation import Variation
 
 PLAIN_TCP_CHUNK = 1 << 20  # the most that a step on plain TCP holds at once
@@ -62,8 +62,24 @@ class Step(NamedTuple):
     @property
     def lane(self) -> tuple[object, ...]:
         if self.kind.is_collective:
-            return self.group, self.channel
+            return (self.group,)
         return self.kind, self.peer, self.channel
+
+    @property
+    def peer_or_root(self) -> int | None:
+        """What events and tables call its peer."""
+        return self.root if self.peer is None else self.peer
+
+    def grain(self, job_ranks: int) -> int:
+        """Its bytes come in multiples of this: an element, or one for each rank that has a share of the tensor."""
+        if not self.kind.is_collective:
+            return 1
+        is_shared_out = self.kind in (Kind.ALLGATHER, Kind.REDUCE_SCATTER, Kind.ALLTOALL)
+        return ELEMENT_BYTES[self.dtype] * (len(self.group or range(job_ranks)) if is_shared_out else 1)
+
+    def whole_bytes(self, job_ranks: int) -> int:
+        """Padded to its grain, as frameworks pad a tensor that they shard."""
+        return self.bytes + -self.bytes % self.grain(job_ranks)
 
 
 Program = tuple[Step, ...]
@@ -83,7 +99,7 @@ class Job:
     variation: Variation = field(default_factory=Variation)
     # With it the job is open-loop: it has no iterations, and each step repeats by itself, once for each of its flows.
     traffic: Traffic | None = None
-    connections: int = 1  # between two ranks. Each message and all-reduce is split evenly over them
+    connections: int = 1  # between two ranks. Each message and collective is split evenly over them
     notes: tuple[str, ...] = ()  # what a planner chose, and what it assumed
     details: Mapping[str, object] = field(default_factory=dict)  # the same for summary.json
 
@@ -101,9 +117,13 @@ class Job:
     def members(self, step: Step) -> Sequence[int]:
         return step.group or range(len(self.hosts))
 
+    def sends_of(self, collective: Step) -> Sends:
+        size = collective.whole_bytes(len(self.hosts))
+        return gloo_sends(collective.kind, size, self.members(collective), collective.root)
+
     def _sends(self, rank: int, step: Step) -> Mapping[int, int]:
         if step.kind.is_collective:
-            return gloo_sends(step.kind, step.bytes, self.members(step), step.root)[rank]
+            return self.sends_of(step)[rank]
         return {step.peer: step.bytes} if step.kind is Kind.SEND and step.peer is not None else {}
 
     def sockets(self, rank: int) -> Counter[int] | None:
@@ -111,9 +131,8 @@ class Job:
         uses: set[tuple[int, object]] = set()
         for step in self.programs[rank]:
             if step.kind.is_collective:
-                sends = gloo_sends(step.kind, step.bytes, self.members(step), step.root)
-                senders = [source for source, targets in sends.items() if rank in targets]
-                uses |= {(peer, step.group) for peer in (*sends[rank], *senders)}
+                sends = self.sends_of(step)
+                uses |= {(peer, step.group) for peer in (*sends[rank], *senders_to(sends, rank))}
             elif step.peer is not None:
                 uses.add((step.peer, None))
         return Counter([peer for peer, _ in uses] * self.connections)

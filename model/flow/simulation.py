@@ -160,5 +160,5 @@ class Simulation:
         return self.agenda.time / SECOND
 
     def _transfer(self, kind: type[_T], rank: Rank, step: Step, iteration: int) -> _T:
-        what = step.kind.value, step.peer, step.bytes, step.group
+        what = step.kind.value, step.peer_or_root, step.bytes, step.group
         return kind(self._now(), rank.job.name, rank.number, iteration, *what)
