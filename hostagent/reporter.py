@@ -68,7 +68,14 @@ class Reporter:
     def iteration_ended(self, runs: list[StepRun], start: int, end: int) -> None:
         who = self._job, self._rank, self._host, runs[0].iteration
         rows: list[tuple[object, ...]] = [
-            (*who, run.step.kind.value, run.step.label, run.step.peer, run.step.bytes, *self._span(run.start, run.end))
+            (
+                *who,
+                run.step.kind.value,
+                run.step.label,
+                run.step.peer_or_root,
+                run.step.bytes,
+                *self._span(run.start, run.end),
+            )
             for run in runs
             if run.step.kind is not Kind.WAIT
         ]
@@ -93,5 +100,5 @@ class Reporter:
 
     def _transfer(self, event: type[_T], run: StepRun) -> _T:
         step = run.step
-        what = step.kind.value, step.peer, step.bytes, step.group
+        what = step.kind.value, step.peer_or_root, step.bytes, step.group
         return event(self._now(), self._job, self._rank, run.iteration, *what)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from trainbed.core.units import MICROSECOND, MILLISECOND, SECOND
 from trainbed.model.plan import Plan
 from trainbed.workloads.buffers import rank_memory
-from trainbed.workloads.program import PLAIN_TCP_CHUNK, Job, Kind
+from trainbed.workloads.program import PLAIN_TCP_CHUNK, Job
 
 _SAMPLES = 250
 _SHORTEST_SAMPLE_INTERVAL = {"virtual": 10 * MICROSECOND, "real": 20 * MILLISECOND}
@@ -48,6 +48,11 @@ def rough_iteration_time(plan: Plan, job: Job) -> int:
     if job.kind == "incast":  # all answers cross the receiver's link
         answers = sum(volume for (_, target), volume in job.crossings.items() if target == 0)
         transfers.append(answers * 8 * SECOND // plan.network.nic(job.hosts[0]).settings.rate)
+    elif job.uses_gloo and job.kind != "pipeline":  # a rank may send to many at once
+        sent: Counter[str] = Counter()
+        for (source, _), volume in job.crossings.items():
+            sent[job.hosts[source]] += volume
+        transfers += (volume * 8 * SECOND // plan.network.nic(host).settings.rate for host, volume in sent.items())
     compute = max(job.compute_time(rank) * job.variation.mean_factor(rank) for rank in range(len(job.hosts)))
     return round(compute) + max(transfers, default=0)
 

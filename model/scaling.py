@@ -7,7 +7,7 @@ from trainbed.model.plan import Plan
 from trainbed.topologies.network import LinkSettings, Network
 from trainbed.topologies.sizing import BUFFER_FRAMES, THRESHOLD_FRAMES
 from trainbed.workloads.background import Sizes, Traffic
-from trainbed.workloads.program import Job, Kind, Program, Step
+from trainbed.workloads.program import Job, Program, Step
 
 
 def scale_plan(plan: Plan, scale: int) -> Plan:

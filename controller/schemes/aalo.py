@@ -2,19 +2,19 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from annotated_types import Ge, Gt, Le
 
 from trainbed.controller.schemes.baselines import Marking
-from trainbed.controller.schemes.traffic import Pair, outgoing
+from trainbed.controller.schemes.traffic import Pair, Turns, is_collective, outgoing
 from trainbed.core.decisions import Decision, ReadCounters, Send, SetQueue, SetTimer
 from trainbed.core.events import Counters, Message, Timer, TransferBegan, TransferEnded
 from trainbed.core.parameters import Bytes, Seconds
 from trainbed.core.scheme import MAX_QUEUES, Cluster, HostHalf, Queue
 
-_Ring = tuple[str, tuple[int, ...] | None]  # a job, and the group that reduces
+_Ring = tuple[str, tuple[int, ...] | None]  # a job, and the group of a collective
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,13 @@ class Coflow:
 
 @dataclass
 class _Flow:
+    """A connection has one queue, so of the coflows that are open on it, the oldest decides."""
+
     coflow: Coflow
-    sent_before: int
+    sent_before: int = 0
     queue: int = 0
     written: bool = False
+    behind: list[Coflow] = field(default_factory=list)
 
 
 def queue_for(sent: int, parameters: "Aalo.Parameters") -> int:
@@ -48,27 +51,39 @@ class Daemon(HostHalf):
         super().__init__(cluster, host)
         self._flows: dict[tuple[str, Pair], _Flow] = {}
         self._numbers: Counter[tuple[str, Pair]] = Counter()
+        self._turns: dict[str, Turns] = defaultdict(Turns)
         self._starting: list[tuple[str, Pair]] = []
         self._ticking = self._due = False
 
     def on_transfer_began(self, event: TransferBegan) -> Iterator[Decision]:
-        pair, _ = outgoing(event, self.cluster.jobs[event.job])
-        if pair not in self.cluster.jobs[event.job].paths:
-            return
-        key = event.job, pair
-        self._numbers[key] += 1
-        coflow = Coflow(event.job, None if event.peer is None else pair, self._numbers[key], event.group)
-        self._flows[key] = _Flow(coflow, 0)
-        self._starting.append(key)
-        yield SetQueue(event.job, 0, *pair)
+        turn = self._turns[event.job].began(event)[1] if is_collective(event) else None
+        for pair in outgoing(event, self.cluster.jobs[event.job]):
+            key = event.job, pair
+            self._numbers[key] += turn is None
+            coflow = Coflow(event.job, None, turn, event.group) if turn else Coflow(*key, self._numbers[key])
+            if (flow := self._flows.get(key)) and not flow.written:
+                flow.behind.append(coflow)
+            else:
+                yield self._start(pair, _Flow(coflow))
         yield ReadCounters()
         yield from self._tick(event.time)
 
-    def on_transfer_ended(self, event: TransferEnded) -> tuple[()]:
-        job = self.cluster.jobs[event.job]
-        if event.kind != "receive" and (pair := outgoing(event, job)[0]) in job.paths:
-            self._flows[event.job, pair].written = True
-        return ()
+    def on_transfer_ended(self, event: TransferEnded) -> Iterator[Decision]:
+        name = self._turns[event.job].ended(event) if is_collective(event) else None
+        for pair in outgoing(event, self.cluster.jobs[event.job]):
+            if (flow := self._flows.get((event.job, pair))) is None:
+                continue
+            coflows = [flow.coflow, *flow.behind]
+            # Sends on one connection end in order.
+            own = (item for item in coflows if (None if item.pair else (item.group, item.number)) == name)
+            if (coflow := next(own, None)) in flow.behind:
+                flow.behind.remove(coflow)
+            elif coflow and flow.behind:
+                yield self._start(pair, _Flow(flow.behind[0], behind=flow.behind[1:]))
+            elif coflow:
+                flow.written = True
+        if self._starting:
+            yield ReadCounters()
 
     def on_timer(self, event: Timer) -> Iterator[Decision]:
         self._ticking, self._due = False, True
@@ -77,7 +92,7 @@ class Daemon(HostHalf):
             yield from self._tick(event.time)
 
     def on_counters(self, event: Counters) -> Iterator[Decision]:
-        sent: dict[Coflow, int] = {}
+        sent: Counter[Coflow] = Counter()
         for socket in event.sockets:
             key = socket.job, (socket.source, socket.target)
             if (flow := self._flows.get(key)) is None:
@@ -87,14 +102,20 @@ class Daemon(HostHalf):
             elif flow.written and not socket.bytes_waiting:
                 del self._flows[key]
             else:
-                sent[flow.coflow] = sent.get(flow.coflow, 0) + socket.bytes_sent - flow.sent_before
-                yield from self._demote(flow.coflow, queue_for(sent[flow.coflow], self.parameters))
+                sent[flow.coflow] += socket.bytes_sent - flow.sent_before
+        for coflow, size in sent.items():
+            yield from self._demote(coflow, queue_for(size, self.parameters))
         if sent and self._due:
-            yield Send(sent)
+            yield Send(dict(sent))
         self._starting, self._due = [], False
 
     def on_message(self, event: Message) -> Iterator[Decision]:
         yield from self._demote(*event.body)
+
+    def _start(self, pair: Pair, flow: _Flow) -> SetQueue:
+        self._flows[flow.coflow.job, pair] = flow
+        self._starting.append((flow.coflow.job, pair))
+        return SetQueue(flow.coflow.job, 0, *pair)
 
     def _demote(self, coflow: Coflow, queue: int) -> Iterator[Decision]:
         for (job, pair), flow in self._flows.items():

@@ -1,15 +1,13 @@
 """How much each job has left to send: as its hosts count it, and as a controller follows it."""
 
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from trainbed.controller.schemes.traffic import Pair, incoming, is_whole_job_collective, outgoing
+from trainbed.controller.schemes.traffic import TINY, CollectiveId, Pair, Turns, is_collective, members, outgoing
 from trainbed.core.decisions import Decision, ReadCounters, Send
 from trainbed.core.events import Counters, Message, TransferBegan, TransferEnded
 from trainbed.core.scheme import Cluster, HostHalf, JobInfo
-
-_TINY = 1000  # bytes. Such a message is on its way for a while, but keeps no link busy
 
 
 @dataclass(frozen=True)
@@ -28,10 +26,9 @@ class BacklogReporter(HostHalf):
         self._questions = 0
 
     def on_transfer_began(self, event: TransferBegan) -> Iterator[Decision]:
-        pair, size = outgoing(event, self.cluster.jobs[event.job])
-        if pair in self.cluster.jobs[event.job].paths:
+        for pair, size in outgoing(event, self.cluster.jobs[event.job]).items():
             self._added[event.job, pair] += size
-            yield ReadCounters()
+        yield ReadCounters()
 
     def on_message(self, event: Message) -> Iterator[Decision]:
         self._questions += 1
@@ -49,45 +46,94 @@ class BacklogReporter(HostHalf):
         self._questions = 0
 
 
+@dataclass(eq=False)
+class _Collective:
+    absent: int  # ranks that have yet to begin it
+    unfinished: set[int]
+    senders: dict[int, list[int]] = field(default_factory=dict)  # by the rank that they send to
+
+
+@dataclass(eq=False)
+class _Part:
+    """What one transfer puts on one connection."""
+
+    size: int
+    collective: _Collective | None
+
+    @property
+    def moves(self) -> bool:
+        """A collective gets nowhere until its last rank is in."""
+        return self.size > TINY and not (self.collective and self.collective.absent)
+
+
 class Backlog:
     """One job's open transfers. Events bound what is left; reports and estimates fill in between."""
 
     def __init__(self, job: JobInfo) -> None:
         self.job = job
         self.left: dict[Pair, float] = {}
-        self.usual: dict[Pair, float] = {}  # the latest transfer of each connection
-        self._open: dict[Pair, deque[int]] = defaultdict(deque)
-        self._entered = [0] * len(job.hosts)  # collectives, by rank
-        self._passed = [0] * len(job.hosts)
+        self.usual: dict[Pair, float] = {}  # the latest transfer of each connection, but for tiny collectives
+        self._open: dict[Pair, list[_Part]] = {}
+        self._turns = Turns()
+        self._collectives: dict[CollectiveId, _Collective] = {}
+        self._iteration = -1
+        self._begun: Counter[Pair] = Counter()  # in that iteration
 
     @property
     def active(self) -> bool:
-        """A collective gets nowhere until its last rank is in."""
-        is_large = any(self.usual[pair] > _TINY for pair in self.left)
-        return is_large and (not any(self._entered) or min(self._entered) > min(self._passed))
+        return any(part.moves for parts in self._open.values() for part in parts)
 
     @property
     def senders(self) -> list[str]:
         return list(dict.fromkeys(self.job.hosts[source] for source, _ in self.left))
 
+    def to_the_end(self, volumes: Mapping[Pair, float]) -> Mapping[Pair, float]:
+        """What is left of an iteration that sends these volumes in all, or all of the next once it is through."""
+        left = {pair: self.left.get(pair, 0) + max(size - self._begun[pair], 0) for pair, size in volumes.items()}
+        return self.left | left if self.active or max(left.values()) > TINY else volumes
+
     def began(self, event: TransferBegan) -> None:
-        pair, size = outgoing(event, self.job)
-        if pair in self.job.paths:
-            self._open[pair].append(size)
+        collective = None
+        if is_collective(event):
+            ranks = members(event, self.job)
+            collective = self._collectives.setdefault(self._turns.began(event), _Collective(len(ranks), set(ranks)))
+            collective.absent -= 1
+        if event.iteration > self._iteration:
+            self._iteration, self._begun = event.iteration, Counter()
+        for pair, size in outgoing(event, self.job).items():
+            self._begun[pair] += size * (event.iteration == self._iteration)
+            if size > TINY or not collective or pair not in self.usual:
+                self.usual[pair] = size
+            if collective:
+                if pair[1] not in collective.unfinished:
+                    continue  # the news of its arrival came first
+                collective.senders.setdefault(pair[1], []).append(event.rank)
+            self._open.setdefault(pair, []).append(_Part(size, collective))
             self.left[pair] = self.left.get(pair, 0) + size
-            self.usual[pair] = size
-        self._entered[event.rank] += is_whole_job_collective(event)
 
     def ended(self, event: TransferEnded) -> None:
-        self._passed[event.rank] += is_whole_job_collective(event)
-        if (pair := incoming(event, self.job)) and self._open[pair]:
-            self._open[pair].popleft()
-            if self._open[pair]:
-                self.left[pair] = sum(self._open[pair])
-            else:
-                del self.left[pair]
+        """Only a receiver's end counts: a sender's comes before its data has left."""
+        if event.kind == "receive" and event.peer is not None:
+            self._arrived((event.peer, event.rank), None)
+        elif is_collective(event) and (name := self._turns.ended(event)):
+            collective = self._collectives[name]
+            for source in collective.senders.pop(event.rank, ()):
+                self._arrived((source, event.rank), collective)
+            collective.unfinished.remove(event.rank)
+            if not collective.unfinished:
+                del self._collectives[name]
 
     def correct(self, left: Mapping[Pair, float]) -> None:
         for pair in left.keys() & self.left.keys():
-            total = sum(self._open[pair])
-            self.left[pair] = min(max(left[pair], total - self._open[pair][0] + 1), total)
+            first, total = self._open[pair][0], sum(part.size for part in self._open[pair])
+            # Messages arrive in order, while collectives that are open together move together.
+            self.left[pair] = min(max(left[pair], 1 if first.collective else total - first.size + 1), total)
+
+    def _arrived(self, pair: Pair, collective: _Collective | None) -> None:
+        parts = self._open.get(pair, [])
+        if part := next((part for part in parts if part.collective is collective), None):
+            parts.remove(part)
+            if parts:
+                self.left[pair] = min(self.left[pair], sum(part.size for part in parts))
+            else:
+                del self.left[pair], self._open[pair]

@@ -19,20 +19,25 @@ _PROFILED_ITERATIONS = 2
 
 
 class Gate(HostHalf):
-    """Holds each all-reduce until its slot."""
+    """Holds an iteration's first collective until its slot. The others follow as they come."""
 
     parameters: "Cassini.Parameters"
 
     def __init__(self, cluster: Cluster, host: str) -> None:
         super().__init__(cluster, host)
-        self._slots: dict[str, Slot | None] = {}
+        self._slots: dict[str, tuple[Slot | None, float]] = {}  # with the bytes from which a collective counts
+        self._gated: dict[tuple[str, int], int] = {}  # the latest iteration, by job and rank
 
     def on_message(self, event: Message) -> tuple[()]:
         self._slots |= event.body
         return ()
 
     def on_transfer_began(self, event: TransferBegan) -> Iterator[Decision]:
-        if slot := self._slots.get(event.job):
+        slot, least = self._slots.get(event.job, (None, 0))
+        if event.bytes < least or self._gated.get((event.job, event.rank)) == event.iteration:
+            return
+        self._gated[event.job, event.rank] = event.iteration
+        if slot:
             late = (event.time - slot.shift) % slot.period
             if late > self.parameters.drift * slot.period and slot.period - late > 1e-9:
                 yield Hold(event.job)
@@ -58,12 +63,14 @@ class Cassini(Profiling):
         self._seen: dict[str, list[Iteration]] = defaultdict(list)
         self._patterns: dict[str, Pattern] = {}
         self._slots: dict[str, Slot] = {}
+        self._least: dict[str, float] = {}
 
     def learn(self, job: str, iteration: Iteration) -> Iterator[Decision]:
         # A pipeline's time alone cannot be told from a contended iteration, and a slot would pin it to that.
         if iteration.collective and job not in self._patterns:
             self._seen[job].append(iteration)
             if len(self._seen[job]) == _PROFILED_ITERATIONS:
+                self._least[job] = iteration.least_major
                 self._patterns[job] = self._pattern(job, self._seen.pop(job))
                 yield from self._reschedule(job, iteration.transfer_start)
 
@@ -80,13 +87,17 @@ class Cassini(Profiling):
             slots = {job: Slot(slot.shift + offset, slot.period) for job, slot in slots.items()}
         for job, info in self.cluster.jobs.items():
             if slots.get(job) != self._slots.get(job):
-                yield from (Send({job: slots.get(job)}, host) for host in dict.fromkeys(info.hosts))
+                yield from (Send({job: (slots.get(job), self._least[job])}, host) for host in dict.fromkeys(info.hosts))
         self._slots = slots
 
     def _pattern(self, job: str, seen: list[Iteration]) -> Pattern:
         """As the job would run alone, although it was only seen among others."""
         given, times = self.parameters, link_times(self.cluster, seen[0].volumes, self.cluster.jobs[job].paths)
         longest = max(times.values())
-        duration = min(longest * (1 + given.overhead), *(item.last_arrival - item.transfer_start for item in seen))
-        period = (mean(item.compute for item in seen) + duration) * (1 + given.margin)
-        return Pattern(period, {link: Demand(duration, time / longest) for link, time in times.items()})
+        busy = min(longest * (1 + given.overhead), *(item.last_arrival - item.transfer_start for item in seen))
+        # Compute can hide all but the last bucket, and spreads the buckets out.
+        hidden = min(mean(item.overlap for item in seen), busy * (1 - seen[0].last_part))
+        alone = mean(item.compute for item in seen) + busy - hidden
+        duration = max(alone - mean(item.quiet for item in seen), busy) if seen[0].in_parts else busy
+        demands = {link: Demand(duration, time / longest * (busy / duration)) for link, time in times.items()}
+        return Pattern(alone * (1 + given.margin), demands)

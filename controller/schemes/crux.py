@@ -80,6 +80,5 @@ class Crux(Profiling):
 
     def _cycle(self, job: str) -> Cycle:
         profile, compute = self._profiles[job], mean(self._computes[job])
-        quiet = profile.duration - (profile.last_arrival - profile.transfer_start)
-        overlap = 0 if profile.collective else min(max(compute - quiet, 0), compute)
+        overlap = min(profile.overlap if profile.collective else max(compute - profile.quiet, 0), compute)
         return Cycle(len(profile.ranks), compute, max(self._link_times(job).values()), overlap)

@@ -40,15 +40,15 @@ class Tagger(HostHalf):
         yield ReadCounters()  # what set-up sent does not count
 
     def on_transfer_began(self, event: TransferBegan) -> Iterator[Decision]:
-        key = self._connection(event)
-        if key not in self._writers and self._queues.pop(key, 0):
-            yield SetQueue(event.job, 0, *key[1])
-        self._writers[key] += 1
+        for key in self._connections(event):
+            if key not in self._writers and self._queues.pop(key, 0):
+                yield SetQueue(event.job, 0, *key[1])
+            self._writers[key] += 1
         yield ReadCounters()
 
     def on_transfer_ended(self, event: TransferEnded) -> Iterator[Decision]:
         if event.kind != "receive":
-            self._writers[self._connection(event)] -= 1
+            self._writers.subtract(self._connections(event))
             yield ReadCounters()
 
     def on_timer(self, event: Timer) -> Iterator[Decision]:
@@ -72,8 +72,8 @@ class Tagger(HostHalf):
         if margins:
             yield SetTimer(max(min(margins), _GRAIN) / self._rate, self._look)
 
-    def _connection(self, event: TransferBegan | TransferEnded) -> _Key:
-        return event.job, outgoing(event, self.cluster.jobs[event.job])[0]
+    def _connections(self, event: TransferBegan | TransferEnded) -> list[_Key]:
+        return [(event.job, pair) for pair in outgoing(event, self.cluster.jobs[event.job])]
 
     def _bytes_to_a_change(self, key: _Key, socket: SocketCounters) -> list[int]:
         sent = socket.bytes_sent - self._sent_when_idle[key]

@@ -1,6 +1,6 @@
 """A controller that follows every job's bytes left, and ranks the jobs by them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -11,7 +11,7 @@ from trainbed.controller.schemes.balancing import PathChooser
 from trainbed.controller.schemes.baselines import Marking
 from trainbed.controller.schemes.forecast import Needs, shares
 from trainbed.controller.schemes.profiles import Iteration, Profiling
-from trainbed.controller.schemes.traffic import Link, link_times
+from trainbed.controller.schemes.traffic import Link, Pair, link_times
 from trainbed.core.decisions import Decision, Send, SetTimer
 from trainbed.core.events import JobEnded, JobStarted, Message, Timer, TransferBegan, TransferEnded
 from trainbed.core.parameters import Seconds
@@ -30,6 +30,7 @@ class Standing:
     waited: float = 0
     expected: float = 0  # when it may next begin a transfer
     routed: bool = False
+    volumes: Mapping[Pair, float] | None = None  # of its last iteration, if that had several collectives
 
     @property
     def slowdown(self) -> float:
@@ -89,15 +90,17 @@ class Ranking(Profiling):
         if event.kind != "send":
             standing = self._standing(event.job, event.time)
             standing.backlog.ended(event)
-            if event.peer is not None or not standing.backlog.active:
+            if event.kind == "receive" or not standing.backlog.active:
                 yield from self._rank()
 
     def learn(self, job: str, iteration: Iteration) -> Iterator[Decision]:
         if (standing := self.jobs.get(job)) is None:
             return
         standing.age, standing.waited = standing.age * _MEMORY, standing.waited * _MEMORY
+        standing.volumes = iteration.volumes if iteration.in_parts else None
         if iteration.collective:
-            standing.expected = iteration.last_arrival + _EARLY * iteration.compute - 2 * self.cluster.control_delay
+            pause = iteration.quiet if iteration.in_parts else iteration.compute
+            standing.expected = iteration.last_arrival + _EARLY * pause - 2 * self.cluster.control_delay
             yield from self.look_again(standing.expected)
         if self.parameters.choose_paths and not standing.routed:
             standing.routed, volumes = True, iteration.volumes
@@ -163,7 +166,10 @@ class Ranking(Profiling):
             standing = self.jobs[job]
             urgency: float = standing.slowdown**given.ageing * len(standing.backlog.job.hosts) ** given.gpu_weight
             moving = job in active and standing.share > 0.5 and standing.backlog.left != standing.backlog.usual
-            return max(needs[job].values()) / urgency / (1 + given.stickiness * moving)
+            times = needs[job]
+            if standing.volumes:  # the job gains only once its last bucket is through
+                times = link_times(self.cluster, standing.backlog.to_the_end(standing.volumes), self.routes.paths[job])
+            return max(times.values()) / urgency / (1 + given.stickiness * moving)
 
         needs = {job: needs[job] for job in sorted(needs, key=cost)}
         for job, share in shares(needs, active).items():

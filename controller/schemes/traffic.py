@@ -1,39 +1,70 @@
 """From transfers to the links that they keep busy."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from trainbed.core.events import Transfer
 from trainbed.core.scheme import Cluster, JobInfo
+from trainbed.workloads.collectives import Sends, gloo_sends
 
 Pair = tuple[int, int]  # the ranks at the sending and receiving ends of a connection
 Link = tuple[str, str]
 Path = tuple[str, ...]
+CollectiveId = tuple[tuple[int, ...] | None, int]  # a group, and a turn among the group's collectives
+
+TINY = 1000  # bytes. Such a message is on its way for a while, but keeps no link busy
 
 
-def outgoing(transfer: Transfer, job: JobInfo) -> tuple[Pair, int]:
-    """The connection on which a rank's send or all-reduce leaves, and its bytes."""
-    if transfer.peer is not None:
-        return (transfer.rank, transfer.peer), transfer.bytes
-    ranks = len(transfer.group or job.hosts)
-    return (transfer.rank, _neighbour(transfer, job, -1)), 2 * transfer.bytes * (ranks - 1) // ranks
+def is_collective(transfer: Transfer) -> bool:
+    return transfer.kind not in ("send", "receive")
 
 
-def incoming(transfer: Transfer, job: JobInfo) -> Pair | None:
-    """The connection whose oldest transfer this end completes. A send ends before its data has left."""
-    if transfer.kind == "send":
-        return None
-    return _neighbour(transfer, job, 1) if transfer.peer is None else transfer.peer, transfer.rank
+def is_whole_job_collective(transfer: Transfer, job: JobInfo) -> bool:
+    return is_collective(transfer) and len(members(transfer, job)) == len(job.hosts)
 
 
-def is_whole_job_collective(transfer: Transfer) -> bool:
-    return transfer.peer is None and transfer.group is None
+def members(collective: Transfer, job: JobInfo) -> Sequence[int]:
+    return collective.group or range(len(job.hosts))
 
 
-def _neighbour(collective: Transfer, job: JobInfo, offset: int) -> int:
-    ring = collective.group or range(len(job.hosts))
-    return ring[(ring.index(collective.rank) + offset) % len(ring)]
+def outgoing(transfer: Transfer, job: JobInfo) -> dict[Pair, int]:
+    """The connections on which a rank's send or collective puts bytes into the network, and how many."""
+    sizes: Mapping[int, int] = {}
+    if is_collective(transfer):
+        sizes = _sends(transfer, job)[transfer.rank]
+    elif transfer.kind == "send" and transfer.peer is not None:
+        sizes = {transfer.peer: transfer.bytes}
+    return {pair: size for peer, size in sizes.items() if size and (pair := (transfer.rank, peer)) in job.paths}
+
+
+def _sends(collective: Transfer, job: JobInfo) -> Sends:
+    return gloo_sends(collective.kind, collective.bytes, members(collective, job), collective.peer)
+
+
+class Turns:
+    """Gives a collective of one job the same name at all its ranks, which begin a group's in the same order."""
+
+    def __init__(self) -> None:
+        self._begun: Counter[tuple[int, tuple[int, ...] | None]] = Counter()
+        self._open: dict[tuple[object, ...], list[int]] = defaultdict(list)
+
+    def began(self, event: Transfer) -> CollectiveId:
+        self._begun[event.rank, event.group] += 1
+        self._open[_likeness(event)].append(turn := self._begun[event.rank, event.group])
+        return event.group, turn
+
+    def ended(self, event: Transfer) -> CollectiveId | None:
+        """A script's may end out of order, so this is the oldest that is like it."""
+        if not (turns := self._open.pop(_likeness(event), None)):
+            return None
+        if turns[1:]:
+            self._open[_likeness(event)] = turns[1:]
+        return event.group, turns[0]
+
+
+def _likeness(event: Transfer) -> tuple[object, ...]:
+    return event.rank, event.group, event.kind, event.bytes, event.peer
 
 
 def link_times(cluster: Cluster, sizes: Mapping[Pair, float], paths: Mapping[Pair, Path]) -> dict[Link, float]:

@@ -15,7 +15,7 @@ _EXACT_ITERATIONS = 4
 
 
 def activities(steps: DataFrame) -> DataFrame:
-    """Compute steps and all-reduces as they are, and each send lasting until its receive has ended.
+    """Compute steps and collectives as they are, and each send lasting until its receive has ended.
 
     Neither end of a message shows its travel: a send ends once it is in the socket, and a receive is posted early.
     """
@@ -55,7 +55,7 @@ def timeline(steps: DataFrame, jobs: list[str]) -> Timeline:
             bars = exact_bars(own) if len(own) <= bars_each else _condensed(own, telling, bars_each)
             lanes.append(Lane(f"{own.host.iloc[0]}", job, bars))
     notes = [
-        "A transfer lasts from the start of a send until its data has arrived, or for a whole all-reduce.",
+        "A transfer lasts from the start of a send until its data has arrived, or for a whole collective.",
         "A rank's steps are missing for an iteration that it did not finish.",
         f"Only the first {_MOST_LANES} of {len(jobs)} jobs are shown." * (len(jobs) > _MOST_LANES),
         f"At most {each} of a job's ranks are shown: those that computed longest."
@@ -86,7 +86,7 @@ def _telling_iterations(rows: DataFrame) -> list[int]:
 
 def exact_bars(rows: DataFrame) -> list[Bar]:
     def text(kind: str, label: str, iteration: int, peer: float) -> str:
-        to = "" if math.isnan(peer) else f" to rank {peer:.0f}"
+        to = "" if math.isnan(peer) else f" {'from' if kind in ('broadcast', 'scatter') else 'to'} rank {peer:.0f}"
         return f"{kind}{' ' * bool(label)}{label}{to}, iteration {iteration}"
 
     columns = (rows[name].tolist() for name in ("shown", "start_s", "end_s", "kind", "label", "iteration", "peer"))

@@ -1,13 +1,14 @@
-"""A job's connections: gloo's messages, which wait for the receiver's notice, its rings, and plain TCP."""
+"""A job's connections: gloo's messages, which wait for the receiver's notice, its collectives, and plain TCP."""
 
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Generic, TypeVar
 
 from trainbed.model.demands import socket_buffer
 from trainbed.model.flow.agenda import Action
+from trainbed.model.flow.exchanges import Exchange
 from trainbed.model.flow.fabric import Fabric
+from trainbed.model.flow.meetings import Meetings
 from trainbed.model.flow.messages import LocalSender, Sender
 from trainbed.model.flow.ports import Outlet
 from trainbed.model.flow.ring import GLOO_HEADER, Ring
@@ -18,32 +19,7 @@ from trainbed.topologies.routes import NodePath
 from trainbed.workloads.program import Job, Kind, Step
 
 Pair = tuple[int, int]
-_Key = tuple[int, int, int]  # source, target, tag
-_T = TypeVar("_T")
-
-
-class _Meetings(Generic[_T]):
-    """Pairs offers with takers of the same key, in order, whichever comes first."""
-
-    def __init__(self) -> None:
-        self._offers: dict[_Key, deque[_T]] = defaultdict(deque)
-        self._takers: dict[_Key, deque[Callable[[_T], object]]] = defaultdict(deque)
-
-    def offer(self, key: _Key, item: _T) -> None:
-        if key in self._takers:
-            _pop(self._takers, key)(item)
-        else:
-            self._offers[key].append(item)
-
-    def take(self, key: _Key, taker: Callable[[_T], object]) -> None:
-        if key in self._offers:
-            taker(_pop(self._offers, key))
-        else:
-            self._takers[key].append(taker)
-
-
-def _pop(queues: dict[_Key, deque[_T]], key: _Key) -> _T:
-    return queues[key].popleft() if len(queues[key]) > 1 else queues.pop(key)[0]
+_Group = tuple[int, ...] | None
 
 
 class Connections:
@@ -54,19 +30,23 @@ class Connections:
         self._plan, self._job, self._fabric, self._outlets, self._unbound = plan, job, fabric, outlets, unbound
         self.streams: dict[Pair, list[Stream]] = {pair: [] for pair in sorted(job.crossings)}
         self.waits: Counter[str] = Counter()  # the time that windows and round trips cost its senders, by cause
-        self._notices: _Meetings[Action] = _Meetings()
-        self._arrivals: _Meetings[None] = _Meetings()
+        self._notices: Meetings[Action] = Meetings()
+        self._arrivals: Meetings[None] = Meetings()
         self._senders: dict[Pair, Sender | LocalSender] = {}
-        self._rings: dict[tuple[int, ...] | None, Ring] = {}
+        self._rings: dict[tuple[_Group, bool], Ring] = {}
+        self._exchangers: dict[_Group, dict[Pair, Sender | LocalSender]] = {}
         for rank, program in enumerate(job.programs):
             for step in program:
-                if step.kind is Kind.SEND and step.peer is not None and (rank, step.peer) not in self._senders:
-                    self._open_senders(rank, step.peer)
-                elif step.kind is Kind.ALLREDUCE and step.group not in self._rings:
-                    ranks = job.members(step)
-                    self._rings[step.group] = Ring(
-                        fabric, len(ranks), list(self._ring_streams(ranks)), self.waits, unbound
-                    )
+                if step.kind is Kind.SEND and step.peer is not None:
+                    self._open_senders(self._senders, rank, step.peer)
+                elif step.kind in (Kind.ALLTOALL, Kind.BROADCAST):
+                    senders = self._exchangers.setdefault(step.group, {})
+                    for peer in job.sends_of(step)[rank]:
+                        self._open_senders(senders, rank, peer)
+                elif step.kind.is_collective and _ring(step) not in self._rings:
+                    streams, gathers = self._ring_streams(step), step.kind is Kind.ALLGATHER
+                    self._rings[_ring(step)] = Ring(fabric, len(job.members(step)), streams, self.waits, unbound, gathers)
+        self._exchanges = {group: Exchange(fabric.agenda, senders) for group, senders in self._exchangers.items()}
 
     def receive(self, rank: int, step: Step, arrived: Action, in_advance: bool = False) -> None:
         """One that is posted `in_advance` of the job's start has given its notice by then."""
@@ -81,7 +61,7 @@ class Connections:
 
     def transmit(self, rank: int, step: Step, ended: Action) -> None:
         if step.peer is None:
-            self._rings[step.group].enter(step.bytes, ended)
+            self._enter_collective(rank, step, ended)
             return
         key, sender = (rank, step.peer, step.tag), self._senders[rank, step.peer]
         if self._job.uses_gloo:
@@ -89,20 +69,26 @@ class Connections:
         else:
             sender.send(step.bytes, partial(self._arrivals.offer, key, None), ended)
 
-    def _open_senders(self, a: int, b: int) -> None:
-        if (a, b) not in self.streams:
-            self._senders[a, b] = self._senders[b, a] = LocalSender(self._fabric.agenda)
-            return
-        for pair, stream in zip(((a, b), (b, a)), self._open(a, b), strict=True):
-            buffer = socket_buffer(self._plan, self._job.hosts[pair[0]])
-            self._senders[pair] = Sender(self._fabric, stream, buffer, self.waits)
-
-    def _ring_streams(self, ranks: Sequence[int]) -> Iterator[Stream]:
-        edges = [edge for place, rank in enumerate(ranks) if (edge := (rank, ranks[place - 1])) in self.streams]
-        if len(ranks) == 2 and edges:
-            yield from self._open(*ranks)
+    def _enter_collective(self, rank: int, step: Step, ended: Action) -> None:
+        if step.kind is Kind.ALLTOALL:
+            self._exchanges[step.group].all_to_all(rank, self._job.sends_of(step), ended)
+        elif step.kind is Kind.BROADCAST:
+            self._exchanges[step.group].broadcast(rank, self._job.sends_of(step), ended)
         else:
-            yield from (self._open(*edge)[0] for edge in edges)
+            self._rings[_ring(step)].enter(step.whole_bytes(len(self._job.hosts)), ended)
+
+    def _open_senders(self, senders: dict[Pair, Sender | LocalSender], a: int, b: int) -> None:
+        if (a, b) not in self.streams:
+            senders[a, b] = senders[b, a] = LocalSender(self._fabric.agenda)
+        elif (a, b) not in senders:
+            for pair, stream in zip(((a, b), (b, a)), self._open(a, b), strict=True):
+                buffer = socket_buffer(self._plan, self._job.hosts[pair[0]])
+                senders[pair] = Sender(self._fabric, stream, buffer, self.waits)
+
+    def _ring_streams(self, step: Step) -> list[Stream]:
+        sends = self._job.sends_of(step)
+        edges = [(rank, peer) for rank in sends for peer in sends[rank] if (rank, peer) in self.streams]
+        return list(self._open(*edges[0])) if len(sends) == 2 and edges else [self._open(*edge)[0] for edge in edges]
 
     def _open(self, a: int, b: int) -> tuple[Stream, Stream]:
         paths = [self._outlets(self._plan.cluster.jobs[self._job.name].paths[pair]) for pair in ((a, b), (b, a))]
@@ -112,3 +98,8 @@ class Connections:
             stream.connect(other, self._unbound)
             self.streams[pair].append(stream)
         return there, back
+
+
+def _ring(step: Step) -> tuple[_Group, bool]:
+    """An all-gather goes round the other way."""
+    return step.group, step.kind is Kind.ALLGATHER

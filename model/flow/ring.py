@@ -1,7 +1,8 @@
-"""gloo's ring all-reduce, as one flow whose streams move in step.
+"""gloo's ring all-reduce and all-gather, as one flow whose streams move in step.
 
 gloo cuts a tensor into segments, and passes them round in two phases. A rank has two segments under way, and asks for
 the next when one arrives. So the ring's slowest edge carries at most two in a round trip and a segment's time.
+An all-gather has one phase, and its segments are halves of a rank's share, however large.
 """
 
 import math
@@ -18,19 +19,19 @@ _LARGEST_SEGMENT = 1 << 20
 _LOOKS_A_PHASE = 4  # at the queues that other flows have built meanwhile
 
 
-def segments(size: int, ranks: int) -> tuple[int, float]:
+def segments(size: int, ranks: int, gathers: bool) -> tuple[int, float]:
     """How many each rank sends in a phase, and their mean size."""
-    each = max(math.ceil(size / _LARGEST_SEGMENT / ranks), 2)
+    each = 2 if gathers else max(math.ceil(size / _LARGEST_SEGMENT / ranks), 2)
     return each * (ranks - 1), size / (each * ranks)
 
 
 class Ring:
     def __init__(
-        self, fabric: Fabric, ranks: int, streams: Sequence[Stream], waits: Counter[str], unbound: bool
+        self, fabric: Fabric, ranks: int, streams: Sequence[Stream], waits: Counter[str], unbound: bool, gathers: bool
     ) -> None:
         """`streams` are the edges that leave a host. An `unbound` ring has any number of segments under way."""
         self._fabric, self._agenda, self._streams = fabric, fabric.agenda, streams
-        self._ranks, self._waits, self._unbound = ranks, waits, unbound
+        self._ranks, self._waits, self._unbound, self._gathers = ranks, waits, unbound, gathers
         if streams:
             self._flow = Flow(self._agenda, streams, self._unsent, self._go_on)
         self._entered: list[Action] = []
@@ -44,9 +45,9 @@ class Ring:
             return
         if self._streams:
             connections = self._flow.connections
-            self._count, segment = segments(math.ceil(size / connections), self._ranks)
-            self._segment, self._phases_left = (segment + 3 * GLOO_HEADER) * connections, 2
-            self._flow.volume = 2 * self._count * self._segment
+            self._count, segment = segments(math.ceil(size / connections), self._ranks, self._gathers)
+            self._segment, self._phases_left = (segment + 3 * GLOO_HEADER) * connections, 1 if self._gathers else 2
+            self._flow.volume = self._phases_left * self._count * self._segment
             for stream in self._streams:
                 stream.window.rest(self._agenda.time - self._idle_since)
         self._next_phase()
