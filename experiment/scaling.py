@@ -11,17 +11,16 @@ from trainbed.core.parameters import BitsPerSecond, Bytes
 from trainbed.core.scheme import Scheme
 from trainbed.core.units import format_rate
 from trainbed.model.plan import Plan
-from trainbed.model.scaling import scale_amount, scale_plan
+from trainbed.model.scaling import LOWEST_RATE, largest_scale, scale_amount, scale_plan
 
-_LOWEST_RATE = 10**6
 _SCALED_UNITS = [typing.get_args(hint)[1] for hint in (Bytes, BitsPerSecond)]
 
 
 def scaled(plan: Plan, scheme: type[Scheme], scale: int) -> Plan:
     slowest = min(plan.network.links, key=lambda link: link.settings.rate)
-    if (most := max(slowest.settings.rate // _LOWEST_RATE, 1)) < scale:
+    if (most := largest_scale(plan.network)) < scale:
         left = format_rate(slowest.settings.rate // scale)
-        problem = f"it leaves {left} between {slowest.a} and {slowest.b}, and a link needs {format_rate(_LOWEST_RATE)}."
+        problem = f"it leaves {left} between {slowest.a} and {slowest.b}, and a link needs {format_rate(LOWEST_RATE)}."
         raise SettingError(("scale",), f"{problem} Use at most {most}.")
     hints = typing.get_type_hints(scheme.Parameters, include_extras=True)
     values = {name: _scale_value(value, hints[name], scale) for name, value in plan.scheme.parameters.items()}

@@ -9,6 +9,12 @@ from trainbed.topologies.sizing import BUFFER_FRAMES, THRESHOLD_FRAMES
 from trainbed.workloads.background import Sizes, Traffic
 from trainbed.workloads.program import Job, Program, Step
 
+LOWEST_RATE = 10**6
+
+
+def largest_scale(network: Network) -> int:
+    return max(min(link.settings.rate for link in network.links) // LOWEST_RATE, 1)
+
 
 def scale_plan(plan: Plan, scale: int) -> Plan:
     """The scheme's parameters are left to the caller, who knows their units."""

@@ -15,7 +15,7 @@ from trainbed.model.plan import Clock, Plan
 from trainbed.system.commands import SYSTEM_PATH, find_program
 from trainbed.testbed.guest.kernel import find_kernel
 from trainbed.testbed.guest.source import VARIABLE, chosen_tarball, source_tarball
-from trainbed.testbed.memory import available_memory, needed_memory
+from trainbed.testbed.memory import available_memory, needed_memory, scale_that_fits
 from trainbed.testbed.packages import COMPILER, FOR_KERNEL, FOR_RUNS, Package, has_apt
 
 _PYTHON_PACKAGES = {"torch": "torch", "mininet": "mininet", "os_ken": "os-ken", "pyroute2": "pyroute2"}
@@ -124,9 +124,12 @@ def require_machine_for(plan: Plan) -> None:
     require([finding for finding in examine(plan.clock) if finding.what not in unused], f"run the {plan.clock} clock")
     needed, available = needed_memory(plan), available_memory()
     if needed > available:
+        if scale := scale_that_fits(plan, available):
+            remedy = f"Every rank holds real tensors. It would fit with `scale: {scale}` (or --set scale={scale})."
+        else:
+            remedy = "No `scale` would make it fit: use fewer ranks or captures, or a machine with more memory."
         raise MachineError(
-            f"this run needs about {needed / 1e9:.1f} GB of memory, and {available / 1e9:.1f} GB is free. Every rank "
-            "holds real tensors: lower `bytes`, `activation` or `microbatches`, or use fewer ranks."
+            f"this run needs about {needed / 1e9:.1f} GB of memory, and {available / 1e9:.1f} GB is free. {remedy}"
         )
 
 

@@ -5,9 +5,11 @@ from pathlib import Path
 
 from trainbed.model.demands import socket_memory, tensor_memory
 from trainbed.model.plan import Plan
+from trainbed.model.scaling import largest_scale, scale_plan
 from trainbed.testbed.capture.targets import OPENFLOW
 
 _MB = 10**6
+_HEADROOM = 1.1
 LARGEST_RING, _SMALLEST_RING, _ALL_RINGS = 1 << 24, 1 << 20, 1 << 26
 
 
@@ -17,6 +19,19 @@ def needed_memory(plan: Plan) -> int:
     torch = 400 * _MB if any(job.uses_gloo for job in plan.jobs) else 0
     rings = sum(ring_size(plan, name) for name in plan.captures)
     return 300 * _MB + torch + 15 * _MB * ranks + tensor_memory(plan) + rings
+
+
+def scale_that_fits(plan: Plan, available: int) -> int | None:
+    """The least round one. Where it can, it leaves room for sockets, and for the machine's free memory to vary."""
+    most = largest_scale(plan.network)
+    factors = sorted({most, *(factor for power in range(8) for first in (1, 2, 5) if (factor := first * 10**power) < most)})
+    for has_room in True, False:
+        for factor in factors[1:]:
+            smaller = scale_plan(plan, factor)
+            needed = needed_memory(smaller)
+            if ((needed + socket_memory(smaller)) * _HEADROOM if has_room else needed) <= available:
+                return plan.scale * factor
+    return None
 
 
 def ring_size(plan: Plan, capture: str) -> int:
