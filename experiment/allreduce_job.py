@@ -12,8 +12,9 @@ from trainbed.workloads.program import ELEMENT_BYTES, Job
 from trainbed.workloads.training import TrainingJob, ddp_programs
 
 
-class AllReduceJob(ModelJob):
-    kind: Literal["allreduce"]
+class GradientJob(ModelJob):
+    """Its ranks exchange one tensor of `bytes`, or a model's gradients in buckets."""
+
     bytes: Size | None = None
     compute: Time | None = None
     bucket: Size | None = Field(None, description="of gradients, as DDP's bucket_cap_mb\nDefault: 1MiB, then 25MiB")
@@ -33,6 +34,10 @@ class AllReduceJob(ModelJob):
             raise key_error("bytes", f"a tensor of {self.dtype} cannot be {self.bytes}B. Use {self.bytes + lack}B.")
         self.compute = self.compute or 0
         return self
+
+
+class AllReduceJob(GradientJob):
+    kind: Literal["allreduce"]
 
     def compile(self, seed: int, network: Network) -> Job:
         if self.bytes:

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from trainbed.experiment.fields import Size, Time, key_error
 from trainbed.experiment.job_base import ComputingJob
+from trainbed.experiment.model_schema import Dtype
 from trainbed.topologies.network import Network
 from trainbed.workloads.program import Job, Kind, Program, Step
 
@@ -30,7 +31,7 @@ def with_usual_kind(entry: Any) -> Any:
 class CollectiveJob(ComputingJob):
     bytes: Size
     compute: Time = Field("0s")  # type: ignore[assignment]
-    dtype: Literal["fp32", "fp16", "bf16"] = "fp32"
+    dtype: Dtype = "fp32"
 
     def collective(self) -> Step:
         return Step(Kind(self.kind), bytes=self.bytes, dtype=self.dtype)
@@ -44,7 +45,9 @@ class CollectiveJob(ComputingJob):
         notes = []
         if (size := self.collective().whole_bytes(self.size)) != self.bytes:
             each = "" if self.kind == "broadcast" else " for each rank"
-            notes.append(f"Job '{self.name}' has its tensor padded to {size:,} bytes: whole {self.dtype} numbers{each}.")
+            notes.append(
+                f"Job '{self.name}' has its tensor padded to {size:,} bytes: whole {self.dtype} numbers{each}."
+            )
         if self.kind == "reduce-scatter":
             notes.append(f"Job '{self.name}' sends twice what NCCL would, as gloo's reduce-scatter is an all-reduce.")
         return replace(super().compile(seed, network), notes=tuple(notes))

@@ -4,12 +4,20 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from trainbed.core.units import format_share, format_size
 from trainbed.experiment.allreduce_job import AllReduceJob
+from trainbed.experiment.collective_jobs import (
+    AllGatherJob,
+    AllToAllJob,
+    BroadcastJob,
+    ReduceScatterJob,
+    with_usual_kind,
+)
 from trainbed.experiment.fields import Load, Portion, Size, Time, key_error
 from trainbed.experiment.job_base import BaseJob, ComputingJob
+from trainbed.experiment.parameter_server_job import ParameterServerJob
 from trainbed.experiment.pipeline_job import PipelineJob
 from trainbed.topologies.network import Network
 from trainbed.workloads import simple
@@ -105,5 +113,17 @@ class BackgroundJob(BaseJob):
 
 
 AnyJob = Annotated[
-    AllReduceJob | PipelineJob | BulkJob | PingJob | IncastJob | BackgroundJob, Field(discriminator="kind")
+    AllReduceJob
+    | PipelineJob
+    | BulkJob
+    | PingJob
+    | IncastJob
+    | BackgroundJob
+    | AllGatherJob
+    | ReduceScatterJob
+    | AllToAllJob
+    | BroadcastJob
+    | ParameterServerJob,
+    Field(discriminator="kind"),
+    BeforeValidator(with_usual_kind),
 ]

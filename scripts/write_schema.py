@@ -11,6 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from trainbed.controller.schemes import BUILT_IN
 from trainbed.core import units
 from trainbed.experiment import fields, model_schema
+from trainbed.experiment.collective_jobs import KIND_SPELLINGS
 from trainbed.experiment.schema import FILE_VERSION, Experiment
 from trainbed.schedulers.pipeline.scheduling import SCHEDULES
 
@@ -61,6 +62,10 @@ def _reference(name: str) -> Schema:
     return {"$ref": f"#/definitions/{name}"}
 
 
+def _spellings(kind: str) -> list[str]:
+    return [kind, *KIND_SPELLINGS.get(kind, ())]
+
+
 def _any_of(choices: list[Schema]) -> Schema:
     return choices[0] if len(choices) == 1 else {"anyOf": choices}
 
@@ -94,12 +99,12 @@ class _AsWritten(GenerateJsonSchema):
         """With `oneOf`, a mistake in one kind would be reported against them all."""
         branches = [
             {
-                "if": {"properties": {"kind": {"const": kind}}, "required": ["kind"]},
+                "if": {"properties": {"kind": {"enum": _spellings(kind)}}, "required": ["kind"]},
                 "then": self.generate_inner(choice),
             }
             for kind, choice in schema["choices"].items()
         ]
-        kinds = {"kind": {"enum": list(schema["choices"])}}
+        kinds = {"kind": {"enum": [spelling for kind in schema["choices"] for spelling in _spellings(kind)]}}
         return {"type": "object", "properties": kinds, "required": ["kind"], "allOf": branches}
 
     def field_title_should_be_set(self, schema: Any) -> bool:
@@ -170,6 +175,12 @@ def _add_tooltips(schema: Schema, meanings: dict[tuple[str, str], str]) -> None:
                 value.setdefault("description", text)
 
 
+def _add_spellings(schema: Schema) -> None:
+    for model in schema["definitions"].values():
+        if (kind := model["properties"].get("kind", {})).get("const") in KIND_SPELLINGS:
+            kind["enum"] = _spellings(kind.pop("const"))
+
+
 def _tidy(value: Any) -> Any:
     """Without the names of our classes, or the None that stands for a default worked out later."""
     if isinstance(value, list):
@@ -187,6 +198,7 @@ def schema_text() -> str:
     schema["definitions"] = schema.pop("$defs")
     _add_shorthands(schema)
     _add_tooltips(schema, _meanings((ROOT / "docs" / "experiment-file.md").read_text(encoding="utf-8")))
+    _add_spellings(schema)
     head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "A Trainbed experiment"}
     return json.dumps(head | _tidy(schema), indent=1) + "\n"
 

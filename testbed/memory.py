@@ -24,7 +24,8 @@ def needed_memory(plan: Plan) -> int:
 def scale_that_fits(plan: Plan, available: int) -> int | None:
     """The least round one. Where it can, it leaves room for sockets, and for the machine's free memory to vary."""
     most = largest_scale(plan.network)
-    factors = sorted({most, *(factor for power in range(8) for first in (1, 2, 5) if (factor := first * 10**power) < most)})
+    rounded = (first * 10**power for power in range(8) for first in (1, 2, 5))
+    factors = sorted({min(factor, most) for factor in rounded})
     for has_room in True, False:
         for factor in factors[1:]:
             smaller = scale_plan(plan, factor)

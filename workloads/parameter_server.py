@@ -34,7 +34,10 @@ def parameter_server(
     """Workers push a bucket's shards. A server sends its shard back to all of them once it has everyone's."""
     # A tensor with fewer elements than there are servers leaves the last ones out.
     shards = [
-        {server: element_bytes * -((server - item.elements) // servers) for server in range(min(servers, item.elements))}
+        {
+            server: element_bytes * -((server - item.elements) // servers)
+            for server in range(min(servers, item.elements))
+        }
         for item in buckets
     ]
     own = ([(tag, each[server]) for tag, each in enumerate(shards) if server in each] for server in range(servers))

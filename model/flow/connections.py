@@ -45,7 +45,9 @@ class Connections:
                         self._open_senders(senders, rank, peer)
                 elif step.kind.is_collective and _ring(step) not in self._rings:
                     streams, gathers = self._ring_streams(step), step.kind is Kind.ALLGATHER
-                    self._rings[_ring(step)] = Ring(fabric, len(job.members(step)), streams, self.waits, unbound, gathers)
+                    self._rings[_ring(step)] = Ring(
+                        fabric, len(job.members(step)), streams, self.waits, unbound, gathers
+                    )
         self._exchanges = {group: Exchange(fabric.agenda, senders) for group, senders in self._exchangers.items()}
 
     def receive(self, rank: int, step: Step, arrived: Action, in_advance: bool = False) -> None:
