@@ -92,8 +92,10 @@ class GlooTransport:
         for number, rail in enumerate(rails[:stripes]):
             start, stop = (grain * (grains * edge // stripes) for edge in (number, number + 1))
             arrivals = memory[size + start : size + stop] if step.kind is Kind.ALLTOALL else memory[:0]
-            tensors = (part.view(payloads.STORAGE[step.dtype]) for part in (memory[start:stop], arrivals))
-            yield Collective(step.kind, step.dtype, rail, *places, *tensors)
+            numbers = payloads.STORAGE[step.dtype]
+            yield Collective(
+                step.kind, step.dtype, rail, *places, memory[start:stop].view(numbers), arrivals.view(numbers)
+            )
 
     def _named_parts(self, index: int, iteration: int) -> Iterator[tuple[Collective, object]]:
         step = self._program[index]

@@ -18,25 +18,33 @@ class Exchange:
         self._notices: Meetings[Action] = Meetings()
 
     def all_to_all(self, rank: int, sends: Sends, ended: Action) -> None:
-        half_done = self._after(2, ended)
-        self._receive(rank, sends, half_done)
-        self._send(rank, sends, half_done)
+        """In gloo's order, by which a late rank's notices wait behind its own data."""
+        ranks = list(sends)
+        place, done = ranks.index(rank), self._after(2 * (len(ranks) - 1), ended)
+        for offset in range(1, len(ranks)):
+            target = ranks[(place + offset) % len(ranks)]
+            self._send(rank, target, sends[rank][target], done)
+            self._receive(rank, ranks[place - offset], done)
 
     def broadcast(self, rank: int, sends: Sends, ended: Action) -> None:
         """A rank passes the tensor on once it has all of it."""
-        self._receive(rank, sends, partial(self._send, rank, sends, ended))
 
-    def _receive(self, rank: int, sends: Sends, then: Action) -> None:
-        sources = senders_to(sends, rank)
-        arrived = self._after(len(sources), then)
-        for source in sources:
-            self._senders[rank, source].send(GLOO_HEADER, partial(self._notices.offer, (source, rank), arrived))
+        def pass_on() -> None:
+            written = self._after(len(sends[rank]), ended)
+            for target, size in sends[rank].items():
+                self._send(rank, target, size, written)
 
-    def _send(self, rank: int, sends: Sends, then: Action) -> None:
-        written = self._after(len(sends[rank]), then)
-        for target, size in sends[rank].items():
-            send = partial(self._senders[rank, target].send, size + 2 * GLOO_HEADER, written=written)
-            self._notices.take((rank, target), send)
+        if parents := senders_to(sends, rank):
+            self._receive(rank, parents[0], pass_on)
+        else:
+            pass_on()
+
+    def _receive(self, rank: int, source: int, arrived: Action) -> None:
+        self._senders[rank, source].send(GLOO_HEADER, partial(self._notices.offer, (source, rank), arrived))
+
+    def _send(self, rank: int, target: int, size: int, written: Action) -> None:
+        send = partial(self._senders[rank, target].send, size + 2 * GLOO_HEADER, written=written)
+        self._notices.take((rank, target), send)
 
     def _after(self, count: int, then: Action) -> Callable[[], None]:
         """Call the result that many times."""
