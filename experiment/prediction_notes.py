@@ -7,6 +7,7 @@ from trainbed.model.flow.limits import Limit
 from trainbed.model.flow.simulation import Simulation
 from trainbed.model.flow.window import DROPS, MARKS, MODELLED
 from trainbed.model.plan import Plan
+from trainbed.workloads.program import Kind
 
 _MOST_NAMED = 4
 _HEAVY_LOSS = 0.005
@@ -37,6 +38,8 @@ def beyond_the_model(plan: Plan, simulation: Simulation) -> Iterator[str]:
         yield "The model spaces losses evenly. On packets they are random, and a few iterations can be far off."
     if simulation.control.reads_queues:
         yield "The scheme reads the switches' counters. Marks and drops are beyond the model, so it read none."
+    if any(step.kind is Kind.ALLTOALL for job in plan.jobs for step in job.programs[0]):
+        yield "The flows of an all-to-all keep in step in the model. On packets they drift apart, so expect longer."
     if plan.scale > 1:
         yield "This predicts the scaled run, as packets would show it. For full size, add --set scale=1."
     if plan.clock == "real":

@@ -113,8 +113,9 @@ class Backlog:
 
     def ended(self, event: TransferEnded) -> None:
         """Only a receiver's end counts: a sender's comes before its data has left."""
-        if event.kind == "receive" and event.peer is not None:
-            self._arrived((event.peer, event.rank), None)
+        if event.kind == "receive":
+            source = self._any_source(event.rank) if event.peer is None else event.peer
+            self._arrived((source, event.rank), None)
         elif is_collective(event) and (name := self._turns.ended(event)):
             collective = self._collectives[name]
             for source in collective.senders.pop(event.rank, ()):
@@ -128,6 +129,11 @@ class Backlog:
             first, total = self._open[pair][0], sum(part.size for part in self._open[pair])
             # Messages arrive in order, while collectives that are open together move together.
             self.left[pair] = min(max(left[pair], 1 if first.collective else total - first.size + 1), total)
+
+    def _any_source(self, rank: int) -> int:
+        """For a script's receive that names no sender."""
+        sending = (pair for pair, parts in self._open.items() if not all(part.collective for part in parts))
+        return next((source for source, target in sending if target == rank), rank)
 
     def _arrived(self, pair: Pair, collective: _Collective | None) -> None:
         parts = self._open.get(pair, [])

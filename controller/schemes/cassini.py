@@ -92,12 +92,12 @@ class Cassini(Profiling):
 
     def _pattern(self, job: str, seen: list[Iteration]) -> Pattern:
         """As the job would run alone, although it was only seen among others."""
-        given, times = self.parameters, link_times(self.cluster, seen[0].volumes, self.cluster.jobs[job].paths)
+        given, last = self.parameters, seen[-1]  # a script's first iteration also hands its parameters round
+        times = link_times(self.cluster, last.volumes, self.cluster.jobs[job].paths)
         longest = max(times.values())
         busy = min(longest * (1 + given.overhead), *(item.last_arrival - item.transfer_start for item in seen))
         # Compute can hide all but the last bucket, and spreads the buckets out.
-        hidden = min(mean(item.overlap for item in seen), busy * (1 - seen[0].last_part))
-        alone = mean(item.compute for item in seen) + busy - hidden
-        duration = max(alone - mean(item.quiet for item in seen), busy) if seen[0].in_parts else busy
+        alone = mean(item.compute for item in seen) + busy - min(last.overlap, busy * (1 - last.last_part))
+        duration = max(alone - last.quiet, busy) if last.in_parts else busy
         demands = {link: Demand(duration, time / longest * (busy / duration)) for link, time in times.items()}
         return Pattern(alone * (1 + given.margin), demands)

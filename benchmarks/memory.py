@@ -1,0 +1,68 @@
+"""Peak memory of BERT-base on 16 ranks, against what was foreseen and what whole gradients would take. Target: 5 GB.
+
+It counts the run's own processes and the guest's memory, so other load on the machine does not disturb it.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from measuring import TRAINBED, describe_machine, job
+
+from trainbed.experiment.loading import load
+from trainbed.testbed.memory import needed_memory
+
+RANKS = 16
+EXPERIMENT = {
+    "topology": {"kind": "fat-tree", "k": 4, "rate": "100Gbit/s", "mtu": 9000},
+    "jobs": [job("a", "allreduce", range(RANKS), model="bert-base", gpu="A100", batch=8, iterations=2)],
+}
+
+
+def family(pid: int) -> set[int]:
+    parents = {}
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):  # a process may end meanwhile
+            parents[int(path.parent.name)] = int(path.read_text().rpartition(")")[2].split()[1])
+    found = {pid}
+    while more := {child for child, parent in parents.items() if parent in found} - found:
+        found |= more
+    return found
+
+
+def memory_of(pid: int) -> int:
+    """Anonymous pages and page tables of it and its descendants, and their deleted files, which hold the guest."""
+    total, files = 0, {}
+    for process in (Path(f"/proc/{member}") for member in family(pid)):
+        with suppress(OSError):
+            lines = (process / "status").read_text().splitlines()
+            total += sum(1024 * int(line.split()[1]) for line in lines if line.startswith(("RssAnon", "VmPTE")))
+            for descriptor in (process / "fd").iterdir():
+                if os.readlink(descriptor).endswith("(deleted)"):
+                    status = descriptor.stat()
+                    files[status.st_dev, status.st_ino] = 512 * status.st_blocks
+    return total + sum(files.values())
+
+
+if __name__ == "__main__":
+    print(describe_machine(), flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        file, out = Path(folder, "experiment.yaml"), Path(folder, "out")
+        file.write_text(json.dumps(EXPERIMENT))
+        foreseen, began, peak = needed_memory(load(file).plan), time.monotonic(), 0
+        with subprocess.Popen([TRAINBED, "run", file, "--out", out], stdout=subprocess.DEVNULL) as run:
+            while run.poll() is None:
+                peak = max(peak, memory_of(run.pid))
+                time.sleep(1)
+        if run.returncode:
+            sys.exit("the run failed")
+        summary = json.loads((out / "summary.json").read_text())
+    result = summary["jobs"]["a"]
+    print(f"{summary['status']} after {time.monotonic() - began:.0f} s, with iterations of {result['iteration_s']} s")
+    print(f"peak {peak / 1e9:.2f} GB, foreseen {foreseen / 1e9:.2f} GB")
+    print(f"every rank's whole gradients would be {RANKS * result['training']['bytes'] / 1e9:.2f} GB")
