@@ -13,6 +13,7 @@ _MODULES = {
     "experiment.prediction": ("Prediction",),
     "core.errors": ("TrainbedError", "InputError", "MachineError"),
     "core.scheme": ("Scheme", "HostHalf", "Queue", "Cluster"),
+    "core.gradient_order": ("BackwardPass", "Partition"),
     "core.events": (
         *("JobStarted", "JobEnded", "IterationEnded", "TransferBegan", "TransferEnded"),
         *("Counters", "Timer", "Message"),

@@ -18,6 +18,7 @@ from trainbed.core.events import (
     TransferBegan,
     TransferEnded,
 )
+from trainbed.core.gradient_order import BackwardPass, Partition
 
 MAX_QUEUES = 8
 MAX_WEIGHT = 1000
@@ -118,6 +119,10 @@ class Scheme(Half):
     host_half: ClassVar[type[HostHalf] | None] = None
     instant: bool = False  # whether it is spared `control_delay`, as only a reference should be
     note: str = ""  # printed with every result
+
+    def order_gradients(self, backward: BackwardPass) -> Iterable[Partition]:
+        """Asked before the run, for each job that has layers: the all-reduces of every rank. None keeps DDP's."""
+        return ()
 
 
 _H = TypeVar("_H", bound=Half)

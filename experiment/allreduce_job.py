@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from trainbed.experiment.fields import Size, Time, key_error
+from trainbed.experiment.sharded_job import ShardableJob
 from trainbed.experiment.training_job import ModelJob
 from trainbed.topologies.network import Network
 from trainbed.workloads import simple
@@ -36,13 +37,15 @@ class GradientJob(ModelJob):
         return self
 
 
-class AllReduceJob(GradientJob):
+class AllReduceJob(ShardableJob, GradientJob):
     kind: Literal["allreduce"]
 
     def compile(self, seed: int, network: Network) -> Job:
         if self.bytes:
             programs = simple.allreduce(len(self.hosts), self.bytes, self.compute or 0, self.dtype or "fp32")
             return self.compiled(programs, seed)
+        if self.is_sharded:
+            return self.compile_sharded(seed, self.bucket)
         step = self.training_step()
         programs = ddp_programs(step, len(self.hosts), self.bucket)
         buckets = [item.bytes for item in programs[0] if item.bytes]

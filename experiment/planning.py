@@ -12,6 +12,7 @@ from trainbed.experiment.congestion import choose_congestion_controls
 from trainbed.experiment.job_base import ComputingJob
 from trainbed.experiment.job_expansion import Expanded, arrival_notes, expand_jobs, sharing_notes
 from trainbed.experiment.job_schema import BackgroundJob
+from trainbed.experiment.reordering import reorder_jobs
 from trainbed.experiment.scaling import scale_notes, scaled
 from trainbed.experiment.schema import Experiment
 from trainbed.experiment.scheme_choice import SchemeChoice
@@ -45,6 +46,10 @@ def make_plan(experiment: Experiment, choice: SchemeChoice, clock: Clock) -> tup
     jobs = tuple(_compile(entry, experiment.seed, network) for entry in expanded)
     control_delay = 0 if choice.kind.instant else experiment.control_delay
     scheme = _make_scheme(choice, choice.values, describe_cluster(network, jobs, experiment.seed, control_delay))
+    try:
+        jobs, notes = reorder_jobs(jobs, scheme, network)
+    except InputError as error:
+        raise SettingError(choice.place, str(error)) from None
     controls = choose_congestion_controls(experiment, scheme, clock)
     chosen = {job.name: controls.by_job.get(experiment.jobs[entry].name) for entry, job in expanded}
     plan = full_size = Plan(
@@ -71,7 +76,6 @@ def make_plan(experiment: Experiment, choice: SchemeChoice, clock: Clock) -> tup
         if (count := rough_flow_count(plan, job)) > _MAX_FLOWS:
             problem = f"that is about {count:,.0f} flows, and the limit is {_MAX_FLOWS:,}."
             raise SettingError(("jobs", entry, "load"), f"{problem} Lower it, use larger flows, or shorten the run.")
-    notes: list[str] = []
     if experiment.scale > 1:
         plan = scaled(full_size, choice.kind, experiment.scale)
         scheme = _make_scheme(choice, plan.scheme.parameters, plan.cluster)

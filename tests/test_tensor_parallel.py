@@ -1,7 +1,9 @@
 """Mixed tensor, pipeline and data parallelism, against Megatron's volumes and the 1F1B formula."""
 
+import json
+
 import pytest
-from harness import goodput, job, write_experiment
+from harness import goodput, job, trainbed, write_experiment
 
 from trainbed import predict
 from trainbed.core.errors import InputError
@@ -96,3 +98,25 @@ def test_gradients_leave_only_after_the_last_pass_has_been_summed(tmp_path):
 def test_bad_shapes_are_refused(tmp_path, keys, words):
     with pytest.raises(InputError, match=words):
         compiled(tmp_path, (0, 4, 1, 5), SITES, **keys)
+
+
+def test_stages_inside_hosts_send_only_what_the_cheap_form_does(tmp_path):
+    keys = {"gpu": "A100-80", "replicas": 2, "schedule": "jeeves"}
+    real = written(tmp_path / "real", (0, 4, 1, 5), SITES, ranks_per_host=2, model=SHAPE, **keys)
+    hidden = written(tmp_path, (0, 4, 1, 5), SITES, tensor_parallel=1, model=SHAPE | {"tensor_parallel": 2}, **keys)
+    ours, theirs = (predict(file).summary["jobs"]["m"] for file in (real, hidden))
+    for key in ("wan_bytes", "planned_s", "takes_turns"):
+        assert ours["pipeline"][key] == pytest.approx(theirs["pipeline"][key], rel=1e-4)
+    assert ours["iteration_s"][-1] == pytest.approx(theirs["iteration_s"][-1], rel=0.05)
+
+
+def test_a_pipeline_inside_one_host_takes_its_compute_and_its_bubble(tmp_path):
+    file = written(tmp_path, [0], ranks_per_host=8, replicas=2, gradients="1MB", **BY_HAND)
+    assert load(file).plan.jobs[0].details["pipeline"]["planned_s"] == pytest.approx((4 + 1) * 0.030)
+    assert predict(file).summary["jobs"]["m"]["iteration_s"][-1] == pytest.approx((4 + 1) * 0.030)
+
+
+def test_plan_lays_out_whole_stages(tmp_path):
+    file = written(tmp_path, range(8), SITES, gpu="A100-80", model=SHAPE)
+    splits = json.loads(trainbed("plan", file, "--json").stdout)["splits"]
+    assert {(split["replicas"], split["stages"]) for split in splits} == {(1, 4), (2, 2), (4, 1)}

@@ -30,6 +30,7 @@ BUILT_IN = {
     "mltcp": "mltcp:Mltcp",
     "cassini": "cassini:Cassini",
     "hedera": "hedera:Hedera",
+    "bytescheduler": "bytescheduler:ByteScheduler",
     "ideal": "ideal:Ideal",
 }
 

@@ -7,7 +7,7 @@ from trainbed.core.errors import suggest
 from trainbed.core.scheme import MAX_QUEUES, MAX_WEIGHT, Half, HostHalf, Queue, Scheme
 
 _HOOKS = [name for name in vars(Half) if not name.startswith("_")]
-_SETTINGS = [*Scheme.__annotations__, "Parameters", "parameters"]
+_SETTINGS = [*Scheme.__annotations__, "Parameters", "parameters", "order_gradients"]
 
 
 def problems(scheme: Scheme) -> Iterator[str]:
