@@ -22,6 +22,7 @@ from trainbed.workloads.program import Job, Kind, Step
 # A starved job may rightly wait long. The supervisor notices a dead rank or a stall, and can say which.
 _PATIENCE = timedelta(days=7)
 _GREETING_TAG = 2**30
+_ON_THE_RING = Kind.ALLREDUCE, Kind.REDUCE_SCATTER
 
 
 class GlooTransport:
@@ -69,33 +70,32 @@ class GlooTransport:
         return Operation(done, lambda: self._check_collective(index, iteration))
 
     def _connect(self) -> None:
-        """Open every connection with a token message, so that the first iteration pays for none."""
-        for members, queue in self._queues.items():
-            for kind, root in dict.fromkeys((self._program[index].kind, self._program[index].root) for index in queue):
-                token = Step(kind, bytes=1, group=members, root=root)
-                for rail in self._groups[members]:
-                    memory = np.zeros(2 * token.whole_bytes(len(self._job.hosts)), np.uint8)
-                    next(self._parts(token, memory, [rail])).start().wait()
-            if queue:
-                self._fill(queue[0], 0)
-        for peer in sorted({step.peer for step in self._program if step.peer is not None}):
-            for group in self._groups[None]:
-                theirs, ours = torch.zeros(1), torch.zeros(1)
-                _all_of([group.recv([theirs], peer, _GREETING_TAG), group.send([ours], peer, _GREETING_TAG)])()
+        """Open every connection, so that the first iteration pays for none. More than a token would grow windows."""
+        for members, rails in self._groups.items():
+            steps = [step for step in self._program if step.group == members]
+            if any(step.kind in _ON_THE_RING for step in steps):
+                for rail in rails:
+                    rail.allreduce([torch.zeros(1)]).wait()
+            ranks = members or range(len(self._job.hosts))
+            others = (self._job.partners(self._rank, step) for step in steps if step.kind not in _ON_THE_RING)
+            for peer in map(ranks.index, sorted(set().union(*others))):
+                for rail in rails:
+                    theirs, ours = torch.zeros(1), torch.zeros(1)
+                    _all_of([rail.recv([theirs], peer, _GREETING_TAG), rail.send([ours], peer, _GREETING_TAG)])()
+            if self._queues[members]:
+                self._fill(self._queues[members][0], 0)
 
-    def _parts(self, step: Step, memory: payloads.Array, rails: list[Any] | None = None) -> Iterator[Collective]:
+    def _parts(self, step: Step, memory: payloads.Array) -> Iterator[Collective]:
         """A collective of its own for each parallel connection."""
-        members, ranks, rails = self._job.members(step), len(self._job.hosts), rails or self._groups[step.group]
-        size, grain = step.whole_bytes(ranks), step.grain(ranks)
+        members, ranks, rails = self._job.members(step), len(self._job.hosts), self._groups[step.group]
+        size, grain, numbers = step.whole_bytes(ranks), step.grain(ranks), payloads.STORAGE[step.dtype]
         places = members.index(self._rank), len(members), 0 if step.root is None else members.index(step.root)
         grains, stripes = size // grain, min(len(rails), size // grain)
         for number, rail in enumerate(rails[:stripes]):
             start, stop = (grain * (grains * edge // stripes) for edge in (number, number + 1))
             arrivals = memory[size + start : size + stop] if step.kind is Kind.ALLTOALL else memory[:0]
-            numbers = payloads.STORAGE[step.dtype]
-            yield Collective(
-                step.kind, step.dtype, rail, *places, memory[start:stop].view(numbers), arrivals.view(numbers)
-            )
+            tensor = memory[start:stop].view(numbers)
+            yield Collective(step.kind, step.dtype, rail, *places, tensor, arrivals.view(numbers))
 
     def _named_parts(self, index: int, iteration: int) -> Iterator[tuple[Collective, object]]:
         step = self._program[index]

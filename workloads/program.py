@@ -126,15 +126,16 @@ class Job:
             return self.sends_of(step)[rank]
         return {step.peer: step.bytes} if step.kind is Kind.SEND and step.peer is not None else {}
 
+    def partners(self, rank: int, step: Step) -> set[int]:
+        """The ranks that this one needs a connection to for the step."""
+        if step.kind.is_collective:
+            sends = self.sends_of(step)
+            return {*sends[rank], *senders_to(sends, rank)}
+        return set() if step.peer is None else {step.peer}
+
     def sockets(self, rank: int) -> Counter[int] | None:
         """How many the rank has to each peer, or None if only the run tells. Each group has its own."""
-        uses: set[tuple[int, object]] = set()
-        for step in self.programs[rank]:
-            if step.kind.is_collective:
-                sends = self.sends_of(step)
-                uses |= {(peer, step.group) for peer in (*sends[rank], *senders_to(sends, rank))}
-            elif step.peer is not None:
-                uses.add((step.peer, None))
+        uses = {(peer, step.group) for step in self.programs[rank] for peer in self.partners(rank, step)}
         return Counter([peer for peer, _ in uses] * self.connections)
 
     @cached_property

@@ -7,11 +7,11 @@ import pytest
 from harness import goodput, job, run_experiment, trainbed
 
 SIZE, ITERATIONS, COMPUTE = 3_000_000, 3, 0.001
-HOSTS = {"gather": range(3), "scatter": range(3, 6), "all": range(6, 9), "tree": range(9, 14), "ps": range(14, 19)}
+HOSTS = {"gather": range(3), "scatter": range(16, 20), "all": range(3, 6), "tree": range(6, 11), "ps": range(11, 16)}
 # Payload an iteration, by source and target rank.
 EXPECTED = {
     "gather": {(rank, (rank + 1) % 3): SIZE * 2 / 3 for rank in range(3)},
-    "scatter": {(rank, (rank - 1) % 3): 2 * SIZE * 2 / 3 for rank in range(3)},  # an all-reduce's; NCCL sends half
+    "scatter": {(rank, (rank - 1) % 4): 2 * SIZE * 3 / 4 for rank in range(4)},  # an all-reduce's; NCCL sends half
     "all": {(source, target): SIZE / 3 for source in range(3) for target in range(3) if source != target},
     "tree": dict.fromkeys([(1, 2), (1, 3), (1, 0), (2, 4)], SIZE),  # 1, 2 and 4 on from the root, and 2 on from there
     "ps": {
@@ -19,7 +19,7 @@ EXPECTED = {
     },
 }
 # What must cross the busiest card one after another, in tensors.
-LEAST = {"gather": 2 / 3, "scatter": 4 / 3, "all": 2 / 3, "tree": 3, "ps": 3}
+LEAST = {"gather": 2 / 3, "scatter": 6 / 4, "all": 2 / 3, "tree": 3, "ps": 3}
 
 
 @pytest.fixture(scope="module")
@@ -27,8 +27,8 @@ def run(tmp_path_factory):
     keys = {"bytes": f"{SIZE}B", "compute": f"{COMPUTE}s", "iterations": ITERATIONS}
     return run_experiment(
         tmp_path_factory.mktemp("collectives"),
-        topology={"kind": "star", "hosts": 19, "rate": "10Gbit/s", "mtu": 9000},
-        capture=["h0", "h6", "h9"],
+        topology={"kind": "star", "hosts": 20, "rate": "10Gbit/s", "mtu": 9000},
+        capture=["h0", "h3", "h6"],
         jobs=[
             job("gather", "all-gather", HOSTS["gather"], dtype="fp16", **keys),
             job("scatter", "reduce_scatter", HOSTS["scatter"], dtype="bf16", **keys),
@@ -68,7 +68,7 @@ def test_neither_packets_nor_the_model_beat_the_wire_and_the_model_is_near_on_ri
             assert modelled == pytest.approx(measured, rel=0.15), name
 
 
-@pytest.mark.parametrize(("host", "operation"), [("h0", "allgather"), ("h6", "alltoall"), ("h9", "broadcast")])
+@pytest.mark.parametrize(("host", "operation"), [("h0", "allgather"), ("h3", "alltoall"), ("h6", "broadcast")])
 def test_wireshark_names_the_operation(run, host, operation):
     folder = run.folder / "captures"
     command = ["tshark", "-X", f"lua_script:{folder / 'trainbed.lua'}", "-r", folder / f"{host}.pcapng"]
