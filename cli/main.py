@@ -1,5 +1,7 @@
 """The `trainbed` command."""
 
+import atexit
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -43,6 +45,9 @@ def main() -> None:
     if sys.platform == "win32":
         print("trainbed: it needs Linux. Use WSL 2, or the VM in a checkout's vagrant/.", file=sys.stderr)
         sys.exit(2)
+    # Most objects come from imports and stay, so looking through them often, or on the way out, only costs time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
     interrupt_on(signal.SIGINT, signal.SIGTERM, *(() if under_nohup else (signal.SIGHUP,)))
     try:
