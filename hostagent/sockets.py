@@ -16,7 +16,7 @@ from trainbed.system.queue_stage import class_of
 
 _SO_MAX_PACING_RATE = 47
 _UNPACED = 2**64 - 1
-_TCP_INFO = struct.Struct("=5xB2xI4xI4xI32xI4xII4xI16xI16xQ72xQQ")
+_TCP_INFO = struct.Struct("=5xB2xI4xI4xI32xI4xII4xI16xI16xQ28xI40xQQ")
 _NEGOTIATED_ECN = 8
 _CLOSED = 7
 _LONGEST_TICK = 10 * MILLISECOND
@@ -35,6 +35,7 @@ class TcpInfo(NamedTuple):
     window_segments: int
     retransmits: int
     bytes_acked: int
+    data_segments_sent: int
     bytes_sent: int
     bytes_sent_again: int
 
@@ -98,8 +99,9 @@ class RankSocket:
         self._expect("the path MTU", mtu, info.path_mtu)
         if info.retransmits:
             return  # a tiny buffer dropped a packet of the set-up, which has moved the rest
-        # Set-up's own messages grow a window that they fill, and BBR's grows with every ACK.
-        most = math.inf if self.congestion_control == "bbr" else max(tcp.initial_window, USUAL_INITIAL_WINDOW)
+        # Set-up's own messages grow a window that they half fill, by one each at most. BBR's grows with every ACK.
+        grown = max(tcp.initial_window + info.data_segments_sent, USUAL_INITIAL_WINDOW)
+        most = math.inf if self.congestion_control == "bbr" else grown
         if self.congestion_control in _KEEP_INITIAL_WINDOW and not tcp.initial_window <= info.window_segments <= most:
             self._expect("the initial window", tcp.initial_window, info.window_segments)
         floor = info.timeout_us * MICROSECOND

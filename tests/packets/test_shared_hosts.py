@@ -19,9 +19,10 @@ def run(tmp_path_factory):
         job("alternating", "allreduce", [2, 3, 2, 3], **WORK),
         job("inside", "allreduce", [4], ranks_per_host=2, **WORK | {"bytes": "20MB"}),
         job("stages", "pipeline", [5, 5, 6], iterations=ITERATIONS, **STAGES),
+        job("gather", "allgather", [9, 10], ranks_per_host=2, **WORK),
         job("query", "incast", [7, 7, 8, 8], bytes="500kB", iterations=ITERATIONS),
     ]
-    topology = {"kind": "star", "hosts": 9, "rate": "1Gbit/s", "delay": "10us", "mtu": MTU}
+    topology = {"kind": "star", "hosts": 11, "rate": "1Gbit/s", "delay": "10us", "mtu": MTU}
     folder = tmp_path_factory.mktemp("shared")
     return run_experiment(folder, topology=topology, jobs=jobs, scheme="gsched", capture=["h0"])
 
@@ -34,6 +35,7 @@ def sent(run, host):
 
 def test_a_link_carries_only_the_edges_that_leave_its_host(run):
     expected = {"h0": EDGE, "h1": EDGE, "h2": 2 * EDGE, "h3": 2 * EDGE, "h4": 0, "h5": 1e6, "h6": 1e6, "h8": 1e6}
+    expected |= {"h9": EDGE / 2, "h10": EDGE / 2}  # an all-gather goes round once
     assert {host: sent(run, host) for host in expected} == pytest.approx(expected, rel=0.015)
     assert all(entry["verified"] for entry in run.summary["jobs"].values())
 
@@ -49,6 +51,7 @@ def test_only_the_crossings_take_time(run):
         "paired": 0.005 + seconds(EDGE),
         "alternating": 0.005 + seconds(2 * EDGE),
         "stages": 3 * 0.002 + 2 * hop + 3 * 0.004 + 2 * hop,
+        "gather": 0.005 + seconds(EDGE / 2),
         "query": seconds(1e6),
     }
     assert {name: mean(run.times(name)[1:]) for name in theory} == pytest.approx(theory, rel=0.04)
