@@ -19,7 +19,7 @@ SCHEMES = ("dctcp", "bytescheduler")
 
 
 def experiment(cases: list[tuple[str, int]], scheme: str, scale: int) -> dict[str, Any]:
-    jobs, hosts = [], {}
+    jobs, hosts = [], dict[str, object]()
     for number, (model, rate) in enumerate(cases):
         own = range(number * RANKS, (number + 1) * RANKS)
         jobs.append(job(f"{model}-{rate}", "allreduce", own, model=model, gpu="V100", batch=32, iterations=ITERATIONS))

@@ -27,7 +27,7 @@ class Partition:
     """One all-reduce. It begins once its gradients are made and the partition before it is summed."""
 
     pieces: Mapping[int, int]  # bytes, by index of `gradients`
-    delay: float = 0  # seconds that it takes to release it. Partitions are released one after another
+    delay: float = 0  # seconds that it takes to release it
     after: int | None = None  # an earlier partition, which must be summed before the release begins
 
 

@@ -112,3 +112,7 @@ def test_a_users_scheme_can_order_gradients(tmp_path):
 def test_an_impossible_order_is_refused(tmp_path, body, words):
     with pytest.raises(InputError, match=words):
         load(own_order(tmp_path, body))
+
+
+def test_enough_credit_hides_a_delay_that_is_longer_than_a_partition(tmp_path):
+    assert milliseconds(written(tmp_path, credit=13, control_delay="30ms")) == pytest.approx(30 + 250, rel=0.015)

@@ -11,19 +11,24 @@ from trainbed.core.units import SECOND
 from trainbed.workloads.program import Kind, Program, Step
 from trainbed.workloads.training import TrainingStep
 
+_MOST_RELEASES = 16  # under way at once. Each takes a thread
+
 
 def reordered_program(training: TrainingStep, order: Sequence[Partition]) -> Program:
     steps: list[Step] = []
     sums: list[int] = []  # each partition's step
     awaited = [-1] * len(training.layers)  # each layer's last partition's
     made = 0
+    ahead = (number - (-1 if item.after is None else item.after) for number, item in enumerate(order))
+    channels = min(max(ahead), _MOST_RELEASES)
     for number, partition in enumerate(order):
         if (needed := 1 + max(partition.pieces)) > made:
             steps.append(_backward(training, made, needed))
             made = needed
         gates = () if partition.after is None else (sums[partition.after],)
         if partition.delay:
-            steps.append(Step(Kind.WAIT, f"release {number}", duration=round(partition.delay * SECOND), gates=gates))
+            delay, channel = round(partition.delay * SECOND), 1 + number % channels
+            steps.append(Step(Kind.WAIT, f"release {number}", duration=delay, gates=gates, channel=channel))
             gates = (len(steps) - 1,)
         sums.append(len(steps))
         size = sum(partition.pieces.values())

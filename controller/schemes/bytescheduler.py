@@ -38,8 +38,7 @@ class ByteScheduler(Marking):
                 number = unmade.popleft()[1]
                 heappush(waiting, (min(gradients[index].layer for index in partitions[number]), number))
             pieces = partitions[heappop(waiting)[1]]
-            now += delay
-            ends.append(max([now, *ends[-1:]]) + backward.sum_time(sum(pieces.values())))
+            ends.append(max([now + delay, *ends[-1:]]) + backward.sum_time(sum(pieces.values())))
             yield Partition(pieces, delay, after)
 
     def _cut(self, backward: BackwardPass) -> list[dict[int, int]]:
