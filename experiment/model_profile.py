@@ -57,7 +57,7 @@ class ModelProfile(Section):
     def _of_a_model(cls, data: Any) -> Any:
         if isinstance(data, dict) and data.get("kind") == "script":
             raise ValueError("it is the profile of a script, not of a model. Give the job `kind: replay`.")
-        if isinstance(data, dict) and str(data.get("format", 1)) != "1":
+        if isinstance(data, dict) and data.get("format", 1) not in (1, "1"):
             raise key_error("format", f"this Trainbed reads format 1, not {data['format']}. Profile the model again.")
         if isinstance(data, dict) and "gradients" not in data:
             raise ValueError("it has no `gradients`, so it is not a model's profile. Make one with `trainbed profile`.")
@@ -104,7 +104,7 @@ ProfileOrFile = Annotated[ModelProfile | str, BeforeValidator(_file_or_contents)
 
 def read_model_profile(path: Path) -> ModelProfile:
     text = read_text(path)
-    if text.lstrip().startswith(("{", "[")):
+    if path.suffix.lower() == ".json" or text.lstrip().startswith(("{", "[")):
         try:
             data = json.loads(text)
         except json.JSONDecodeError as error:

@@ -73,6 +73,11 @@ class GpuSection(Section):
             raise SettingError(("gpu",), f"the speed of '{self.type}' is not known. Add its `tflops`.")
         return tflops
 
+    def remark_on(self, dtype: Precision | None) -> str | None:
+        if dtype == "bf16" and not self.figures().has_bf16 and not self.tflops:
+            return f"A {self.type} has no bf16 arithmetic, so it computes at its fp32 rate: fp16 is faster."
+        return None
+
     def share(self, dtype: Precision, usual: Efficiency) -> float:
         return self.efficiency or (usual.half if self.figures().is_fast_in(dtype) else usual.fp32)
 

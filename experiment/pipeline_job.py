@@ -141,12 +141,15 @@ class PipelineJob(ComputingJob):
             problem = f"tensor parallelism makes that {count:,} collectives an iteration, counted at every rank."
             raise SettingError(("microbatches",), f"{problem} Stay under {_MOST_PASSES:,}.")
         details = details_of(plan)
+        if self.model:
+            details["times"] = "measured" if self.model.is_measured else "estimated"
         notes = notes_on(
             self.name, self.schedule, plan, details, is_estimate=not (self.model and self.model.is_measured)
         )
         if self.replicas > 1 and not any(plan.gradients):
             notes.append(f"The replicas of job '{self.name}' wait for each other, but have no `gradients` to sum.")
         notes += self._tensor_notes()
+        notes += dict.fromkeys(remark for gpu in self.gpu or () if (remark := gpu.remark_on(self.dtype)))
         job = self.compiled(with_dtype(plan.programs(), self.dtype or "fp32"), seed)
         return replace(job, connections=self.connections, notes=tuple(notes), details={"pipeline": details})
 

@@ -93,8 +93,8 @@ class ModelJob(ComputingJob):
         if not 0 < memory < state:
             return []
         return [
-            f"Job '{self.name}' would not fit on a real {gpu.type}, which has {memory / 1e9:.0f} GB: parameters, "
-            f"gradients and the optimiser's state alone take {state / 1e9:.0f} GB."
+            f"Job '{self.name}' would not fit on a real {gpu.type}, which has {memory / 2**30:.0f} GiB: parameters, "
+            f"gradients and the optimiser's state alone take {state / 2**30:.0f} GiB."
         ]
 
     def _model_and_gpu(self) -> tuple[Architecture, GpuSection]:
@@ -110,8 +110,8 @@ class ModelJob(ComputingJob):
         batch, figures = self.batch or model.batch, gpu.figures()
         peak, share = gpu.peak(self._arithmetic), gpu.share(self._arithmetic, model.efficiency)
         source = f"Times are estimated from counted operations, at an assumed {100 * share:g}% of {peak:g} TFLOPS."
-        if self._arithmetic == "bf16" and not figures.has_bf16 and not gpu.tflops:
-            source += f" A {gpu.type} has no bf16 arithmetic, so that is its fp32 peak: fp16 is faster."
+        if remark := gpu.remark_on(self._arithmetic):
+            source += f" {remark}"
         if self.optimizer is None and not figures.memory_rate:
             source += " The optimiser's time on this GPU is not known: set `optimizer`."
         details = {"model": model.name, "times": "estimated", "gpu": gpu.type, "batch": batch}
