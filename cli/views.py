@@ -123,7 +123,8 @@ def _show_iterations(plan: Plan, jobs: Mapping[str, Any], measured: bool = True)
     for job in (job for job in plan.jobs if not job.traffic):
         times = jobs[job.name]["iteration_s"]
         figures = [f"{1000 * f(times):.3f}" if times else "-" for f in (itemgetter(0), median, mean, max)]
-        rows.append((job.name, job.kind, len(job.hosts), len(times), *figures, *["yes" if times else "-"] * measured))
+        verified = "yes" if jobs[job.name]["verified"] else "-"
+        rows.append((job.name, job.kind, len(job.hosts), len(times), *figures, *[verified] * measured))
     if rows:
         headings = "Job", "kind", "ranks", "iterations", "first ms", "median", "mean", "max", *["verified"] * measured
         print_table(headings, rows, 2)

@@ -1,5 +1,6 @@
 """An experiment and the files that it names, as one folder that runs anywhere."""
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,8 @@ from trainbed.controller.schemes import split_reference
 from trainbed.experiment.congestion import is_source
 from trainbed.experiment.loading import Loaded
 from trainbed.experiment.scheme_choice import BASE
+from trainbed.experiment.scripts.jobs import ProfiledJob
+from trainbed.experiment.scripts.profile_file import as_text
 
 SOURCES = "sources"
 
@@ -23,6 +26,11 @@ def bundle(loaded: Loaded) -> tuple[dict[str, Any], dict[str, bytes]]:
             module = next(module for module in plan.modules if Path(section["cc"]).samefile(module.file))
             section["cc"] = f"{SOURCES}/{module.name}.c"
             files[section["cc"]] = module.source
+    for section, job in zip(resolved["jobs"], loaded.experiment.jobs, strict=True):
+        if isinstance(job, ProfiledJob) and (recording := job.recording()):
+            text = as_text(recording).encode()
+            section["profile"] = f"{SOURCES}/profile-{hashlib.sha256(text).hexdigest()[:8]}.json"
+            files[section["profile"]] = text
     return resolved, files
 
 

@@ -19,6 +19,7 @@ from trainbed.experiment.fields import Load, Portion, Size, Time, key_error
 from trainbed.experiment.job_base import BaseJob, ComputingJob
 from trainbed.experiment.parameter_server_job import ParameterServerJob
 from trainbed.experiment.pipeline_job import PipelineJob
+from trainbed.experiment.scripts.jobs import CommandJob, ReplayJob
 from trainbed.topologies.network import Network
 from trainbed.workloads import simple
 from trainbed.workloads.background import Sizes, Traffic
@@ -123,7 +124,9 @@ AnyJob = Annotated[
     | ReduceScatterJob
     | AllToAllJob
     | BroadcastJob
-    | ParameterServerJob,
+    | ParameterServerJob
+    | CommandJob
+    | ReplayJob,
     Field(discriminator="kind"),
     BeforeValidator(with_usual_kind),
 ]

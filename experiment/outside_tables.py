@@ -10,6 +10,7 @@ from trainbed.core.units import MICROSECOND
 from trainbed.experiment.model_profile import read_model_profile
 from trainbed.experiment.pipeline_job import PipelineJob
 from trainbed.experiment.schema import Experiment
+from trainbed.experiment.scripts.jobs import ProfiledJob
 from trainbed.experiment.topology_schema import CrossDc
 from trainbed.experiment.training_job import ModelJob
 from trainbed.topologies.regions import SHIPPED, RoundTrips
@@ -19,6 +20,8 @@ def read_outside_tables(experiment: Experiment, document: Document) -> None:
     if isinstance(experiment.topology, CrossDc):
         _set_delays(experiment.topology, document)
     for index, job in enumerate(experiment.jobs):
+        if isinstance(job, ProfiledJob):
+            job.read_files(document, ("jobs", index))
         if isinstance(job, ModelJob) and isinstance(job.profile, str):
             with _blamed_on(own := ("jobs", index, "profile")):
                 job.profile = read_model_profile(document.locate(Path(job.profile), own))

@@ -16,6 +16,7 @@ from trainbed.experiment.reordering import reorder_jobs
 from trainbed.experiment.scaling import scale_notes, scaled
 from trainbed.experiment.schema import Experiment
 from trainbed.experiment.scheme_choice import SchemeChoice
+from trainbed.experiment.scripts.jobs import CommandJob
 from trainbed.experiment.topology_schema import MAX_HOSTS, LinkSection
 from trainbed.experiment.wireshark.kit import portable_kit
 from trainbed.model.demands import rough_flow_count
@@ -83,6 +84,7 @@ def make_plan(experiment: Experiment, choice: SchemeChoice, clock: Clock) -> tup
         notes += scale_notes(full_size, plan)
     notes += [*caveats(plan, scheme), *(note for job in jobs[:_MOST_DESCRIBED] for note in job.notes)]
     notes += [*arrival_notes(experiment, expanded) + sharing_notes(experiment, expanded)]
+    notes = list(dict.fromkeys(notes))
     return experiment.model_copy(update={"jobs": [job for _, job in expanded]}), plan, notes, full_size
 
 
@@ -169,7 +171,10 @@ def check_jobs(experiment: Experiment, network: Network) -> None:
             if (straggler.rank or 0) >= job.size:
                 problem = f"the job has no rank {straggler.rank}. Use 0 to {job.size - 1}."
                 raise SettingError(("jobs", index, "stragglers", position, "rank"), problem)
-        if job.iterations is None and experiment.duration is None and not isinstance(job, BackgroundJob):
+        if isinstance(job, CommandJob) and experiment.scale > 1:
+            problem = f"it cannot shrink the real tensors of job '{job.name}'."
+            raise SettingError(("scale",), f"{problem} Remove it, or profile the script and use 'kind: replay'.")
+        if job.iterations is None and experiment.duration is None and not isinstance(job, BackgroundJob | CommandJob):
             raise SettingError(("jobs", index), "`iterations` is missing. Add it, or a top-level `duration`.")
         if experiment.duration is not None and job.start >= experiment.duration:
             raise SettingError(("jobs", index, "start"), "the run is over by then. Lower it, or raise `duration`.")

@@ -4,7 +4,7 @@ import platform
 import sys
 import time
 from contextlib import redirect_stdout
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from importlib import metadata
 from itertools import pairwise
@@ -24,6 +24,8 @@ from trainbed.experiment.summary import PREDICTED, RESULT_FORMAT, Summary, cut_s
 from trainbed.model.flow.simulation import Ending, Record, Simulation
 from trainbed.model.plan import Plan
 from trainbed.workloads.flow_log import Row
+from trainbed.workloads.program import Job
+from trainbed.workloads.recording import mismatch, replay_programs
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Prediction:
 
 def predict_experiment(loaded: Loaded) -> Prediction:
     """One that fails still returns, as a run does: its summary says why."""
-    plan, began = loaded.plan, time.monotonic()
+    plan, began = _without_scripts(loaded.plan), time.monotonic()
     ending, failure = None, None
     with redirect_stdout(sys.stderr):  # what a user's scheme prints must not spoil --json
         simulation = Simulation(plan, scheme_class(plan.scheme.reference))
@@ -86,6 +88,23 @@ def predict_experiment(loaded: Loaded) -> Prediction:
         "versions": {"python": platform.python_version(), "trainbed": metadata.version("trainbed")},
     }
     return Prediction(summary, simulation.record)
+
+
+def _without_scripts(plan: Plan) -> Plan:
+    """The model runs no code, so a script's profile stands in for it."""
+    jobs = {job.name: job for job in plan.jobs}
+    for job in plan.scripts:
+        recording, script = job.charge.recording, f"job '{job.name}' runs a script"
+        if not recording:
+            remedy = "Make one with 'trainbed profile --ranks N -- COMMAND', and give it as the job's `profile`."
+            raise InputError(f"{script}, which cannot be predicted without a profile. {remedy}")
+        if problem := mismatch(recording.ranks):
+            raise InputError(f"{script} whose profile cannot be replayed: {problem}. Measure it with 'trainbed run'.")
+        if not (job.iterations or plan.duration):
+            raise InputError(f"{script}, whose length is not known. Give it `iterations`, or set a `duration`.")
+        plain = {key.name: getattr(job, key.name) for key in fields(Job)}
+        jobs[job.name] = replace(Job(**plain), programs=replay_programs(recording), uses_gloo=True)
+    return replace(plan, jobs=tuple(jobs.values())) if plan.scripts else plan
 
 
 def _jobs(plan: Plan, ends: dict[str, list[int]], flows: list[Row]) -> tuple[dict[str, dict[str, Any]], list[str]]:

@@ -24,11 +24,13 @@ from trainbed.testbed.machine import default_clock, require_machine_for
 from trainbed.testbed.module_build import build_modules
 from trainbed.testbed.module_loading import loaded_into_machine
 from trainbed.testbed.workspace import Outcome, Sign
+from trainbed.workloads.script import ScriptJob
 
 
 def run_shell(loaded: Loaded, file: Path, progress_display: Callable[[], AbstractContextManager[Progress]]) -> int:
     """`loaded` is for the real clock. Returns the prompt's exit status."""
-    plan, outcome, status = replace(loaded.plan, duration=None, captures=()), Outcome(), 1
+    jobs = tuple(job for job in loaded.plan.jobs if not isinstance(job, ScriptJob))
+    plan, outcome, status = replace(loaded.plan, jobs=jobs, duration=None, captures=()), Outcome(), 1
     in_guest = _needs_guest(plan)
     folder = Path(tempfile.mkdtemp(prefix="trainbed-shell-"))
     try:
@@ -72,6 +74,8 @@ def _greet(loaded: Loaded) -> None:
     network, notes = loaded.plan.network, list(loaded.notes)
     if loaded.plan.captures:
         notes.append("A shell saves no captures. Use `trainbed capture` in another terminal.")
+    if loaded.plan.scripts:
+        notes.append("A shell leaves out jobs of kind command. Run a script by hand, as in 'h0 python train.py'.")
     for note in notes:
         print(f"Note: {note}")
     print(

@@ -15,6 +15,7 @@ from trainbed.experiment.flow_summary import tally_flows
 from trainbed.experiment.loading import Loaded
 from trainbed.model.plan import Plan
 from trainbed.testbed.workspace import Outcome
+from trainbed.workloads.script import ScriptJob
 
 RESULT_FORMAT = 1
 MEASURED = ("ok", "untrustworthy")  # the statuses of a run that reached its end
@@ -30,6 +31,8 @@ def summarise(folder: Path, loaded: Loaded, outcome: Outcome, wall_s: float, int
     jobs, flows = _jobs(folder, plan), tally_flows(folder, plan)
     # A flow's bytes are checked as they arrive, and a wrong one fails the run.
     jobs |= {name: {"iteration_s": [], "verified": True, "flows": tally.entry()} for name, tally in flows.items()}
+    for job in plan.scripts:
+        jobs[job.name]["ended"] = job.name in outcome.ended_scripts
     if outcome.finished and not outcome.failure:
         endings = [*cut_short(plan, jobs), *(note for name, tally in flows.items() for note in tally.notes(name))]
     else:
@@ -94,13 +97,14 @@ def _jobs(folder: Path, plan: Plan) -> dict[str, dict[str, Any]]:
             marks.append(max(reported))
         times = [(end - start) / SECOND for start, end in pairwise(marks)]
         # A rank reports an iteration only after checking all that it received in it.
-        jobs[job.name] = {"iteration_s": times, "verified": bool(times), **job.details}
+        verified = None if isinstance(job, ScriptJob) else bool(times)  # only a script knows its own values
+        jobs[job.name] = {"iteration_s": times, "verified": verified, **job.details}
     return jobs
 
 
 def cut_short(plan: Plan, jobs: dict[str, dict[str, Any]]) -> list[str]:
     done = {name: len(job["iteration_s"]) for name, job in jobs.items()}
-    short = (job for job in plan.jobs if done[job.name] < (job.iterations or 0))
+    short = (job for job in plan.jobs if done[job.name] < (job.iterations or 0) and not jobs[job.name].get("ended"))
     return [
         f"`duration` ended job '{job.name}' after {done[job.name]} of {job.iterations} iterations." for job in short
     ] + list(_starvation(plan, jobs))
@@ -110,7 +114,12 @@ def _starvation(plan: Plan, jobs: dict[str, dict[str, Any]]) -> Iterator[str]:
     for job in plan.jobs if plan.duration else ():
         times = jobs[job.name]["iteration_s"]
         unfinished = ((plan.duration or 0) - job.start) / SECOND - sum(times)
-        if times and len(times) != job.iterations and unfinished > STUCK * max(times):
+        if (
+            times
+            and len(times) != job.iterations
+            and not jobs[job.name].get("ended")
+            and unfinished > STUCK * max(times)
+        ):
             yield (
                 f"`duration` ended with job '{job.name}' starved: its unfinished iteration had lasted "
                 f"{1000 * unfinished:.4g} ms. That is in none of its times, so they read too low."

@@ -80,8 +80,7 @@ class Reporter:
             if run.step.kind is not Kind.WAIT
         ]
         rows.append((*who, "iteration", "", None, 0, *self._span(start, end)))
-        for first in range(0, len(rows), _ROWS_A_MESSAGE):
-            self._supervisor.post(Rows(STEPS, rows[first : first + _ROWS_A_MESSAGE]))
+        self._post_rows(rows)
         if IterationEnded in self._wanted:
             compute = sum(run.end - run.start for run in runs if run.step.kind is Kind.COMPUTE)
             times = (start - self._origin) / SECOND, compute / SECOND
@@ -91,6 +90,10 @@ class Reporter:
 
     def flow_ended(self, source: int, end: int) -> None:
         self._supervisor.post(FlowEnded(self._job, source, self._rank, end - self._origin))
+
+    def _post_rows(self, rows: list[tuple[object, ...]]) -> None:
+        for first in range(0, len(rows), _ROWS_A_MESSAGE):
+            self._supervisor.post(Rows(STEPS, rows[first : first + _ROWS_A_MESSAGE]))
 
     def _now(self) -> float:
         return (time.monotonic_ns() - self._origin) / SECOND

@@ -9,6 +9,7 @@ from trainbed.core.units import MICROSECOND, MILLISECOND, SECOND
 from trainbed.model.plan import Plan
 from trainbed.workloads.buffers import rank_memory
 from trainbed.workloads.program import PLAIN_TCP_CHUNK, Job
+from trainbed.workloads.script import GUESSED_ITERATIONS
 
 _SAMPLES = 250
 _SHORTEST_SAMPLE_INTERVAL = {"virtual": 10 * MICROSECOND, "real": 20 * MILLISECOND}
@@ -74,9 +75,10 @@ def longest_iteration(plan: Plan) -> int:
 
 
 def rough_duration(plan: Plan) -> int:
+    guesses = {job.name: GUESSED_ITERATIONS for job in plan.scripts if not plan.duration}
+    counts = ((job, job.iterations or guesses.get(job.name)) for job in plan.jobs)
     ends = [
-        job.start + job.iterations * rough_iteration_time(plan, job) if job.iterations else plan.duration or 0
-        for job in plan.jobs
+        job.start + count * rough_iteration_time(plan, job) if count else plan.duration or 0 for job, count in counts
     ]
     return min(max(ends), plan.duration or max(ends))
 

@@ -11,6 +11,7 @@ from trainbed.core.units import SECOND
 from trainbed.topologies.network import Network
 from trainbed.topologies.routes import Routes
 from trainbed.workloads.program import Job
+from trainbed.workloads.script import ScriptJob
 
 Clock = Literal["virtual", "real"]
 USUAL_INITIAL_WINDOW = 10
@@ -66,6 +67,10 @@ class Plan:
     capture_limit: int  # bytes a file
     capture_kit: Mapping[str, bytes]  # files to put beside the captures, by name
     scale: int = 1  # by which its sizes and rates have been divided
+
+    @property
+    def scripts(self) -> list[ScriptJob]:
+        return [job for job in self.jobs if isinstance(job, ScriptJob)]
 
     @cached_property
     def routes(self) -> Routes:

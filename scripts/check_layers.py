@@ -16,6 +16,7 @@ ROWS = (
     ("system",),
     ("core",),
 )
+_PROBE = "hostagent/probe"
 _DEPTH = {folder: depth for depth, row in enumerate(ROWS) for folder in row}
 
 
@@ -26,7 +27,10 @@ def violations(root: Path) -> Iterator[str]:
                 package, _, rest = module.partition(".")
                 target = rest.partition(".")[0]
                 target = target if target in _DEPTH else "cli"
-                if not package:
+                if path.is_relative_to(root / _PROBE):
+                    if package == "trainbed":
+                        yield f"{path.relative_to(root)}:{line}: the probe runs in a Python that has no Trainbed"
+                elif not package:
                     yield f"{path.relative_to(root)}:{line}: a relative import hides its row"
                 elif package == "trainbed" and target != folder and _DEPTH[target] <= _DEPTH[folder]:
                     yield f"{path.relative_to(root)}:{line}: {folder}/ may not import {target}/"

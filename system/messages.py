@@ -87,3 +87,10 @@ class IterationDone:
     job: str
     rank: int
     iteration: int
+
+
+@dataclass(frozen=True)
+class ScriptEnded:
+    job: str
+    notes: tuple[str, ...]
+    doubts: tuple[str, ...]

@@ -1,12 +1,19 @@
 """Whoever typed sudo, to whom files should belong."""
 
 import os
+import pwd
 from typing import NamedTuple
 
 
 class User(NamedTuple):
     uid: int
     gid: int
+
+    def groups(self) -> list[int]:
+        try:
+            return os.getgrouplist(pwd.getpwuid(self.uid).pw_name, self.gid)
+        except KeyError:
+            return [self.gid]
 
 
 def sudo_user() -> User | None:

@@ -21,6 +21,8 @@ from trainbed.testbed.memory import guest_memory
 from trainbed.testbed.module_build import Images
 from trainbed.testbed.workspace import Outcome, Sign, Workspace, open_workspace
 
+_SCRIPT_PATIENCE_S = 300  # its ranks really compute, one after another, while the virtual clock stands
+
 
 def inside_environment() -> dict[str, str]:
     """The same for every run, but for where Python finds its packages."""
@@ -62,7 +64,8 @@ class Launch:
         """Whether it got to that phase. Otherwise it has ended, or hangs."""
         plan = self.plan
         # A program that spins stops the virtual clock, and with it every deadline inside.
-        patience = float(os.environ.get("TRAINBED_WATCHDOG_S") or 180 + 3 * len(plan.network.hosts))
+        usual = 180 + 3 * len(plan.network.hosts) + _SCRIPT_PATIENCE_S * bool(plan.scripts)
+        patience = float(os.environ.get("TRAINBED_WATCHDOG_S") or usual)
         seen, last_heard = None, time.monotonic()
         while self.process.poll() is None:
             if (state := self.workspace.read_progress()) and state != seen:
@@ -74,8 +77,8 @@ class Launch:
                 phase = seen[0].lower() if seen else "starting"
                 self.ending = (
                     f"nothing happened for {patience:.0f} s of wall time while {phase}. Look for an endless loop in "
-                    f"the scheme{' or the congestion control' * bool(plan.modules)}, or allow more with "
-                    "TRAINBED_WATCHDOG_S."
+                    f"the scheme{' or the congestion control' * bool(plan.modules)}"
+                    f"{' or a script' * bool(plan.scripts)}, or allow more with TRAINBED_WATCHDOG_S."
                 )
                 return False
             with suppress(subprocess.TimeoutExpired):
@@ -128,12 +131,15 @@ def _start(
     if virtual:
         # Copied, because LD_PRELOAD cannot carry a path with a space in it.
         environment["LD_PRELOAD"] = str(shutil.copy(preload_beside(kernel), workspace.preload))
+    writable = {folder for job in plan.scripts for folder in (Path("/tmp"), job.command.folder, *job.writable)}
+    if not virtual:
+        writable.add(Path.cwd())  # what is typed at a prompt may write files
     return running_guest(
         kernel,
         command,
         environment,
         folder=workspace.path,
-        writable=[results] if virtual else [Path.cwd(), results],  # what is typed at a prompt may write files
+        writable=[*writable, results],
         logs=results / "logs",
         memory=guest_memory(plan),
         seed=plan.seed,

@@ -26,6 +26,7 @@ _PHASE = "Running the jobs"
 _FRAMES_A_PULSE = 200_000
 _SHORTEST_PULSE = {"virtual": MILLISECOND // 10, "real": SECOND}
 _STALL = 30 * SECOND
+_SCRIPT_STALL = {"virtual": 120 * SECOND, "real": 1800 * SECOND}  # a script may sleep, and really compute
 _LONGEST_ACK_DELAY = 50 * MILLISECOND
 
 
@@ -46,8 +47,8 @@ def measure(plan: Plan, exchange: Exchange, links: Links, results: Path, origin:
     links.start_losing()
     busy = [links.switches, *(links.hosts[host] for host in plan.ranks_by_host)]
     sampler = Sampler(plan, busy, TableWriter(results / QUEUES, COLUMNS[QUEUES]), origin)
-    payload = total_payload(plan)
-    silence = _STALL + longest_silence(plan)
+    payload = None if plan.scripts else total_payload(plan)
+    silence = (_SCRIPT_STALL[plan.clock] if plan.scripts else _STALL) + longest_silence(plan)
     has_flows = any(job.traffic for job in plan.jobs)
     # Background flows never fall silent, so they would hide a stuck job for ever.
     patience = silence + longest_iteration(plan) if has_flows and not plan.duration else None
@@ -63,7 +64,7 @@ def measure(plan: Plan, exchange: Exchange, links: Links, results: Path, origin:
     def watch(now: int) -> None:
         by_bytes = sampler.bytes_sent_by_hosts() / payload if payload else 0
         by_time = (now - origin) / plan.duration if plan.duration else 0
-        exchange.report(_PHASE, min(round(max(by_bytes, by_time), 2), 1))
+        exchange.report(_PHASE, min(round(max(by_bytes, by_time), 2), 1) if payload or plan.duration else None)
         if now - max(sampler.last_change, exchange.last_iteration_end) > silence:  # a job may be all on one host
             raise stalled(f"no packet moved for {format_time(silence)}")
         if patience and now - max(exchange.last_iteration_end, origin) > patience:
@@ -83,6 +84,7 @@ def measure(plan: Plan, exchange: Exchange, links: Links, results: Path, origin:
     cpu = CpuWatch(exchange.loop, origin, links.bytes_sent_by_ranks) if plan.clock == "real" else None
     try:
         exchange.loop.run_until(lambda: time_is_up or not exchange.unfinished)
+        outcome.ended_scripts = [ending.job for ending in exchange.ended_scripts]
         sampler.stop()
         _tell_agents(exchange, StopSampling())
         if cpu and (starved := cpu.stop()):
@@ -95,3 +97,6 @@ def measure(plan: Plan, exchange: Exchange, links: Links, results: Path, origin:
         exchange.end_flows(time.monotonic_ns() - origin)
         sampler.sample()
         outcome.lost = links.lost()
+        for ending in exchange.ended_scripts:
+            outcome.notes += ending.notes
+            outcome.doubts += ending.doubts

@@ -18,7 +18,8 @@ def needed_memory(plan: Plan) -> int:
     ranks = sum(len(job.hosts) for job in plan.jobs)
     torch = 400 * _MB if any(job.uses_gloo for job in plan.jobs) else 0
     rings = sum(ring_size(plan, name) for name in plan.captures)
-    return 300 * _MB + torch + 15 * _MB * ranks + tensor_memory(plan) + rings
+    scripts = sum(400 * _MB + 60 * _MB * len(job.hosts) for job in plan.scripts)
+    return 300 * _MB + torch + scripts + 15 * _MB * ranks + tensor_memory(plan) + rings
 
 
 def scale_that_fits(plan: Plan, available: int) -> int | None:
@@ -43,7 +44,8 @@ def ring_size(plan: Plan, capture: str) -> int:
 
 def guest_memory(plan: Plan) -> int:
     """Generous, because the machine pays only for the pages that the guest uses."""
-    return 500 * _MB + 3 * needed_memory(plan) // 2 + 2 * socket_memory(plan)
+    scripts = sum(job.memory * len(job.hosts) for job in plan.scripts)
+    return 500 * _MB + scripts + 3 * needed_memory(plan) // 2 + 2 * socket_memory(plan)
 
 
 def available_memory() -> int:

@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 
 from trainbed.controller.schemes import scheme_class
+from trainbed.core.scheme import Scheme
 from trainbed.core.units import SECOND
 from trainbed.hostagent.agent import run_agent
 from trainbed.hostagent.host_tcp import configure_tcp
@@ -38,6 +39,7 @@ from trainbed.testbed.measurement import measure, settling_time
 from trainbed.testbed.mininet_network import build_network
 from trainbed.testbed.module_loading import load_module
 from trainbed.testbed.workspace import Outcome, Workspace
+from trainbed.workloads.script import ScriptJob
 
 
 class Supervisor:
@@ -156,6 +158,9 @@ class Supervisor:
             import_gloo()  # once, for all ranks
         exchange.wait_until(exchange.round_time_after(0))
         for index, job in enumerate(plan.jobs):
+            if isinstance(job, ScriptJob):
+                pids.append(self._start_script(job, scheme, links))
+                continue
             meeting_place = self._workspace.scratch / f"job{index}"
             for rank, host in enumerate(job.hosts):
                 main = partial(run_rank, plan, job, rank, self._rank_mail, scheme, meeting_place, self._is_shell)
@@ -164,6 +169,15 @@ class Supervisor:
         exchange.ask([mail.controller], Signal.PREPARE)
         exchange.ask(list(mail.agents.values()), Signal.PREPARE)
         return pids
+
+    def _start_script(self, job: ScriptJob, scheme: type[Scheme], links: Links) -> int:
+        from trainbed.hostagent.script.running import run_script  # every import costs a guest's start
+
+        self._exchange.report("Starting the scripts")
+        namespaces = {host: links.hosts[host].descriptor for host in job.hosts}
+        places = self._workspace.scratch, self._workspace.preload, self._results / "logs"
+        main = partial(run_script, self._plan, job, self._rank_mail, scheme, namespaces, *places)
+        return self._crew.fork(f"job '{job.name}'", "script", "ranks.log", main)
 
 
 def _controller(plan: Plan, mail: Mailboxes, scratch: Path) -> None:

@@ -28,6 +28,7 @@ class Outcome:
     epoch_ns: int | None = None  # the captures' time at the run's time zero
     kernel: str | None = None
     timeouts: int | None = None
+    ended_scripts: list[str] = field(default_factory=list)  # the jobs, unless `duration` cut them off
     lost: dict[str, int] = field(default_factory=dict)  # through `loss`, by sending port
 
 

@@ -30,7 +30,8 @@ def make_point(label: str, loaded: Loaded) -> Point:
     resolved, files = bundle(loaded)
     files[EXPERIMENT] = as_yaml(resolved).encode()
     code = trainbed_identity(), installed_scheme_identity(plan.scheme.reference)
-    digest = hashlib.sha256(repr((code, files)).encode()).hexdigest()[:16]
+    scripts = [job.details for job in plan.scripts]  # they stay where they are, so only their fingerprints count
+    digest = hashlib.sha256(repr((code, files, *scripts)).encode()).hexdigest()[:16]
     return Point(
         label=label,
         name=f"{file_name(scheme.rpartition(':')[2])}-seed{plan.seed}-{digest}",

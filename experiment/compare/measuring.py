@@ -1,6 +1,6 @@
 """The figures of one run, from what it recorded."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import fmean
 
@@ -70,10 +70,11 @@ def is_counted(record: Record, jobs: Mapping[str, JobShape]) -> bool:
     return bool(summary["reason"].startswith(empty))
 
 
-def window(times: Sequence[float], job: JobShape, warmup: int) -> Window:
+def window(record: Record, name: str, job: JobShape, warmup: int) -> Window:
     """The iteration that `duration` cut off counts, at its length so far, once that can only raise the mean."""
+    times = record.times(name)
     kept = list(times[warmup:])
-    if job.deadline_s is None or len(times) == job.iterations:
+    if job.deadline_s is None or _has_ended(record, name, job):
         return Window(kept, len(kept), starved=False)
     unfinished = job.deadline_s - job.start_s - sum(times)
     if not kept:
@@ -84,11 +85,15 @@ def window(times: Sequence[float], job: JobShape, warmup: int) -> Window:
     return Window(counted, len(kept), starved=unfinished > STUCK * max(kept))
 
 
+def _has_ended(record: Record, name: str, job: JobShape) -> bool:
+    return len(record.times(name)) == job.iterations or bool(record.summary["jobs"][name].get("ended"))
+
+
 def alone_time(record: Record, name: str, job: JobShape, warmup: int) -> float | None:
     """None unless the run counts, and the job got past its warm-up."""
     if not is_counted(record, {name: job}):
         return None
-    measured = window(record.times(name), job, warmup)
+    measured = window(record, name, job, warmup)
     return fmean(measured.times) if measured.finished else None
 
 
@@ -100,7 +105,7 @@ def measure(
     verdict = summary["status"], summary.get("reason"), record.folder
     if not is_counted(record, jobs):
         return RunResult(*verdict, counted=False)
-    windows = {name: window(record.times(name), jobs[name], warmup[name]) for name in alone_s}
+    windows = {name: window(record, name, jobs[name], warmup[name]) for name in alone_s}
     by_job = {name: _job_figures(measured, alone_s[name]) for name, measured in windows.items()}
     slowdowns = {name: slowdown for name, figures in by_job.items() if (slowdown := figures["slowdown"]) is not None}
     # The worst of some of the jobs is not the worst job.
@@ -114,7 +119,7 @@ def measure(
     }
     by_job |= {name: _flow_figures(summary["jobs"][name]["flows"]) for name, job in jobs.items() if not job.iterates}
     # A stall in the warm-up is left out with it, so the whole run is measured too.
-    whole = [fmean(window(record.times(name), jobs[name], 0).times) / (alone_s[name] or 1) for name in slowdowns]
+    whole = [fmean(window(record, name, jobs[name], 0).times) / (alone_s[name] or 1) for name in slowdowns]
     figures["slowdown_with_warmup"] = None if worst is None else fmean(whole)
     figures["worst_with_warmup"] = None if worst is None else max(whole)
     starved = [name for name, measured in windows.items() if measured.starved]
@@ -124,9 +129,9 @@ def measure(
 def share_after_first_end(record: Record, jobs: Mapping[str, JobShape], name: str, warmup: int) -> float:
     """How much of a job's measured time came after another job had done all its iterations."""
     ends = [
-        job.start_s + sum(times)
+        job.start_s + sum(record.times(other))
         for other, job in jobs.items()
-        if other != name and job.iterates and len(times := record.times(other)) == job.iterations
+        if other != name and job.iterates and _has_ended(record, other, job)
     ]
     times = record.times(name)
     measured, end = sum(times[warmup:]), jobs[name].start_s + sum(times)

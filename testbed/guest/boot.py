@@ -34,7 +34,7 @@ def running_guest(
     boot = {
         "command": list(command),
         "environment": dict(environment),
-        "writable": [str(path) for path in (folder, *writable)],
+        "writable": [str(path) for path in sorted({folder, *writable})],  # outer ones first
         "log": str(logs / "supervisor.log"),
     }
     (folder / "boot.json").write_text(json.dumps(boot))

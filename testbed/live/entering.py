@@ -1,7 +1,6 @@
 """Runs a visitor's command on a node of the network."""
 
 import os
-import pwd
 import re
 import signal
 import sys
@@ -11,7 +10,8 @@ from typing import NoReturn
 
 from trainbed.core.errors import InputError, suggest
 from trainbed.system import libc
-from trainbed.system.commands import SYSTEM_PATH, find_program, run_command
+from trainbed.system.commands import SYSTEM_PATH, find_program
+from trainbed.system.host_names import name_hosts
 from trainbed.system.sudo import User
 from trainbed.testbed.links import Links
 from trainbed.testbed.live.protocol import Visit
@@ -26,11 +26,7 @@ def as_user(user: User | None) -> list[str]:
     """A command prefix. Files then belong to whoever typed sudo, and Wireshark loads that user's plugins."""
     if user is None:
         return []
-    try:
-        groups = os.getgrouplist(pwd.getpwuid(user.uid).pw_name, user.gid)
-    except KeyError:
-        groups = [user.gid]
-    identity = [f"--reuid={user.uid}", f"--regid={user.gid}", f"--groups={','.join(map(str, groups))}"]
+    identity = [f"--reuid={user.uid}", f"--regid={user.gid}", f"--groups={','.join(map(str, user.groups()))}"]
     return [find_program("setpriv") or "setpriv", *identity, f"--inh-caps={_POWERS}", f"--ambient-caps={_POWERS}"]
 
 
@@ -77,12 +73,6 @@ def run_on_node(
 
 def _show_own_network(network: Network, scratch: Path) -> None:
     """For this command alone, /sys lists the node's interfaces, and hosts can be called by name."""
-    libc.unshare_mounts()
-    run_command(["mount", "--make-rslave", "/"])
+    name_hosts({host: network.address(host) for host in network.hosts}, scratch)
     with suppress(OSError):  # it is refused where /sys is this namespace's already
         libc.mount("sysfs", Path("/sys"), "")
-    known, names = Path("/etc/hosts"), scratch / f"hosts-{os.getpid()}"
-    if known.exists():
-        ours = "".join(f"{network.address(host)} {host}\n" for host in network.hosts)
-        names.write_bytes(ours.encode() + known.read_bytes())
-        run_command(["mount", "--bind", str(names), str(known)])

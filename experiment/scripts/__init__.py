@@ -1,0 +1,1 @@
+"""Users' own scripts: their entries of `jobs`, their programs, and their profiles."""

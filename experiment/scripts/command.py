@@ -1,0 +1,105 @@
+"""Finds the program that a user's command names, and the Python that it should run in."""
+
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from functools import cache
+from itertools import islice
+from pathlib import Path
+
+from trainbed.core.errors import InputError
+from trainbed.system.sudo import sudo_user
+from trainbed.workloads.script import Command
+
+_PYTHON = re.compile(r"python[\d.]*")
+_LAUNCHERS = ("torchrun", "torch.distributed.run", "torch.distributed.launch", "mpirun", "deepspeed", "accelerate")
+_ASK = "import importlib.util as u, sys; print(sys.executable, bool(u.find_spec('torch')), sep='\\n')"
+_MOST_SOURCES, _LONGEST_SOURCE = 2000, 4_000_000
+
+
+def find_command(words: Sequence[str], folder: Path, variables: Mapping[str, str]) -> tuple[Command, list[str]]:
+    """And notes on any choice made. A relative path is relative to `folder`, where the command will run."""
+    environment = {"PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1", **os.environ, **variables}
+    if words[0].endswith(".py") and not os.access(folder / words[0], os.X_OK):
+        words = ["python", *words]
+    name, arguments = Path(words[0]).name, words[1:]
+    if launcher := next((word for word in (name, *arguments[:2]) if word in _LAUNCHERS), None):
+        raise InputError(f"Trainbed starts the ranks in place of {launcher}. Give only one's command: python train.py.")
+    program = shutil.which(folder / words[0] if os.sep in words[0] else words[0], path=environment.get("PATH"))
+    notes, preload = [], ()
+    if is_python := bool(_PYTHON.fullmatch(name)):
+        source = _source(arguments, folder)
+        program, has_torch = _ask(str(program), folder, environment.get("PYTHONPATH")) if program else (None, False)
+        if words[0] in ("python", "python3") and not has_torch:
+            found = f"{program}, which has no torch" if program else "not on PATH"
+            notes.append(f"'{words[0]}' is {found}, so Trainbed's own runs the script: {sys.executable}.")
+            program = sys.executable
+        preload = _worth_sharing(source)
+    if not program:
+        raise InputError(f"there is no program '{words[0]}' on PATH or in {folder}. Correct it, or give its full path.")
+    identity = (user.uid, user.gid, *user.groups()) if (user := sudo_user()) else ()
+    return Command((str(program), *arguments), folder, environment, is_python, identity, preload), notes
+
+
+def _source(arguments: Sequence[str], folder: Path) -> str | None:
+    """Of the script that Python's arguments name, or None for a module."""
+    words = iter(arguments)
+    for word in words:
+        if not word.startswith("-"):
+            if not (folder / word).exists():
+                raise InputError(f"there is no script '{word}' in {folder}. Correct its path.")
+            return _read(folder / word).decode(errors="replace") if (folder / word).is_file() else None
+        flags = re.match(r"-([^-cmWX]*)([cmWX]?)(.*)", word)
+        assert flags
+        if blinding := re.search("[IES]", flags[1]):
+            raise InputError(f"Python's -{blinding[0]} would hide the script's transfers from Trainbed. Remove it.")
+        value = flags[3] or (next(words, "") if flags[2] else "")
+        if flags[2] in ("c", "m"):
+            return value if flags[2] == "c" else None
+    raise InputError("it names no script. Write it as in [python, train.py].")
+
+
+def _worth_sharing(source: str | None) -> tuple[str, ...]:
+    if source is not None and not re.search(r"torch|lightning|transformers", source):
+        return ()
+    parts = sorted(set(re.findall(r"torch\.distributed\.(?:pipelining|fsdp|tensor)", source or "")))
+    # Any optimiser imports _dynamo, which takes as long as torch itself.
+    return "torch", *["torch._dynamo"] * (source is None or bool(re.search("optim|Parallel", source))), *parts
+
+
+@cache
+def _ask(python: str, folder: Path, path: str | None) -> tuple[str, bool]:
+    """Its real path, since a version manager's stand-in is slow in the guest, and whether it has torch."""
+    environment = {**os.environ, **({"PYTHONPATH": path} if path else {})}
+    try:
+        done = subprocess.run([python, "-c", _ASK], cwd=folder, env=environment, capture_output=True, timeout=60)
+        executable, has_torch = os.fsdecode(done.stdout).splitlines()[-2:]
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return python, False
+    return executable, has_torch == "True"
+
+
+def fingerprint(command: Command) -> str:
+    """Of the files that the command names, and the Python beside them. A sweep runs again when it changes."""
+    named = [command.folder / word for word in command.words[1:] if len(word) < 4096]
+    files = {path for path in named if os.path.isfile(path)}
+    for folder in sorted({command.folder, *(path.parent for path in files if path.suffix == ".py")}):
+        packages = (path.parent.rglob("*.py") for path in folder.glob("*/__init__.py"))
+        for found in (folder.glob("*.py"), *packages):
+            files.update(islice(found, _MOST_SOURCES))
+    digest = hashlib.sha256(os.fsencode(command.words[0]))
+    for path in sorted(files):
+        digest.update(hashlib.sha256(_read(path)).digest())
+    return digest.hexdigest()[:16]
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read(_LONGEST_SOURCE)
+    except OSError:
+        return b""

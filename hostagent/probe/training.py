@@ -1,0 +1,90 @@
+"""Marks a script's backward passes and optimiser steps, and counts its floating-point operations."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import weakref
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
+
+from .line import Line, on_gpu
+
+
+def watch_training(line: Line) -> None:
+    steps = _Steps(line)
+    register_optimizer_step_pre_hook(steps.enter)
+    register_optimizer_step_post_hook(steps.leave)
+    backward, depth = torch.autograd.backward, 0
+
+    @functools.wraps(backward)
+    def marked_backward(*arguments: Any, **options: Any) -> None:
+        nonlocal depth
+        if not depth:  # checkpointing runs one inside another
+            line.mark("forward")
+        depth += 1
+        try:
+            backward(*arguments, **options)
+        finally:
+            depth -= 1
+        if not depth:
+            line.mark("backward")
+
+    torch.autograd.backward = marked_backward
+
+
+class _Steps:
+    """Only the first optimiser counts, so that one inside another, or a GAN's second, adds no iterations."""
+
+    def __init__(self, line: Line) -> None:
+        self._line, self._depth = line, 0
+        self._first: Callable[[], object] = lambda: None
+
+    def enter(self, optimiser: object, *_: object) -> None:
+        if self._first() is None:
+            self._first, self._depth = weakref.ref(optimiser), 0
+        self._depth += optimiser is self._first()
+
+    def leave(self, optimiser: object, *_: object) -> None:
+        if optimiser is self._first():
+            self._depth -= 1
+            if not self._depth:
+                self._line.mark("optimizer", device=torch.cuda.get_device_name() if on_gpu() else None)
+
+
+def count_flops(line: Line) -> None:
+    from torch.utils import flop_counter
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    def attention(query: Any, key: Any, value: Any, *_: Any, **__: Any) -> int:
+        return int(2 * query.shape[:-1].numel() * key.shape[-2] * (query.shape[-1] + value.shape[-1]))
+
+    # torch's table has only the GPU's attention. The backward pass makes the scores again: five products to two.
+    aten = torch.ops.aten
+    formulas: dict[object, Callable[..., int]] = {
+        aten._scaled_dot_product_flash_attention_for_cpu: attention,
+        aten._scaled_dot_product_flash_attention_for_cpu_backward: lambda _, *rest, **__: 5 * attention(*rest) // 2,
+        **flop_counter.flop_registry,
+    }
+    counts: Counter[str] = Counter()  # by dtype
+
+    class Counting(TorchDispatchMode):
+        def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
+            result = operator(*arguments, **(options or {}))
+            if formula := formulas.get(operator.overloadpacket):
+                counts[str(arguments[0].dtype)] += formula(*arguments, **(options or {}), out_val=result)
+            return result
+
+    def take() -> dict[str, int]:
+        total = dict(counts)
+        counts.clear()
+        return total
+
+    mode: Any = Counting()
+    mode.__enter__()
+    atexit.register(mode.__exit__, None, None, None)
+    line.take_flops = take

@@ -1,0 +1,50 @@
+"""The listening end of a probe's line."""
+
+import json
+import socket
+from collections.abc import Iterator
+from typing import Any
+
+from trainbed.core.errors import RunError
+from trainbed.hostagent.probe.line import LONGEST_MESSAGE
+
+Call = dict[str, Any]
+_MOST_DESCRIPTORS = 253
+
+
+def listen(address: str) -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    listener.bind("\0" + address[1:] if address.startswith("@") else address)
+    listener.listen()
+    return listener
+
+
+def calls(line: socket.socket) -> Iterator[tuple[Call, list[int]]]:
+    """Each with the descriptors that it brought, until the script ends."""
+    while True:
+        try:
+            data, descriptors, _, _ = socket.recv_fds(line, LONGEST_MESSAGE, _MOST_DESCRIPTORS)
+        except ConnectionError:
+            return
+        if not data:
+            return
+        yield json.loads(data), descriptors
+
+
+def answer(line: socket.socket, value: object = None) -> None:
+    try:
+        line.send(json.dumps(value).encode())
+    except OSError:
+        return  # the rank has died, and its exit says why
+
+
+def check_first_group(call: Call, rank: int, size: int) -> None:
+    if (call["rank"], len(call["members"])) != (rank, size):
+        raise RunError(
+            f"the script made rank {rank} of {size} into rank {call['rank']} of {len(call['members'])}. Trainbed "
+            "starts every rank itself, as torchrun does: have the script take RANK and WORLD_SIZE from the environment."
+        )
+
+
+def group_of(call: Call, size: int) -> tuple[int, ...] | None:
+    return tuple(sorted(call["members"])) if len(call["members"]) < size else None

@@ -1,0 +1,134 @@
+"""Answers one rank's probe in a run: charges its computation, and lets its transfers begin."""
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+from queue import SimpleQueue
+
+from trainbed.core.units import MICROSECOND
+from trainbed.hostagent.script.calls import Call, answer, calls, check_first_group, group_of
+from trainbed.hostagent.script.journal import Journal, Posted
+from trainbed.hostagent.script.meeting import Meeting
+from trainbed.model.plan import Plan
+from trainbed.system.libc import sleep_until
+from trainbed.workloads.recording import COLLECTIVES, UNSETTLED_ITERATIONS
+from trainbed.workloads.script import Meter, ScriptJob
+
+_AT_ONCE = 5 * MICROSECOND
+
+
+class Escort:
+    def __init__(
+        self, plan: Plan, job: ScriptJob, rank: int, journal: Journal, meeting: Meeting, on_change: Callable[[], None]
+    ) -> None:
+        self._plan, self._job, self._rank, self._meeting, self._on_change = plan, job, rank, meeting, on_change
+        self._meter = Meter(job.charge, rank)
+        self._posted: dict[int, Posted] = {}
+        self._requests: SimpleQueue[tuple[socket.socket, Call, list[int]]] = SimpleQueue()
+        self._marks = self._answered = self._credit = 0
+        self._in_backward = False
+        self.journal = journal
+        self.has_joined = self.is_stopped = False
+        self.strayed = 0  # iterations that did not follow the profile
+        self.is_silent = threading.Event()  # all that the rank has said is dealt with
+        self.is_silent.set()
+
+    def serve(self, listener: socket.socket) -> None:
+        """A transfer's end is heard at once, while the rank's own request may be made to wait."""
+        threading.Thread(target=self._answer_requests, daemon=True).start()
+        while True:  # a shell script may run one Python after another
+            line, _ = listener.accept()
+            self.is_silent.clear()
+            for call, descriptors in calls(line):
+                if call["what"] == "ended":
+                    self._end(self._posted.pop(call["number"]), call["time"])
+                else:
+                    self._requests.put((line, call, descriptors))
+            self.is_silent.set()
+
+    def start(self, targets: dict[int, int]) -> None:
+        self.journal.hand_over(targets)
+        self.journal.iteration_start = self.journal.last_end = self.journal.await_origin() + self._job.start
+        sleep_until(self.journal.iteration_start)
+        self.journal.job_started()
+
+    def _answer_requests(self) -> None:
+        while True:
+            line, call, descriptors = self._requests.get()
+            if call["what"] == "group":
+                answer(line, self._join(call, descriptors))
+            elif self.is_done and (call["what"] in ("forward", "optimizer") or self._job.boundary == "collective"):
+                self.is_stopped = True
+                self._on_change()
+            else:
+                self._pass(call)
+                answer(line)
+
+    @property
+    def is_done(self) -> bool:
+        return self.journal.iteration == self._job.iterations
+
+    def _join(self, call: Call, descriptors: list[int]) -> dict[str, object]:
+        if not self.has_joined:
+            check_first_group(call, self._rank, len(self._job.hosts))
+        targets = self._meeting.targets(self._rank, call["members"], descriptors)
+        if self.has_joined:
+            self.journal.hand_over(targets, late=True)
+        else:
+            self.has_joined = True
+            self.start(targets)
+        for descriptor in descriptors:
+            os.close(descriptor)
+        batched = [descriptors.index(descriptor) for descriptor in targets if self._plan.batch_reads]
+        return {"batched": batched, "follows": True, "counts": bool(self._job.charge.flops_a_second)}
+
+    def _pass(self, call: Call) -> None:
+        what = call["what"]
+        ends_iteration = what == self._job.boundary
+        if not self.is_done:
+            self._compute(call, ends_iteration)
+        self._in_backward = {"forward": True, "backward": False}.get(what, self._in_backward)
+        if what == "transfer":
+            group, asked = group_of(call, len(self._job.hosts)), time.monotonic_ns()
+            transfer = Posted(call["kind"], call["peer"], call["bytes"], group, self.journal.iteration)
+            self._posted[call["number"]] = transfer
+            self.journal.begin(transfer)
+            self._credit += transfer.start - asked
+        else:
+            self._credit = 0
+        if ends_iteration:
+            self._end_iteration(time.monotonic_ns())
+        self._answered = time.monotonic_ns()
+
+    def _compute(self, call: Call, ends_iteration: bool) -> None:
+        """A held transfer stops the script, where a GPU would have gone on. That time counts as computed."""
+        now, job = time.monotonic_ns(), self._job
+        if job.boundary == "collective" and call["what"] == "wait" and not job.charge.flops_a_second:
+            return  # it may come before or after the end that closes the iteration
+        due = self._meter.due(call.get("kind", call["what"]), call.get("bytes", 0), call["flops"], ends_iteration)
+        due = round(due * job.variation.factor(job.name, self._rank, self.journal.iteration, self._marks))
+        self._marks += 1
+        if self._plan.clock == "real":
+            self._credit, due = call["spent"], max(due, call["spent"])
+        elif now - self._answered > _AT_ONCE:  # it has waited for a transfer since
+            self._credit = 0
+        start = now - self._credit
+        self._credit = max(self._credit - due, 0)
+        if due:
+            sleep_until(start + due)
+            label = "optimizer" if call["what"] == "optimizer" else "backward" * self._in_backward
+            self.journal.computed(label, start, start + due)
+
+    def _end(self, transfer: Posted, end: int) -> None:
+        self.journal.end(transfer, end)
+        if self._job.boundary == "collective" and transfer.kind in COLLECTIVES and transfer.kind != "barrier":
+            self._end_iteration(end)
+
+    def _end_iteration(self, end: int) -> None:
+        if not self.is_done:
+            self.strayed += self._meter.next_iteration() and self.journal.iteration >= UNSETTLED_ITERATIONS
+            self._marks = 0
+            self.journal.end_iteration(end)
+            self._on_change()

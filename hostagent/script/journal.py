@@ -1,0 +1,84 @@
+"""Turns what one rank of a script does into the rows and events that a program's rank gives."""
+
+import threading
+import time
+from dataclasses import dataclass
+
+from trainbed.core.events import IterationEnded, TransferBegan, TransferEnded
+from trainbed.core.scheme import Scheme
+from trainbed.core.units import SECOND
+from trainbed.hostagent.reporter import Reporter
+from trainbed.system.messages import IterationDone, Mailboxes, Observed
+from trainbed.workloads.recording import POINT_TO_POINT
+from trainbed.workloads.script import ScriptJob
+
+
+@dataclass
+class Posted:
+    kind: str
+    peer: int | None
+    bytes: int
+    group: tuple[int, ...] | None
+    iteration: int
+    start: int = 0
+
+
+class Journal(Reporter):
+    def __init__(self, job: ScriptJob, rank: int, mail: Mailboxes, scheme: type[Scheme]) -> None:
+        super().__init__(job, rank, mail, scheme)
+        self._hosts = job.hosts
+        self._lock = threading.Lock()
+        self._rows: list[tuple[object, ...]] = []
+        self._computed = 0
+        self.iteration = 0
+        self.iteration_start = self.last_end = 0
+
+    def computed(self, label: str, start: int, end: int) -> None:
+        self._computed += end - start
+        self._add(self.iteration, "compute", label, None, 0, start, end)
+
+    def begin(self, transfer: Posted) -> None:
+        """It returns when the scheme lets it."""
+        if self._asks_permission and transfer.kind != "receive" and self._leaves_host(transfer):
+            with self._asking:
+                self._agent.post(Observed(self._event(TransferBegan, transfer)))
+                self._inbox.take()
+        transfer.start = time.monotonic_ns()
+
+    def end(self, transfer: Posted, end: int) -> None:
+        if TransferEnded in self._wanted and self._leaves_host(transfer):
+            self._agent.post(Observed(self._event(TransferEnded, transfer)))
+        peer = transfer.peer if transfer.kind in POINT_TO_POINT else None
+        self._add(transfer.iteration, transfer.kind, "", peer, transfer.bytes, transfer.start, end)
+        if transfer.iteration < self.iteration:
+            self.flush()
+
+    def end_iteration(self, end: int) -> None:
+        number, start, computed = self.iteration, self.iteration_start, self._computed
+        self.iteration, self.iteration_start, self._computed = number + 1, end, 0
+        self._add(number, "iteration", "", None, 0, start, end)
+        self.flush()
+        if IterationEnded in self._wanted:
+            times = (start - self._origin) / SECOND, computed / SECOND
+            ended = IterationEnded((end - self._origin) / SECOND, self._job, self._rank, number, *times)
+            self._agent.post(Observed(ended))
+        self._supervisor.post(IterationDone(self._job, self._rank, number))
+
+    def flush(self) -> None:
+        with self._lock:
+            rows, self._rows = self._rows, []
+            self._post_rows(rows)
+
+    def _add(self, iteration: int, kind: str, label: str, peer: int | None, size: int, start: int, end: int) -> None:
+        who = self._job, self._rank, self._host, iteration
+        with self._lock:
+            self.last_end = max(self.last_end, end)
+            self._rows.append((*who, kind, label, peer, size, *self._span(start, end)))
+
+    def _leaves_host(self, transfer: Posted) -> bool:
+        ranks = [transfer.peer] if transfer.kind in POINT_TO_POINT else transfer.group or range(len(self._hosts))
+        return any(rank is not None and self._hosts[rank] != self._host for rank in ranks)
+
+    def _event(self, event: type[TransferBegan | TransferEnded], transfer: Posted) -> TransferBegan | TransferEnded:
+        what = transfer.kind, transfer.peer, transfer.bytes, None if transfer.kind in POINT_TO_POINT else transfer.group
+        return event(self._now(), self._job, self._rank, transfer.iteration, *what)

@@ -1,0 +1,111 @@
+"""Starts a script's ranks with what torchrun would give them, and says how one ended."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import tempfile
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TypedDict
+
+from trainbed.core.errors import RunError
+from trainbed.hostagent import probe
+from trainbed.hostagent.probe.place import settle
+from trainbed.hostagent.probe.start import FORK_ORDER
+from trainbed.system.commands import describe_exit
+from trainbed.system.libc import adopt_orphans
+from trainbed.workloads.script import Command
+
+_SITE = Path(probe.__file__).with_name("site")
+_TAIL = 4000
+_LONGEST_QUOTE = 300
+_ADVICE = (
+    (
+        r"(?i)nccl|cuda|nvidia",
+        "The script asks for NCCL or CUDA, and {where}. Have it choose backend 'gloo' and device 'cpu' where "
+        "torch.cuda.is_available() is false.",
+    ),
+    (r"Read-only file system", "List the folder under the job's `writable`."),
+    (r"No module named", "Activate the script's environment first, or name its Python by its full path."),
+)
+
+
+class Place(TypedDict):
+    """The arguments of the probe's `settle`."""
+
+    environment: dict[str, str]
+    log: str
+    host: str | None
+    namespace: int | None
+    identity: list[int] | None
+
+
+def torchrun_variables(hosts: Sequence[str], rank: int, master: str, port: int) -> dict[str, str]:
+    nodes, local = list(dict.fromkeys(hosts)), Counter(hosts[:rank])[hosts[rank]]
+    numbers = {"RANK": rank, "WORLD_SIZE": len(hosts), "ROLE_RANK": rank, "ROLE_WORLD_SIZE": len(hosts)}
+    numbers |= {"LOCAL_RANK": local, "LOCAL_WORLD_SIZE": hosts.count(hosts[rank]), "MASTER_PORT": port}
+    numbers |= {"GROUP_RANK": nodes.index(hosts[rank]), "GROUP_WORLD_SIZE": len(nodes)}
+    numbers |= {"TORCHELASTIC_RESTART_COUNT": 0, "TORCHELASTIC_MAX_RESTARTS": 0}
+    words = {"MASTER_ADDR": master, "ROLE_NAME": "default", "TORCHELASTIC_RUN_ID": "trainbed"}
+    # There is no elastic agent, so rank 0 keeps the store.
+    return {name: str(number) for name, number in numbers.items()} | words | {"TORCHELASTIC_USE_AGENT_STORE": "False"}
+
+
+def launch_ranks(command: Command, shared: Mapping[str, str], places: Sequence[Place]) -> list[int]:
+    """Their process ids, as children of this process. Each is in a process group that holds only this job."""
+    environment = {"OMP_NUM_THREADS": "1", **command.environment, "PYTHONUNBUFFERED": "1", **shared}
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_SITE), environment.get("PYTHONPATH")]))
+    start = partial(subprocess.Popen, command.words, cwd=command.folder, stdin=subprocess.DEVNULL, process_group=0)
+    try:
+        if not command.is_python:
+            ranks = [start(env=environment | p["environment"], preexec_fn=partial(settle, **p)) for p in places]
+            for process in ranks:
+                process.returncode = 0  # or Popen would reap it
+            return [process.pid for process in ranks]
+        adopt_orphans()
+        with (
+            tempfile.TemporaryFile("w+") as order,
+            tempfile.TemporaryFile() as pids,
+            open(places[0]["log"], "ab") as log,
+        ):
+            json.dump({"preload": command.preload, "places": places, "report": pids.fileno()}, order)
+            order.seek(0)
+            kept = [order.fileno(), pids.fileno(), *(p["namespace"] for p in places if p["namespace"] is not None)]
+            code = start(env=environment | {FORK_ORDER: str(kept[0])}, pass_fds=kept, stdout=log, stderr=log).wait()
+            pids.seek(0)
+            if code or not (report := pids.read()):
+                raise RunError(f"its Python {explain_exit(code, Path(places[0]['log']), 'it has neither')}")
+            return list(json.loads(report))
+    except (OSError, subprocess.SubprocessError) as error:
+        raise RunError(f"cannot start {command.words[0]}: {error}.") from None
+
+
+def await_exit(pid: int) -> int:
+    """Its exit status. It is not reaped, so its process id stays its own."""
+    info = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    assert info
+    return info.si_status if info.si_code == os.CLD_EXITED else -info.si_status
+
+
+def end_rank(pid: int) -> None:
+    """With whatever it has started."""
+    with suppress(ProcessLookupError):
+        os.killpg(os.getpgid(pid), signal.SIGKILL)
+
+
+def explain_exit(code: int, log: Path, why_no_gpu: str) -> str:
+    with open(log, "rb") as file:
+        file.seek(max(log.stat().st_size - _TAIL, 0))
+        lines = [line.strip() for line in file.read().decode(errors="replace").splitlines() if line.strip()]
+    # torch prints its own warnings after the traceback.
+    errors = [line for line in lines if re.match(r"(\[rank\d+\]: )?[\w.]*(Error|Exception)\b", line)]
+    if code < 0 or not lines:
+        return f"{describe_exit(code)}."
+    last = re.sub(r"^\[rank\d+\]: ", "", (errors or lines)[-1])[:_LONGEST_QUOTE].rstrip(".")
+    advice = next((text.format(where=why_no_gpu) for pattern, text in _ADVICE if re.search(pattern, last)), "")
+    return f"{describe_exit(code)}: {last}. {advice}".rstrip()
