@@ -1,7 +1,8 @@
-"""The command that measures a model's training step, for jobs to replay."""
+"""The command that measures a model's or a script's training step, for jobs to replay."""
 
 import json
 import re
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
 
@@ -23,8 +24,12 @@ _UNSTEADY = 1.25  # the slowest step over the fastest
 def profile(
     words: Annotated[
         list[str],
-        typer.Argument(metavar="MODEL", help="A name such as resnet50, a shape, or your own file.py:function."),
+        typer.Argument(
+            metavar="MODEL | -- COMMAND",
+            help="resnet50, a shape or file.py:function; or, with --ranks, a script's command.",
+        ),
     ],
+    ranks: Annotated[int | None, typer.Option(metavar="N", min=2, max=254, help="Profile a script of N ranks.")] = None,
     batch: Annotated[int | None, typer.Option(metavar="N", min=1, help="Samples a step; the model's usual.")] = None,
     dtype: Annotated[str, typer.Option(metavar="fp32|fp16|bf16", help="Of parameters and gradients.")] = "fp32",
     autocast: Annotated[bool, typer.Option("--autocast", help="Compute in 16 bits, with fp32 gradients.")] = False,
@@ -35,9 +40,26 @@ def profile(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file that is there.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Time a model's training step, and write a profile that jobs replay."""
+    """Time a model's or a script's training step, and write a profile that jobs replay."""
+    if ranks:
+        options = {
+            "batch": batch,
+            "dtype": dtype != "fp32",
+            "autocast": autocast,
+            "device": device,
+            "optimizer": optimizer,
+        }
+        if stray := next((name for name, value in options.items() if value), None):
+            raise InputError(f"--{stray} is for a model. Put the script's own options after '--' and its command.")
+        out = out or _default_file(next((word for word in words if word.endswith(".py")), Path(words[0]).name))
+        _check_writable(out, overwrite)
+        _profile_script(words, ranks, repeats, out, as_json)
+        return
     if len(words) > 1:
-        raise InputError(f"'{' '.join(words)}' is {len(words)} words. Give one model, and put a shape in quotes.")
+        script = f"for a script, write: trainbed profile --ranks 2 -- {shlex.join(words)}"
+        raise InputError(
+            f"'{' '.join(words)}' is {len(words)} words. Give one model, with a shape in quotes; or, {script}"
+        )
     if optimizer and optimizer.lower() not in _OPTIMIZERS:
         raise InputError(f"--optimizer {optimizer}: there is no such optimiser here. Use sgd or adam.")
     precision = _precision(dtype, autocast)
@@ -52,11 +74,45 @@ def profile(
     method = Method(choose_device(device), precision, autocast, repeats=repeats)
     with progress_display() as progress:
         result = profile_model(words[0], batch, method, _OPTIMIZERS.get((optimizer or "").lower()), progress)
+    _save(out, profile_text(result.profile))
+    print(json.dumps(_report(result, out)) if as_json else _in_words(result, out))
+
+
+def _profile_script(words: list[str], ranks: int, repeats: int, out: Path, as_json: bool) -> None:
+    from trainbed.experiment.scripts.profile_file import as_text
+    from trainbed.experiment.scripts.profiling import profile_script
+    from trainbed.progress import progress_display
+    from trainbed.views import print_table
+    from trainbed.workloads.recording import TRANSFERS
+
+    with progress_display() as progress:
+        recording, notes = profile_script(words, ranks, repeats, progress)
+    _save(out, as_text(recording))
+    totals = [
+        (sum(m.compute for m in marks), sum(m.then in TRANSFERS for m in marks), sum(m.bytes for m in marks))
+        for marks in recording.ranks
+    ]
+    if as_json:
+        by_rank = [{"compute_s": time / SECOND, "transfers": count, "bytes": size} for time, count, size in totals]
+        about = {"file": str(out), "device": recording.device, "iterations": recording.iterations}
+        print(json.dumps(about | {"ranks": by_rank, "notes": notes}))
+        return
+    print(f"Measured on {recording.device}, over loopback: the medians of {recording.iterations} iterations.\n")
+    rows = ((rank, f"{time / MILLISECOND:.3f}", count, f"{size:,}") for rank, (time, count, size) in enumerate(totals))
+    print_table(("Rank", "compute ms", "transfers", "bytes in their tensors"), rows)
+    for note in notes:
+        print(f"Note: {note}")
+    print(f"Wrote {out}. Replay it with {{kind: replay, profile: {out}}}, or charge a job of kind command from it.")
+
+
+def _save(out: Path, text: str) -> None:
+    from trainbed.experiment.folder import hand_over
+
     try:
-        out.write_text(profile_text(result.profile))
+        out.write_text(text)
     except OSError as error:
         raise InputError(f"{out}: cannot write it: {error.strerror}. Choose another --out.") from None
-    print(json.dumps(_report(result, out)) if as_json else _in_words(result, out))
+    hand_over(out.parent, [out.name])
 
 
 def _precision(dtype: str, autocast: bool) -> "Precision":

@@ -30,7 +30,8 @@ def find_command(words: Sequence[str], folder: Path, variables: Mapping[str, str
     if launcher := next((word for word in (name, *arguments[:2]) if word in _LAUNCHERS), None):
         raise InputError(f"Trainbed starts the ranks in place of {launcher}. Give only one's command: python train.py.")
     program = shutil.which(folder / words[0] if os.sep in words[0] else words[0], path=environment.get("PATH"))
-    notes, preload = [], ()
+    notes: list[str] = []
+    preload: tuple[str, ...] = ()
     if is_python := bool(_PYTHON.fullmatch(name)):
         source = _source(arguments, folder)
         program, has_torch = _ask(str(program), folder, environment.get("PYTHONPATH")) if program else (None, False)

@@ -131,7 +131,7 @@ class CommandJob(ProfiledJob):
             command, notes = find_command(self.command, Path(self.folder), self.env or {})
         except InputError as error:
             raise SettingError(("command",), str(error)) from None
-        charge = Charge(self.compute or 0, self.gpu and _speeds(self.gpu), self.recording())
+        charge = Charge(self.compute or 0, _speeds(self.gpu) if self.gpu else None, self.recording())
         source, logs = self._source(), tuple(self._logs())
         script = {
             "program": command.words[0],

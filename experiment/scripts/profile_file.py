@@ -4,24 +4,27 @@ import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError
 
 from trainbed.core.documents import parse_yaml, read_text
-from trainbed.core.errors import InputError
+from trainbed.core.errors import InputError, suggest
 from trainbed.experiment.complaints import explain_validation
 from trainbed.experiment.fields import AnySize, Section, Time
-from trainbed.workloads.recording import Mark, Recording, mismatch
+from trainbed.workloads.recording import PAUSES, TRANSFERS, Mark, Recording, mismatch
 
 FORMAT = 1
 _Rank = Annotated[int, Field(ge=0)]
 
 
+def _known(word: str) -> str:
+    if word not in (known := (*TRANSFERS, *PAUSES)):
+        raise ValueError(f"a script does no '{word}'. {suggest(word, known)}")
+    return word
+
+
 class MarkSection(Section):
     compute: Time
-    then: Literal[
-        *("send", "receive", "allreduce", "allgather", "reduce-scatter", "alltoall", "broadcast", "reduce", "gather"),
-        *("scatter", "barrier", "wait", "forward", "backward", "optimizer"),
-    ]
+    then: Annotated[str, AfterValidator(_known)]
     bytes: AnySize = Field("0B")  # type: ignore[assignment]
     peer: _Rank | None = None
     group: Annotated[tuple[_Rank, ...], Field(min_length=1)] | None = None

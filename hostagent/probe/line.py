@@ -40,7 +40,7 @@ class Line:
         if os.getpid() != self._pid:  # a worker that the script forked
             return
         (clock, now), (before, then) = _clock(), self._resumed
-        self.ask(what, spent=now - then if clock == before else 0, flops=self.take_flops(), **fields)
+        self.ask(what, (), spent=now - then if clock == before else 0, flops=self.take_flops(), **fields)
         self.resume()
 
     def resume(self) -> None:

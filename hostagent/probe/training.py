@@ -72,7 +72,7 @@ def count_flops(line: Line) -> None:
     }
     counts: Counter[str] = Counter()  # by dtype
 
-    class Counting(TorchDispatchMode):
+    class Counting(TorchDispatchMode):  # type: ignore[no-untyped-call]
         def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
             result = operator(*arguments, **(options or {}))
             if formula := formulas.get(operator.overloadpacket):
@@ -84,7 +84,7 @@ def count_flops(line: Line) -> None:
         counts.clear()
         return total
 
-    mode: Any = Counting()
+    mode: Any = Counting()  # type: ignore[no-untyped-call]
     mode.__enter__()
     atexit.register(mode.__exit__, None, None, None)
     line.take_flops = take

@@ -43,6 +43,8 @@ _BY_SHARE = ("gather", "scatter")
 # gloo's handle for these may be waited on only once, so the script gets a stand-in.
 _WAITED_ONCE = ("send", "receive", "reduce-scatter")
 _LAST_WAIT_S = 1
+_C: Any = torch._C
+_AFTER_US = _C._dispatch_keyset_full_after(_C.DispatchKey.BackendSelect)
 
 
 class _Transfer(NamedTuple):
@@ -59,7 +61,7 @@ class Transfers:
         self._known: weakref.WeakKeyDictionary[Any, _Transfer] = weakref.WeakKeyDictionary()
         self._latest = threading.local()  # keeps a handle alive until the script has it
         self._waiters = _Waiters()
-        self._library = torch.library.Library("c10d", "IMPL")
+        self._library: Any = torch.library.Library("c10d", "IMPL")  # type: ignore[no-untyped-call]
         for name in _OPERATORS:
             if hasattr(torch.ops.c10d, name):
                 self._library.impl(name, functools.partial(self._post, name), "BackendSelect", with_keyset=True)
@@ -90,7 +92,7 @@ class Transfers:
             self._waiters.run(functools.partial(self._follow, work, transfer, future, value))
         elif on_gpu() and kind not in ("send", "receive"):
             self._wait(work)  # or a later mark would count the wait for it as computation
-        handle = torch._C._distributed_c10d._create_work_from_future(future) if future else work
+        handle = _C._distributed_c10d._create_work_from_future(future) if future else work
         self._known[handle], self._latest.handle = transfer, handle
         return handle
 
@@ -171,7 +173,3 @@ def _flatten(value: Any) -> list[Any]:
 def _bytes(tensor: Any) -> int:
     parts = (tensor._indices(), tensor._values()) if tensor.is_sparse else (tensor,)
     return int(sum(part.numel() * part.element_size() for part in parts))
-
-
-_C: Any = torch._C
-_AFTER_US = _C._dispatch_keyset_full_after(_C.DispatchKey.BackendSelect)

@@ -107,7 +107,7 @@ class Escort:
         now, job = time.monotonic_ns(), self._job
         if job.boundary == "collective" and call["what"] == "wait" and not job.charge.flops_a_second:
             return  # it may come before or after the end that closes the iteration
-        due = self._meter.due(call.get("kind", call["what"]), call.get("bytes", 0), call["flops"], ends_iteration)
+        due = self._meter.due(call.get("kind") or call["what"], call.get("bytes", 0), call["flops"], ends_iteration)
         due = round(due * job.variation.factor(job.name, self._rank, self.journal.iteration, self._marks))
         self._marks += 1
         if self._plan.clock == "real":
