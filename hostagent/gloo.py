@@ -1,5 +1,6 @@
 """Steps on torch.distributed's gloo backend."""
 
+import itertools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -82,8 +83,8 @@ class GlooTransport:
                 for rail in rails:
                     theirs, ours = torch.zeros(1), torch.zeros(1)
                     _all_of([rail.recv([theirs], peer, _GREETING_TAG), rail.send([ours], peer, _GREETING_TAG)])()
-            if self._queues[members]:
-                self._fill(self._queues[members][0], 0)
+            for first in {self._program[index].worker: index for index in reversed(self._queues[members])}.values():
+                self._fill(first, 0)
 
     def _parts(self, step: Step, memory: payloads.Array) -> Iterator[Collective]:
         """A collective of its own for each parallel connection."""
@@ -107,12 +108,16 @@ class GlooTransport:
             part.fill(name)
 
     def _check_collective(self, index: int, iteration: int) -> None:
-        """Then its buffer is made ready for the group's next."""
+        """Then its buffer is made ready for the next that uses it."""
         step = self._program[index]
         if not all(part.is_right(name) for part, name in self._named_parts(index, iteration)):
             raise RunError(f"the {step.kind} of iteration {iteration} gave wrong values")
-        laps, turn = divmod(self._turns[index] + 1, len(self._queues[step.group]))
-        self._fill(self._queues[step.group][turn], iteration + laps)
+        queue = self._queues[step.group]
+        for ahead in itertools.count(self._turns[index] + 1):
+            laps, turn = divmod(ahead, len(queue))
+            if self._program[queue[turn]].worker == step.worker:
+                self._fill(queue[turn], iteration + laps)
+                return
 
     def _check_message(self, index: int, iteration: int) -> None:
         step, (memory, in_use) = self._program[index], self._buffers[index]

@@ -20,6 +20,7 @@ class StepRun:
     iteration: int
     start: int = 0
     end: int = 0
+    posted: threading.Event = field(default_factory=threading.Event)
     ended: threading.Event = field(default_factory=threading.Event)
     checked: threading.Event = field(default_factory=threading.Event)
 
@@ -63,10 +64,11 @@ class Interpreter:
     def __init__(self, job: Job, rank: int, transport: Transport, observer: Observer) -> None:
         self._program, self._transport, self._observer = job.programs[rank], transport, observer
         self._job, self._rank = job, rank
-        lanes = dict.fromkeys(step.lane for step in self._program if step.kind is not Kind.COMPUTE)
+        lanes = dict.fromkeys(step.thread for step in self._program if step.kind is not Kind.COMPUTE)
         self._lanes = {lane: _Lane() for lane in lanes}
         self._reports = _Lane()
         self._previous: list[StepRun] = []
+        self._latest: dict[object, StepRun] = {}  # each lane's last collective
         self._has_begun = False
 
     def run(self, start: int) -> None:
@@ -80,7 +82,7 @@ class Interpreter:
     def _run_flows(self, start: int) -> None:
         self._begin(start)
         for index, step in enumerate(self._program):
-            self._lanes[step.lane].tasks.put(partial(self._repeat, index, step, start))
+            self._lanes[step.thread].tasks.put(partial(self._repeat, index, step, start))
         threading.Event().wait()  # the run ends them
 
     def _repeat(self, index: int, step: Step, start: int) -> None:
@@ -137,7 +139,11 @@ class Interpreter:
             task = partial(_pass_time, run, step.duration)
         else:
             task = partial(self._send, index, run)
-        lane = self._lanes[step.lane]
+        lane = self._lanes[step.thread]
+        if step.kind.is_collective:
+            before, self._latest[step.lane] = self._latest.get(step.lane), run
+            if before and before.step.worker != step.worker:
+                lane.tasks.put(before.posted.wait)
         for gate in gates:
             lane.tasks.put(gate.ended.wait)
         lane.tasks.put(task)
@@ -146,7 +152,9 @@ class Interpreter:
         """On a lane, so that a rank whose transfer is held goes on computing."""
         self._observer.await_permission(run)
         run.start = time.monotonic_ns()
-        self._complete(run, self._transport.post(run.step, index, run.iteration))
+        operation = self._transport.post(run.step, index, run.iteration)
+        run.posted.set()
+        self._complete(run, operation)
 
     def _complete(self, run: StepRun, operation: Operation) -> None:
         operation.wait()

@@ -33,10 +33,10 @@ def assign_buffers(program: Program, ranks: int) -> Buffers:
             while waiting and waiting[0] <= needed:
                 free.append(buffers.of_step[waiting.pop(0)])
         if step.kind.is_collective:
-            if step.lane not in of_lane:
-                of_lane[step.lane] = buffers.add()
+            if step.thread not in of_lane:
+                of_lane[step.thread] = buffers.add()
             tensors = 2 if step.kind is Kind.ALLTOALL else 1  # the others work in place
-            buffers.lend(of_lane[step.lane], index, tensors * step.whole_bytes(ranks))
+            buffers.lend(of_lane[step.thread], index, tensors * step.whole_bytes(ranks))
         elif step.kind is Kind.RECEIVE:
             free.sort(key=lambda buffer: -abs(buffers.sizes[buffer] - step.bytes))
             buffers.lend(free.pop() if free else buffers.add(), index, step.bytes)
@@ -49,7 +49,7 @@ def rank_memory(program: Program, ranks: int) -> int:
     scratch: dict[object, int] = {}
     for step in program:
         if step.kind.is_collective:
-            scratch[step.lane] = max(scratch.get(step.lane, 0), _gloo_scratch(step))
+            scratch[step.thread] = max(scratch.get(step.thread, 0), _gloo_scratch(step))
     outgoing = max((step.bytes for step in program if step.kind is Kind.SEND), default=0)
     return sum(assign_buffers(program, ranks).sizes) + outgoing + sum(scratch.values())
 

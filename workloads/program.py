@@ -53,6 +53,7 @@ class Step(NamedTuple):
     channel: int = 0  # steps on different channels never queue behind each other
     root: int | None = None  # the job's rank that a broadcast comes from
     dtype: str = "fp32"  # of a collective's tensor: a key of ELEMENT_BYTES
+    worker: int = 0  # a group's collectives on different workers begin in order, but run at once, as gloo's own do
 
     @property
     def is_signal(self) -> bool:
@@ -64,6 +65,10 @@ class Step(NamedTuple):
         if self.kind.is_collective:
             return (self.group,)
         return self.kind, self.peer, self.channel
+
+    @property
+    def thread(self) -> tuple[object, ...]:
+        return *self.lane, self.worker
 
     @property
     def peer_or_root(self) -> int | None:

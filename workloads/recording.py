@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
-from trainbed.workloads.program import ELEMENT_BYTES, Kind, Program, Step
+from trainbed.workloads.program import Kind, Program, Step
 
 POINT_TO_POINT = ("send", "receive")
 COLLECTIVES = (
@@ -23,6 +23,7 @@ COLLECTIVES = (
 TRANSFERS = (*POINT_TO_POINT, *COLLECTIVES)
 PAUSES = ("wait", "forward", "backward", "optimizer")  # a pass or step is marked as it ends
 UNSETTLED_ITERATIONS = 2  # DDP lays out its buckets in them
+_GLOO_WORKERS = 2  # of a process group
 _AS_ALLREDUCE = ("reduce", "barrier")
 
 
@@ -165,8 +166,9 @@ class _Replay:
                 yield self._message(mark._replace(then=way, peer=peer, bytes=size // len(members), tag=-1))
             return
         kind = Kind.ALLREDUCE if mark.then in _AS_ALLREDUCE else Kind(mark.then)
-        unit = ELEMENT_BYTES[mark.dtype] * (1 if kind in (Kind.ALLREDUCE, Kind.BROADCAST) else len(members))
-        step = Step(kind, bytes=max(size + -size % unit, unit), group=mark.group, dtype=mark.dtype)
+        worker = self._turns[mark.group] % _GLOO_WORKERS
+        step = Step(kind, bytes=max(size, 1), group=mark.group, dtype=mark.dtype, worker=worker)
+        step = step._replace(bytes=step.whole_bytes(len(self._everyone)))
         yield step._replace(root=mark.peer) if kind is Kind.BROADCAST else step
 
     def _message(self, mark: Mark) -> Step:
