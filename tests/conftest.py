@@ -13,7 +13,15 @@ def plan_of(tmp_path):
     return make
 
 
-LONGEST_FIRST = ("test_wheel", "test_failures", "test_repeatability", "test_rivals", "test_gsched", "test_contention")
+LONGEST_FIRST = (
+    "test_own_scripts",
+    "test_wheel",
+    "test_failures",
+    "test_repeatability",
+    "test_rivals",
+    "test_gsched",
+    "test_contention",
+)
 
 
 def pytest_collection_modifyitems(items):
