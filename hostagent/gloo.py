@@ -95,7 +95,7 @@ class GlooTransport:
         for number, rail in enumerate(rails[:stripes]):
             start, stop = (grain * (grains * edge // stripes) for edge in (number, number + 1))
             arrivals = memory[size + start : size + stop] if step.kind is Kind.ALLTOALL else memory[:0]
-            tensor = memory[start:stop].view(numbers)
+            tensor: payloads.Array = memory[start:stop].view(numbers)
             yield Collective(step.kind, step.dtype, rail, *places, tensor, arrivals.view(numbers))
 
     def _named_parts(self, index: int, iteration: int) -> Iterator[tuple[Collective, object]]:

@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 
@@ -32,7 +32,12 @@ class Crew:
         self.loop.on_readable(self._watches[pid], partial(self._died, pid, name, log))
         return pid
 
-    def dismiss(self, pids: Iterable[int]) -> None:
+    def dismiss(self, pids: Collection[int]) -> None:
+        """All are stopped first, or a rank would report that one on its own host has closed their connection."""
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+        for pid in pids:
+            os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         for pid in pids:
             os.kill(pid, signal.SIGKILL)
             self._reap(pid)

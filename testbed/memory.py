@@ -14,7 +14,7 @@ LARGEST_RING, _SMALLEST_RING, _ALL_RINGS = 1 << 24, 1 << 20, 1 << 26
 
 
 def needed_memory(plan: Plan) -> int:
-    """What the run is sure to touch."""
+    """What the run is expected to touch, with no full socket buffers."""
     ranks = sum(len(job.hosts) for job in plan.jobs)
     torch = 400 * _MB if any(job.uses_gloo for job in plan.jobs) else 0
     rings = sum(ring_size(plan, name) for name in plan.captures)
