@@ -90,7 +90,10 @@ class IterationDone:
 
 
 @dataclass(frozen=True)
-class ScriptEnded:
+class ScriptState:
+    """It replaces any earlier one of the job."""
+
     job: str
+    has_ended: bool
     notes: tuple[str, ...]
     doubts: tuple[str, ...]

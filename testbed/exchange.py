@@ -12,7 +12,7 @@ from trainbed.core.units import SECOND
 from trainbed.model.plan import Plan
 from trainbed.system.loop import Loop
 from trainbed.system.mailbox import Mailbox
-from trainbed.system.messages import Failed, IterationDone, Mailboxes, Rows, ScriptEnded, Signal, Start
+from trainbed.system.messages import Failed, IterationDone, Mailboxes, Rows, ScriptState, Signal, Start
 from trainbed.testbed.workspace import Workspace
 from trainbed.workloads.flow_log import FlowEnded, FlowLog
 
@@ -27,7 +27,7 @@ class Exchange:
         # Without a duration, background flows last only as long as the other jobs.
         self.unfinished = {rank: iterations for rank, iterations in ranks.items() if iterations or plan.duration}
         self.unfinished |= {(job.name, rank): None for job in plan.scripts for rank in range(len(job.hosts))}
-        self.ended_scripts: list[ScriptEnded] = []
+        self.scripts: dict[str, ScriptState] = {}
         self.last_iteration_end = 0
         agents = {host: Mailbox() for host in plan.ranks_by_host}
         self.mail = Mailboxes(Mailbox(), Mailbox(), agents, {rank: Mailbox() for rank in ranks})
@@ -97,8 +97,9 @@ class Exchange:
                 self.last_iteration_end = time.monotonic_ns()
                 if iteration + 1 == self.unfinished[job, rank]:
                     del self.unfinished[job, rank]
-            case ScriptEnded(job) as ending:
-                self.ended_scripts.append(ending)
-                self.unfinished = {rank: count for rank, count in self.unfinished.items() if rank[0] != job}
+            case ScriptState(job, has_ended) as state:
+                self.scripts[job] = state
+                if has_ended:
+                    self.unfinished = {rank: count for rank, count in self.unfinished.items() if rank[0] != job}
             case Failed(reason):
                 raise RunError(reason)

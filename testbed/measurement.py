@@ -84,7 +84,7 @@ def measure(plan: Plan, exchange: Exchange, links: Links, results: Path, origin:
     cpu = CpuWatch(exchange.loop, origin, links.bytes_sent_by_ranks) if plan.clock == "real" else None
     try:
         exchange.loop.run_until(lambda: time_is_up or not exchange.unfinished)
-        outcome.ended_scripts = [ending.job for ending in exchange.ended_scripts]
+        outcome.ended_scripts = [job for job, state in exchange.scripts.items() if state.has_ended]
         sampler.stop()
         _tell_agents(exchange, StopSampling())
         if cpu and (starved := cpu.stop()):
@@ -97,6 +97,6 @@ def measure(plan: Plan, exchange: Exchange, links: Links, results: Path, origin:
         exchange.end_flows(time.monotonic_ns() - origin)
         sampler.sample()
         outcome.lost = links.lost()
-        for ending in exchange.ended_scripts:
-            outcome.notes += ending.notes
-            outcome.doubts += ending.doubts
+        for state in exchange.scripts.values():
+            outcome.notes += state.notes
+            outcome.doubts += state.doubts

@@ -86,11 +86,11 @@ def _ask(python: str, folder: Path, path: str | None) -> tuple[str, bool]:
 
 def fingerprint(command: Command) -> str:
     """Of the files that the command names, and the Python beside them. A sweep runs again when it changes."""
-    named = [command.folder / word for word in command.words[1:] if len(word) < 4096]
+    named = [command.folder / part for word in command.words[1:] for part in (word, word.partition("=")[2])]
     files = {path for path in named if os.path.isfile(path)}
     for folder in sorted({command.folder, *(path.parent for path in files if path.suffix == ".py")}):
         packages = (path.parent.rglob("*.py") for path in folder.glob("*/__init__.py"))
-        for found in (folder.glob("*.py"), *packages):
+        for found in (folder.glob("*.py"), folder.glob("*/*.py"), *packages):
             files.update(islice(found, _MOST_SOURCES))
     digest = hashlib.sha256(os.fsencode(command.words[0]))
     for path in sorted(files):

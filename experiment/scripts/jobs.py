@@ -132,6 +132,11 @@ class CommandJob(ProfiledJob):
         except InputError as error:
             raise SettingError(("command",), str(error)) from None
         charge = Charge(self.compute or 0, _speeds(self.gpu) if self.gpu else None, self.recording())
+        if charge.recording and (then := charge.recording.command)[1:] not in ((), tuple(self.command[1:])):
+            notes.append(
+                f"Job '{self.name}' runs another command than its profile did ({shlex.join(then)}). If that changes "
+                "how much it computes, as a batch size does, its times are wrong: profile it again."
+            )
         source, logs = self._source(), tuple(self._logs())
         script = {
             "program": command.words[0],

@@ -15,10 +15,19 @@ from trainbed.core.progress import Progress
 from trainbed.experiment.scripts.command import find_command
 from trainbed.hostagent.probe.line import ADDRESS
 from trainbed.hostagent.script.calls import Call, answer, calls, check_first_group, group_of, listen
-from trainbed.hostagent.script.launch import Place, await_exit, end_rank, explain_exit, launch_ranks, torchrun_variables
+from trainbed.hostagent.script.launch import (
+    Place,
+    await_exit,
+    end_rank,
+    first_failure,
+    last_lines,
+    launch_ranks,
+    torchrun_variables,
+)
 from trainbed.workloads.recording import UNSETTLED_ITERATIONS, Mark, Marks, Recording, mismatch, typical_iteration
 from trainbed.workloads.script import dtype_of
 
+_SHOWN_LINES = 12
 _NO_GPU = "this machine or its torch has neither"
 
 
@@ -28,11 +37,11 @@ class _Rank:
         self._marks: list[Mark] = []
         self._places: dict[int, int] = {}  # of this iteration's transfers, by number
         self.iterations: list[Marks] = []
-        self.device: str | None = None
+        self.gpu: tuple[str, str] | None = None  # its name and serial number
         self.has_joined = False
 
     def hear(self, call: Call) -> object:
-        self.device = call.get("device") or self.device
+        self.gpu = tuple(call["gpu"]) if call.get("gpu") else self.gpu
         if call["what"] == "group":
             if not self.has_joined:
                 check_first_group(call, self._rank, self._size)
@@ -73,7 +82,7 @@ def profile_script(words: Sequence[str], size: int, iterations: int, progress: P
             for key, _ in selector.select():
                 (rank, role), source = key.data, key.fileobj
                 if role == "exit":
-                    _check_exit(pids[rank], rank, Path(places[rank]["log"]))
+                    _check_exit(pids, rank, [Path(place["log"]) for place in places])
                     running -= 1
                     selector.unregister(source)
                 elif role == "listener" and isinstance(source, socket.socket):
@@ -104,9 +113,10 @@ def _serve(line: socket.socket, rank: _Rank) -> bool:
     return False
 
 
-def _check_exit(pid: int, rank: int, log: Path) -> None:
-    if code := await_exit(pid):
-        raise RunError(f"rank {rank} {explain_exit(code, log, _NO_GPU)} Check that it runs under torchrun.")
+def _check_exit(pids: list[int], rank: int, logs: list[Path]) -> None:
+    if await_exit(pids[rank]):
+        rank, why = first_failure(pids, logs, rank, _NO_GPU)
+        raise RunError(f"rank {rank} {why} Its output ended:\n" + "\n".join(last_lines(logs[rank])[-_SHOWN_LINES:]))
 
 
 def _end(pid: int) -> None:
@@ -121,13 +131,16 @@ def _digest(ranks: list[_Rank], wanted: int, notes: list[str]) -> Recording:
     if (done := min(wanted, *(len(rank.iterations) for rank in ranks))) <= UNSETTLED_ITERATIONS:
         needed = UNSETTLED_ITERATIONS + 1
         raise RunError(f"a rank made only {done} optimiser steps. Let every rank make at least {needed}.")
+    gpus = [rank.gpu for rank in ranks if rank.gpu]
+    if len(set(gpus)) < len(gpus):
+        raise RunError("ranks shared a GPU, so each one's times include the others'. Give each its own, or use fewer.")
     settled = [[rank.iterations[number] for rank in ranks] for number in range(UNSETTLED_ITERATIONS, done)]
     marks, count = typical_iteration(settled)
     if count < len(settled):
         notes.append(f"Only {count} of {len(settled)} iterations made the same transfers. The others are left out.")
     if problem := mismatch(marks):
         notes.append(f"It cannot be replayed, since {problem}. A job of kind command can still be charged from it.")
-    return Recording(marks, ranks[0].device or f"CPU ({_processor()})", count)
+    return Recording(marks, gpus[0][0] if gpus else f"CPU ({_processor()})", count)
 
 
 def _processor() -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from .line import Line, on_gpu
+from .line import Line
 from .training import count_flops, watch_training
 from .transfers import Transfers
 
@@ -40,8 +40,7 @@ class _Session:
     def join(self, members: list[int], rank: int, descriptors: list[int]) -> None:
         is_first = self._line is None
         line = self._line = self._line or Line()
-        device = torch.cuda.get_device_name() if on_gpu() else None
-        answer = line.ask("group", descriptors, members=members, rank=members[rank], device=device)
+        answer = line.ask("group", descriptors, members=members, rank=members[rank])
         for index in answer["batched"]:
             ctypes.CDLL(None).trainbed_batch_reads(descriptors[index])  # from the guest's preloaded library
         if is_first:

@@ -22,7 +22,7 @@ class Line:
         self._socket.settimeout(None)  # whatever default the script has set
         self._socket.connect("\0" + address[1:] if address.startswith("@") else address)
         self._asking, self._pid = threading.Lock(), os.getpid()
-        self._resumed = _clock()
+        self._resumed = dict([_clock()])  # by clock
         self.take_flops: Callable[[], dict[str, int]] = dict
 
     def tell(self, what: str, descriptors: Sequence[int] = (), **fields: object) -> None:
@@ -39,13 +39,13 @@ class Line:
     def mark(self, what: str, **fields: object) -> None:
         if os.getpid() != self._pid:  # a worker that the script forked
             return
-        (clock, now), (before, then) = _clock(), self._resumed
-        self.ask(what, (), spent=now - then if clock == before else 0, flops=self.take_flops(), **fields)
+        clock, now = _clock()
+        self.ask(what, (), spent=now - self._resumed.get(clock, now), flops=self.take_flops(), **fields)
         self.resume()
 
     def resume(self) -> None:
         """What came since the last mark was not computation."""
-        self._resumed = _clock()
+        self._resumed.update([_clock()])
 
 
 def on_gpu() -> bool:

@@ -53,7 +53,8 @@ class _Steps:
         if optimiser is self._first():
             self._depth -= 1
             if not self._depth:
-                self._line.mark("optimizer", device=torch.cuda.get_device_name() if on_gpu() else None)
+                gpu = torch.cuda.get_device_properties(torch.cuda.current_device()) if on_gpu() else None
+                self._line.mark("optimizer", gpu=gpu and [gpu.name, str(gpu.uuid)])
 
 
 def count_flops(line: Line) -> None:
@@ -63,20 +64,33 @@ def count_flops(line: Line) -> None:
     def attention(query: Any, key: Any, value: Any, *_: Any, **__: Any) -> int:
         return int(2 * query.shape[:-1].numel() * key.shape[-2] * (query.shape[-1] + value.shape[-1]))
 
+    def recurrence(inputs: Any, weights: Any, hidden_weights: Any, *_: Any, **__: Any) -> int:
+        return int(2 * inputs.shape[:-1].numel() * (weights.numel() + hidden_weights.numel()))
+
     # torch's table has only the GPU's attention. The backward pass makes the scores again: five products to two.
     aten = torch.ops.aten
     formulas: dict[object, Callable[..., int]] = {
         aten._scaled_dot_product_flash_attention_for_cpu: attention,
         aten._scaled_dot_product_flash_attention_for_cpu_backward: lambda _, *rest, **__: 5 * attention(*rest) // 2,
+        aten.mkldnn_rnn_layer: recurrence,
+        aten.mkldnn_rnn_layer_backward: lambda *arguments, **_: 2 * recurrence(*arguments),
         **flop_counter.flop_registry,
     }
     counts: Counter[str] = Counter()  # by dtype
 
     class Counting(TorchDispatchMode):  # type: ignore[no-untyped-call]
         def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
-            result = operator(*arguments, **(options or {}))
-            if formula := formulas.get(operator.overloadpacket):
-                counts[str(arguments[0].dtype)] += formula(*arguments, **(options or {}), out_val=result)
+            kinds, options = {kind.__name__ for kind in types}, options or {}
+            if "DTensor" in kinds:
+                return NotImplemented  # it comes back with this rank's shards
+            formula = None if "FakeTensor" in kinds else formulas.get(operator.overloadpacket)
+            if not formula and torch.is_inference_mode_enabled():  # `linear` and its like then arrive whole
+                with self:
+                    if (result := operator.decompose(*arguments, **options)) is not NotImplemented:
+                        return result
+            result = operator(*arguments, **options)
+            if formula and not arguments[0].is_meta:
+                counts[str(arguments[0].dtype)] += formula(*arguments, **options, out_val=result)
             return result
 
     def take() -> dict[str, int]:

@@ -43,7 +43,8 @@ _BY_SHARE = ("gather", "scatter")
 # gloo's handle for these may be waited on only once, so the script gets a stand-in.
 _WAITED_ONCE = ("send", "receive", "reduce-scatter")
 _LAST_WAIT_S = 1
-_C: Any = torch._C
+_torch: Any = torch  # these parts of it have no types
+_C = _torch._C
 _AFTER_US = _C._dispatch_keyset_full_after(_C.DispatchKey.BackendSelect)
 
 
@@ -61,7 +62,7 @@ class Transfers:
         self._known: weakref.WeakKeyDictionary[Any, _Transfer] = weakref.WeakKeyDictionary()
         self._latest = threading.local()  # keeps a handle alive until the script has it
         self._waiters = _Waiters()
-        self._library: Any = torch.library.Library("c10d", "IMPL")  # type: ignore[no-untyped-call]
+        self._library = _torch.library.Library("c10d", "IMPL")
         for name in _OPERATORS:
             if hasattr(torch.ops.c10d, name):
                 self._library.impl(name, functools.partial(self._post, name), "BackendSelect", with_keyset=True)

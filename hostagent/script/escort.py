@@ -32,6 +32,7 @@ class Escort:
         self.journal = journal
         self.has_joined = self.is_stopped = False
         self.strayed = 0  # iterations that did not follow the profile
+        self.passes = self.most_passes = 0  # backward, in this iteration and in any that has ended
         self.is_silent = threading.Event()  # all that the rank has said is dealt with
         self.is_silent.set()
 
@@ -70,6 +71,11 @@ class Escort:
     def is_done(self) -> bool:
         return self.journal.iteration == self._job.iterations
 
+    @property
+    def is_at_rest(self) -> bool:
+        """It is stopped, or waits for a rank that may be."""
+        return self.is_stopped or (self.is_done and bool(self._posted))
+
     def _join(self, call: Call, descriptors: list[int]) -> dict[str, object]:
         if not self.has_joined:
             check_first_group(call, self._rank, len(self._job.hosts))
@@ -98,6 +104,9 @@ class Escort:
             self._credit += transfer.start - asked
         else:
             self._credit = 0
+        if what == "backward" and not ends_iteration:
+            self.passes += 1
+            self._on_change()
         if ends_iteration:
             self._end_iteration(time.monotonic_ns())
         self._answered = time.monotonic_ns()
@@ -129,6 +138,6 @@ class Escort:
     def _end_iteration(self, end: int) -> None:
         if not self.is_done:
             self.strayed += self._meter.next_iteration() and self.journal.iteration >= UNSETTLED_ITERATIONS
-            self._marks = 0
+            self._marks, self.passes, self.most_passes = 0, 0, max(self.passes, self.most_passes)
             self.journal.end_iteration(end)
             self._on_change()

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -23,10 +24,12 @@ from trainbed.workloads.script import Command
 
 _SITE = Path(probe.__file__).with_name("site")
 _TAIL = 4000
+_AFTERMATH_S = 1
+_LOST_PEER = r"Connection (closed|reset)|Broken pipe|DistNetworkError"
 _LONGEST_QUOTE = 300
 _ADVICE = (
     (
-        r"(?i)nccl|cuda|nvidia",
+        r"(?i)nccl|cuda|nvidia|\bgpus?\b",
         "The script asks for NCCL or CUDA, and {where}. Have it choose backend 'gloo' and device 'cpu' where "
         "torch.cuda.is_available() is false.",
     ),
@@ -79,7 +82,7 @@ def launch_ranks(command: Command, shared: Mapping[str, str], places: Sequence[P
             code = start(env=environment | {FORK_ORDER: str(kept[0])}, pass_fds=kept, stdout=log, stderr=log).wait()
             pids.seek(0)
             if code or not (report := pids.read()):
-                raise RunError(f"its Python {explain_exit(code, Path(places[0]['log']), 'it has neither')}")
+                raise RunError(f"its Python {_explain_exit(code, Path(places[0]['log']), 'it has neither')}")
             return list(json.loads(report))
     except (OSError, subprocess.SubprocessError) as error:
         raise RunError(f"cannot start {command.words[0]}: {error}.") from None
@@ -98,14 +101,29 @@ def end_rank(pid: int) -> None:
         os.killpg(os.getpgid(pid), signal.SIGKILL)
 
 
-def explain_exit(code: int, log: Path, why_no_gpu: str) -> str:
+def first_failure(pids: Sequence[int], logs: Sequence[Path], failed: int, why_no_gpu: str) -> tuple[int, str]:
+    """The rank to blame, and how it ended. One that only lost its connection may have been the first to exit."""
+    time.sleep(_AFTERMATH_S)
+    ended = [rank for rank, pid in enumerate(pids) if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT | os.WNOHANG)]
+    codes = {rank: await_exit(pids[rank]) for rank in (failed, *ended)}
+    accounts = [(rank, _explain_exit(code, logs[rank], why_no_gpu)) for rank, code in codes.items() if code]
+    return min(accounts, key=lambda account: bool(re.search(_LOST_PEER, account[1])))
+
+
+def last_lines(log: Path) -> list[str]:
     with open(log, "rb") as file:
         file.seek(max(log.stat().st_size - _TAIL, 0))
-        lines = [line.strip() for line in file.read().decode(errors="replace").splitlines() if line.strip()]
-    # torch prints its own warnings after the traceback.
-    errors = [line for line in lines if re.match(r"(\[rank\d+\]: )?[\w.]*(Error|Exception)\b", line)]
+        lines = file.read().decode(errors="replace").splitlines()
+    return [text for line in lines if (text := re.sub(r"^\[rank\d+\]: ", "", line).rstrip())]
+
+
+def _explain_exit(code: int, log: Path, why_no_gpu: str) -> str:
+    lines = [line for line in last_lines(log) if line.strip("^~ ")]
     if code < 0 or not lines:
-        return f"{describe_exit(code)}."
-    last = re.sub(r"^\[rank\d+\]: ", "", (errors or lines)[-1])[:_LONGEST_QUOTE].rstrip(".")
-    advice = next((text.format(where=why_no_gpu) for pattern, text in _ADVICE if re.search(pattern, last)), "")
-    return f"{describe_exit(code)}: {last}. {advice}".rstrip()
+        return f"{describe_exit(code)}." + " If memory ran out, raise the job's `memory`." * (code == -signal.SIGKILL)
+    # torch prints its own warnings after the traceback.
+    place = max((n for n, line in enumerate(lines) if re.match(r"[\w.]*(Error|Exception)\b", line)), default=None)
+    last = lines[-1 if place is None else place]
+    cause = f"{lines[place - 1]} {last}" if place else last  # with the line that raised it
+    advice = next((text.format(where=why_no_gpu) for pattern, text in _ADVICE if re.search(pattern, cause)), "")
+    return f"{describe_exit(code)}: {last[:_LONGEST_QUOTE].rstrip('.')}. {advice}".rstrip()

@@ -1,0 +1,123 @@
+"""Sees a script's ranks to their end, and tells the supervisor what it should know of their times."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+from trainbed.core.errors import RunError
+from trainbed.hostagent.script.escort import Escort
+from trainbed.hostagent.script.launch import await_exit, end_rank, first_failure
+from trainbed.system.mailbox import Mailbox
+from trainbed.system.messages import ScriptState
+from trainbed.workloads.recording import UNSETTLED_ITERATIONS
+from trainbed.workloads.script import ScriptJob
+
+_NO_GPU = "Trainbed has only gloo on CPUs, whose TCP it can measure"
+_GRACE_S, _GRACE_STEP_S = 60, 0.01  # for a rank that is saving a checkpoint when another is stopped
+_USUAL_LAG = 2  # iterations by which one rank may be ahead while the script runs
+_FEW_PASSES = 3
+
+
+class ScriptWatch:
+    def __init__(self, job: ScriptJob, pids: Sequence[int], logs: Sequence[Path], supervisor: Mailbox) -> None:
+        self._job, self._pids, self._logs, self._supervisor = job, pids, logs, supervisor
+        self._news: SimpleQueue[int | None] = SimpleQueue()  # a rank that has exited, or any other change
+        self._running = set(range(len(pids)))
+        self._escorts: Sequence[Escort] = ()
+
+    def look_again(self) -> None:
+        self._news.put(None)
+
+    def follow(self, escorts: Sequence[Escort], time_to_join_s: float) -> None:
+        self._escorts = escorts
+        for rank in self._running:
+            threading.Thread(target=self._await_exit, args=(rank,), daemon=True).start()
+        deadline, doubts = time.monotonic() + time_to_join_s, list[str]()
+        while self._running and not self._has_done_enough():
+            has_joined = all(escort.has_joined for escort in escorts)
+            if not has_joined and time.monotonic() >= deadline:
+                raise RunError(self._never_joined(time_to_join_s))
+            self._take_news(None if has_joined else max(deadline - time.monotonic(), 0))
+            if doubts != (doubts := list(self._doubts(_USUAL_LAG))):  # `duration` may end the run at any time
+                self._supervisor.post(ScriptState(self._job.name, False, (), tuple(doubts)))
+        deadline = time.monotonic() + _GRACE_S
+        while not all(escorts[rank].is_at_rest for rank in self._running) and time.monotonic() < deadline:
+            self._take_news(_GRACE_STEP_S)
+        for pid in self._pids:
+            end_rank(pid)
+        self._close()
+
+    def _await_exit(self, rank: int) -> None:
+        await_exit(self._pids[rank])
+        self._news.put(rank)
+
+    def _has_done_enough(self) -> bool:
+        escorts = self._escorts
+        return any(escort.is_stopped for escort in escorts) and all(escorts[rank].is_done for rank in self._running)
+
+    def _take_news(self, timeout_s: float | None) -> None:
+        with suppress(Empty):
+            if (rank := self._news.get(timeout=timeout_s)) is None:
+                return
+            if await_exit(self._pids[rank]):
+                rank, why = first_failure(self._pids, self._logs, rank, _NO_GPU)
+                where = f"Its output is in logs/{self._job.logs[rank]}."
+                raise RunError(f"rank {rank}, on {self._job.hosts[rank]}, {why} {where}")
+            self._running.remove(rank)
+
+    def _never_joined(self, waited_s: float) -> str:
+        if gone := sorted(set(range(len(self._pids))) - self._running):
+            return f"rank {gone[0]} ended without joining the others. Its output is in logs/{self._job.logs[gone[0]]}."
+        return (
+            f"its ranks had not all passed init_process_group after {waited_s:.0f} s. Check that the script leaves "
+            f"MASTER_ADDR as it is, since 'localhost' is each rank's own host, and see logs/{self._job.logs[-1]}."
+        )
+
+    def _close(self) -> None:
+        escorts = self._escorts
+        for escort in escorts:
+            escort.is_silent.wait(1)
+        starts = [threading.Thread(target=escort.start, args=({},)) for escort in escorts if not escort.has_joined]
+        for thread in starts:
+            thread.start()
+        for thread in starts:
+            thread.join()
+        state = ScriptState(self._job.name, True, tuple(self._notes()), tuple(self._doubts(0)))
+        is_one_iteration = not any(self._counts())
+        for escort in escorts:
+            if is_one_iteration:
+                escort.journal.end_iteration(escort.journal.last_end)
+            escort.journal.flush()
+            escort.journal.job_ended()
+        self._supervisor.post(state)
+
+    def _counts(self) -> list[int]:
+        return [escort.journal.iteration for escort in self._escorts]
+
+    def _notes(self) -> Iterator[str]:
+        job, most = self._job, max(self._counts())
+        script = f"The script of job '{job.name}'"
+        if not self._escorts[0].has_joined:
+            yield f"{script} never called init_process_group, so it ran before the start, and nothing of it was timed."
+        elif not most:
+            yield f"{script} never reached `iteration: {job.boundary}`, so its whole run counts as one iteration."
+        elif any(escort.is_stopped for escort in self._escorts):
+            yield f"{script} was stopped after its `iterations`. What its next forward pass sent is in the counters."
+        elif job.iterations and most < job.iterations:
+            yield f"{script} ended after {most} of its {job.iterations} `iterations`."
+
+    def _doubts(self, lag: int) -> Iterator[str]:
+        counts, job = self._counts(), f"job '{self._job.name}'"
+        if max(counts) - min(counts) > lag:
+            yield (
+                f"ranks {counts.index(max(counts))} and {counts.index(min(counts))} of {job} ended different numbers "
+                "of iterations, which may not mean the same. Choose an `iteration` that all ranks share"
+            )
+        # A few may, such as those that log or evaluate.
+        if any(2 * escort.strayed > escort.journal.iteration - UNSETTLED_ITERATIONS > 0 for escort in self._escorts):
+            yield f"most iterations of {job} did not follow its `profile`. Profile the same command again"
+        if any(_FEW_PASSES * escort.most_passes < escort.passes for escort in self._escorts if escort.most_passes):
+            yield f"{job} trained on after its first optimiser's last step, untimed. Use 'iteration: backward'"
