@@ -1,0 +1,1 @@
+"""Jobs on GPU clusters: the job model, the simulator, and Castor."""

@@ -1,0 +1,92 @@
+"""What is assumed about GPUs and models where no trace or table says. docs/traces.md lists it all."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from trainbed.workloads.models.gpus import find_gpu
+
+_GIB = 2**30
+USUAL_GPU = "V100"
+OVERLAP = 2.0
+FIXED_SHARE = 0.15  # of a pass at the usual sub-batch: the part that does not shrink with it
+ALLREDUCE_RATE = 5e9  # bytes a second
+ALLREDUCE_ROUND_S = 1e-3  # for each doubling of the GPUs
+RUNTIME_BYTES = 1e9
+
+
+class GpuType(NamedTuple):
+    speed: float  # in training, as a multiple of a V100's
+    memory: int
+
+
+GPU_TYPES = {
+    "K80": GpuType(0.2, 12 * _GIB),
+    "T4": GpuType(0.4, 16 * _GIB),
+    "P100": GpuType(0.6, 16 * _GIB),
+    "V100": GpuType(1, 16 * _GIB),
+    "V100-32": GpuType(1, 32 * _GIB),
+    "A10": GpuType(1.1, 24 * _GIB),
+    "A100": GpuType(2, 40 * _GIB),
+    "A100-80": GpuType(2, 80 * _GIB),
+    "H100": GpuType(4, 80 * _GIB),
+    "H200": GpuType(4.5, 141 * _GIB),
+}
+_SAME_GPU = {"V100-16": "V100", "A100-40": "A100"}
+
+
+def gpu_name(spelling: str) -> str:
+    """Our spelling of a GPU type. One that is not in GPU_TYPES keeps its own, in capitals."""
+    name = find_gpu(spelling) or re.sub(r"^(NVIDIA|TESLA|[-_\s])+", "", spelling.strip().upper())
+    return _SAME_GPU.get(name, name)
+
+
+def gpu_type(gpu: str) -> GpuType:
+    return GPU_TYPES.get(gpu, GPU_TYPES[USUAL_GPU])
+
+
+class ModelFacts(NamedTuple):
+    parameters: float
+    sub_batch: int  # the usual samples a GPU
+    samples_per_s: float  # on one V100, at that sub-batch
+    sample_bytes: float  # GPU memory for each sample of a pass
+    data_bytes: float
+
+
+UNKNOWN_MODEL = ModelFacts(50e6, 32, 160, 125e6, 20e9)
+MODELS = {
+    "alexnet": ModelFacts(61e6, 128, 2500, 10e6, 150e9),
+    "googlenet": ModelFacts(7e6, 64, 700, 50e6, 150e9),
+    "inception3": ModelFacts(24e6, 32, 160, 100e6, 150e9),
+    "inception4": ModelFacts(43e6, 32, 90, 180e6, 150e9),
+    "mobilenet2": ModelFacts(3.5e6, 64, 700, 80e6, 150e9),
+    "resnet18": ModelFacts(11e6, 64, 1500, 6e6, 0.2e9),
+    "resnet50": ModelFacts(26e6, 32, 250, 85e6, 150e9),
+    "resnet101": ModelFacts(45e6, 32, 160, 130e6, 150e9),
+    "resnet152": ModelFacts(60e6, 32, 110, 180e6, 150e9),
+    "vgg11": ModelFacts(133e6, 32, 300, 60e6, 150e9),
+    "vgg16": ModelFacts(138e6, 32, 160, 100e6, 150e9),
+    "vgg19": ModelFacts(144e6, 32, 140, 110e6, 150e9),
+    "bert": ModelFacts(110e6, 32, 160, 110e6, 1e9),
+    "gpt2": ModelFacts(124e6, 64, 400, 70e6, 1e9),
+    "deepspeech2": ModelFacts(50e6, 32, 70, 180e6, 10e9),
+    # Pollux's applications. Its BERT reads far longer sequences than ElasticFlow's.
+    "bertsquad": ModelFacts(110e6, 12, 32, 1100e6, 0.1e9),
+    "cifar10": ModelFacts(11e6, 256, 3400, 6e6, 0.2e9),
+    "imagenet": ModelFacts(26e6, 200, 540, 78e6, 150e9),
+    "ncf": ModelFacts(2e6, 32768, 3.8e6, 1e4, 0.1e9),
+    "yolov3": ModelFacts(62e6, 16, 70, 900e6, 3e9),
+    # Gavel's job types.
+    "a3c": ModelFacts(3e6, 1, 7, 500e6, 0),
+    "cyclegan": ModelFacts(28e6, 1, 4.5, 3000e6, 0.3e9),
+    "lm": ModelFacts(14e6, 20, 1300, 20e6, 0.1e9),
+    "recommendation": ModelFacts(20e6, 2048, 15000, 0.5e6, 0.5e9),
+    "transformer": ModelFacts(50e6, 64, 550, 25e6, 0.1e9),
+}
+
+
+@lru_cache(maxsize=4096)
+def model_key(spelling: str) -> str:
+    """The same for ResNet-50 and resnet50, and for inception_v3 and inception3."""
+    plain = re.sub(r"[^\w.]|_", "", spelling.lower())
+    return re.sub(r"^(inception|mobilenet)v(?=\d)", r"\1", plain)
