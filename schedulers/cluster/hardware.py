@@ -1,0 +1,51 @@
+"""The GPUs that a simulation has, and which of them are free."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The GPUs of one type in one cluster. They are numbered from 0, node by node."""
+
+    cluster: str
+    gpu_type: str
+    gpus: int
+    gpus_per_node: int = 8
+
+    def node(self, gpu: int) -> int:
+        return gpu // self.gpus_per_node
+
+
+class FreeGpus:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._nodes: list[set[int]] = [set() for _ in range(pool.node(pool.gpus - 1) + 1)]
+        # Nodes by how many free GPUs they have, so that packing does not look at every node.
+        self._having: list[set[int]] = [set() for _ in range(min(pool.gpus_per_node, pool.gpus) + 1)]
+        self.count = 0
+        for gpu in range(pool.gpus):
+            self.flip(gpu)
+
+    def flip(self, gpu: int) -> None:
+        """Take a free GPU, or give back a taken one."""
+        node = self._pool.node(gpu)
+        free = self._nodes[node]
+        self._having[len(free)].discard(node)
+        self.count += -1 if gpu in free else 1
+        free ^= {gpu}
+        self._having[len(free)].add(node)
+
+    def all(self) -> list[int]:
+        return [gpu for free in self._nodes for gpu in sorted(free)]
+
+    def packed(self, count: int) -> list[int]:
+        """On as few nodes as can be, ending on the fullest node that has room."""
+        chosen: list[int] = []
+        used: set[int] = set()
+        while (missing := count - len(chosen)) > 0:
+            sizes: Iterable[int] = (*range(missing, len(self._having)), *range(len(self._having) - 1, 0, -1))
+            node = min(next(nodes for size in sizes if (nodes := self._having[size] - used)))
+            used.add(node)
+            chosen += sorted(self._nodes[node])[:missing]
+        return chosen
