@@ -39,15 +39,16 @@ class Document:
         return f"{place}: {key}: {message}" if key else f"{place}: {message}"
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most_bytes: int = _MAX_FILE_BYTES) -> str:
     """A text file in any encoding that editors save."""
     try:
         with open(path, "rb") as file:
-            raw = file.read(_MAX_FILE_BYTES + 1)
+            raw = file.read(most_bytes + 1)
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}. Check the path.") from None
-    if len(raw) > _MAX_FILE_BYTES:
-        raise InputError(f"{path}: it is over 4 MB, the limit for a text input. Check that it is the right file.")
+    if len(raw) > most_bytes:
+        limit = f"{most_bytes / 1e6:g} MB"
+        raise InputError(f"{path}: it is over {limit}, the limit for such an input. Check that it is the right file.")
     if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encodings = ["utf-16"]
     elif 0 in raw[:2]:

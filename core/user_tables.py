@@ -3,60 +3,144 @@
 import csv
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from trainbed.core.documents import read_text
 from trainbed.core.errors import InputError
 
+Columns = Mapping[str, Sequence[str]]  # each column's headings, the best first
+
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 20
+_TOO_MANY_CELLS = "it has more cells than there are columns"
+COMMENTED_OUT = "it is commented out with #"
+
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,. '\u2019\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,](\d+))?")
+_EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_DECIMAL_COMMA = re.compile(r'(?:^|[;\t|"])(?:0,\d+|\d{4,},\d+|[\d.]+,(?:\d\d?|\d{4,}))(?:$|[;\t|"])', re.MULTILINE)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
     place: str  # the file and line
     cells: Mapping[str, str]
+    fault: str = ""  # why its cells cannot be trusted
+    decimal_comma: bool = False  # other numbers in the file show that it uses one
 
     def error(self, column: str, problem: str) -> InputError:
         return InputError(f"{self.place}: {column}: {problem}")
 
-
-def read_user_table(path: Path, columns: Mapping[str, Sequence[str]], optional: Sequence[str] = ()) -> list[Row]:
-    """`columns` gives each column's headings, the best first. Case, spaces and punctuation in them are ignored."""
-    text = read_text(path)
-    for delimiter in _DELIMITERS:
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    def number(self, column: str, text: str | None = None) -> float:
+        """The cell, or `text` from it. ValueError if it is no number; InputError if it could be two."""
+        text = self.cells[column] if text is None else text
+        if (self.decimal_comma or "," in text) and _EITHER_MARK.fullmatch(text):
+            if self.decimal_comma and "," in text:
+                return float(text.replace(",", "."))
+            problem = f"the mark in '{text}' could be for decimals or thousands."
+            raise self.error(column, f"{problem} Save the file with decimal points and no thousands separators.")
         try:
-            for _, cells in zip(range(_MOST_TITLE_ROWS), reader, strict=False):
-                places = _find_columns(cells, columns)
-                if set(columns) - set(optional) <= set(places):
-                    lines = ((f"{path}:{reader.line_num}", row) for row in reader)
-                    return [_row(place, row, places, len(cells)) for place, row in lines if _has_data(row, cells)]
-        except csv.Error as error:
-            raise InputError(f"{path}:{reader.line_num}: it is not a CSV table ({error}). Save it as one.") from None
-    wanted = ", ".join(names[0] for key, names in columns.items() if key not in optional)
-    raise InputError(f"{path}: no row names its columns. Begin it with a row that has: {wanted}.")
+            return float(text)
+        except ValueError:
+            text = text.replace("\u2212", "-").removeprefix("'")
+        if grouped := _GROUPED.fullmatch(text):
+            text = text.replace(grouped[1], "")
+        return float(text.replace(",", "."))
 
 
-def _find_columns(headings: list[str], columns: Mapping[str, Sequence[str]]) -> dict[str, int]:
-    plain = [_plain(heading) for heading in headings]
+@dataclass(frozen=True)
+class Table:
+    """A text whose row of headings has been found."""
+
+    name: str
+    text: str
+    delimiter: str
+    headings: list[str]
+    line: int  # of the headings
+
+    def find(self, columns: Columns) -> dict[str, int]:
+        places = find_columns(self.headings, columns)
+        plain = [plain_heading(heading) for heading in self.headings]
+        for index in places.values():
+            if plain.count(plain[index]) > 1:
+                raise InputError(f"{self.name}:{self.line}: two columns are named '{self.headings[index]}'. Keep one.")
+        return places
+
+    def rows(self, places: Mapping[str, int], *, quoted: bool = True) -> Iterator[Row]:
+        """All but empty rows, comments and repeats of the headings."""
+        width = max(index for index, heading in enumerate(self.headings) if heading.strip()) + 1
+        decimal_comma = "," in self.text and self._has_decimal_commas()
+        for line, cells in _records(self.name, self.text, self.delimiter, quoted=quoted):
+            if line <= self.line or cells == self.headings or not "".join(cells).strip():
+                continue
+            fault = _TOO_MANY_CELLS if "".join(cells[width:]).strip() else ""
+            if cells[0].lstrip().startswith("#"):
+                if len(cells) < width or not "".join(cells[1:]).strip():
+                    continue
+                fault = COMMENTED_OUT
+            cells += [""] * (len(self.headings) - len(cells))
+            found = {key: cells[index].strip() for key, index in places.items()}
+            yield Row(f"{self.name}:{line}", found, fault, decimal_comma)
+
+    def whole_rows(self, places: Mapping[str, int]) -> list[Row]:
+        """For a table that is of no use with a row missing."""
+        rows = [row for row in self.rows(places) if row.fault != COMMENTED_OUT]
+        for row in rows:
+            if row.fault:
+                raise InputError(f"{row.place}: {row.fault}. Use a decimal point, or add quotes.")
+        return rows
+
+    def _has_decimal_commas(self) -> bool:
+        return (self.delimiter != "," or '"' in self.text) and bool(_DECIMAL_COMMA.search(self.text))
+
+
+def read_user_table(path: Path, columns: Columns, optional: Sequence[str] = ()) -> list[Row]:
+    """Case, spaces and punctuation in headings are ignored."""
+    needed = set(columns) - set(optional)
+    table = find_table(str(path), read_text(path), lambda cells: needed <= set(find_columns(cells, columns)))
+    if table is None:
+        wanted = ", ".join(names[0] for key, names in columns.items() if key in needed)
+        raise InputError(f"{path}: no row names its columns. Begin it with a row that has: {wanted}.")
+    return table.whole_rows(table.find(columns))
+
+
+def find_table(name: str, text: str, are_headings: Callable[[list[str]], bool]) -> Table | None:
+    for delimiter in _DELIMITERS:
+        for _, (line, cells) in zip(range(_MOST_TITLE_ROWS), _records(name, text, delimiter, False), strict=False):
+            # Split without regard to quotes, so that a stray one in a title cannot hide the headings.
+            headings = next(csv.reader([delimiter.join(cells)], delimiter=delimiter, skipinitialspace=True), [])
+            if are_headings(headings):
+                return Table(name, text, delimiter, headings, line)
+    return None
+
+
+def find_columns(headings: Sequence[str], columns: Columns) -> dict[str, int]:
+    plain = [plain_heading(heading) for heading in headings]
     found = {
-        key: [plain.index(_plain(name)) for name in names if _plain(name) in plain] for key, names in columns.items()
+        key: [plain.index(name) for name in map(plain_heading, names) if name in plain]
+        for key, names in columns.items()
     }
     return {key: places[0] for key, places in found.items() if places}
 
 
-def _has_data(row: list[str], headings: list[str]) -> bool:
-    return any(cell.strip() for cell in row) and row != headings and not row[0].lstrip().startswith("#")
-
-
-def _row(place: str, row: list[str], places: Mapping[str, int], width: int) -> Row:
-    if any(cell.strip() for cell in row[width:]):
-        raise InputError(f"{place}: it has more cells than there are columns. Use a decimal point, or add quotes.")
-    return Row(place, {key: row[index].strip() if index < len(row) else "" for key, index in places.items()})
-
-
-def _plain(heading: str) -> str:
+def plain_heading(heading: str) -> str:
     return re.sub(r"[\W_]+", "", heading).lower()
+
+
+def _records(name: str, text: str, delimiter: str, quoted: bool) -> Iterator[tuple[int, list[str]]]:
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, quoting=quoting)
+    line = 1
+    try:
+        for cells in reader:
+            if reader.line_num > line and any(_holds_rows(cell, delimiter, len(cells)) for cell in cells):
+                raise InputError(f"{name}:{line}: a quote opens here and takes in the rows below. Close or remove it.")
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{name}:{line}: it is not a CSV table ({error}). Save it as one.") from None
+
+
+def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
+    return any(line.count(delimiter) >= max(1, min(width - 1, 2)) for line in cell.split("\n")[1:])

@@ -23,10 +23,13 @@ class GpuType(NamedTuple):
 GPU_TYPES = {
     "K80": GpuType(0.2, 12 * _GIB),
     "T4": GpuType(0.4, 16 * _GIB),
+    "L4": GpuType(0.7, 24 * _GIB),
     "P100": GpuType(0.6, 16 * _GIB),
     "V100": GpuType(1, 16 * _GIB),
     "V100-32": GpuType(1, 32 * _GIB),
     "A10": GpuType(1.1, 24 * _GIB),
+    "A40": GpuType(1.2, 48 * _GIB),
+    "L40S": GpuType(2, 48 * _GIB),
     "A100": GpuType(2, 40 * _GIB),
     "A100-80": GpuType(2, 80 * _GIB),
     "H100": GpuType(4, 80 * _GIB),
@@ -83,6 +86,10 @@ MODELS = {
     "recommendation": ModelFacts(20e6, 2048, 15000, 0.5e6, 0.5e9),
     "transformer": ModelFacts(50e6, 64, 550, 25e6, 0.1e9),
 }
+
+# Samples in a whole job, for traces that give neither a duration nor iterations.
+JOB_SAMPLES = {"bertsquad": 1.8e5, "cifar10": 7e6, "deepspeech2": 8e5, "imagenet": 1.4e8, "ncf": 5e7, "yolov3": 9e5}
+JOB_ITERATIONS = 10_000  # of any other model
 
 
 @lru_cache(maxsize=4096)

@@ -152,7 +152,7 @@ class Speeds:
         curve = table.curve(self.facts)
         # The curve gives only the shape: it is scaled to pass through the table's own figure.
         factor = 1.0
-        source: Source = "fitted"
+        source: Source = "fitted" if gpus <= max(curve.fitted_communication, default=1) else "default"
         if found := table.seconds(self.batch, gpus):
             tabled_steps = (self.step_choices(tabled, gpus) or choices)[0]
             factor = found[0] / self._on_curve(curve, gpus, tabled_steps, "fitted").seconds

@@ -1,0 +1,189 @@
+"""Traces with a row of headings: our own, and those of ElasticFlow, Chronus, Pollux and Tiresias."""
+
+import difflib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from trainbed.core.errors import InputError
+from trainbed.core.units import parse_size
+from trainbed.core.user_tables import Row, Table, find_columns, find_table, plain_heading
+from trainbed.schedulers.cluster.defaults import gpu_name
+from trainbed.schedulers.traces.entries import (
+    TIME_UNITS,
+    Entry,
+    Reading,
+    UnusableRowError,
+    amount,
+    count,
+    gpu_count,
+    is_date,
+    moment,
+    span,
+)
+
+_TIMES = {
+    "arrival": ("arrival", "arrival_time", "submission_time", "submit_time", "submit", "submitted", "time"),
+    "duration": ("duration", "runtime", "elapsed"),
+    "deadline": ("deadline",),
+    "due_in": ("due_in", "relative_deadline"),
+}
+_COLUMNS = {
+    "name": ("job_id", "id", "name", "job", "job_name"),
+    "gpus": ("gpus", "num_gpu", "num_gpus", "n_gpus", "gpu_count", "gpu_num", "num_replicas"),
+    "iterations": ("iterations", "num_iteration", "num_iterations", "iters", "steps"),
+    "model": ("model", "model_name", "application"),
+    "batch": ("batch", "batch_size", "global_batch", "global_batch_size"),
+    "budget": ("budget", "budget_usd", "budget_dollars"),
+    "gpu_type": ("gpu_type",),
+    "data": ("data", "data_size"),
+    "expect_time_list": ("expect_time_list",),
+    "best_effort": ("best_effort",),
+    "job_type": ("job_type",),
+    **{key: [f"{name}_{unit}" for name in names for unit in ("", *TIME_UNITS)] for key, names in _TIMES.items()},
+}
+_CHRONUS_ONLY = ("expect_time_list", "best_effort", "job_type")
+_NOTHING = ("", "none", "null", "na", "n/a", "-")
+
+
+class _Format(NamedTuple):
+    name: str
+    marks: tuple[str, ...]  # the headings that tell it from the others
+    gpu: str | None
+    note: str
+    unit: float = 1
+    unused: tuple[str, ...] = ()
+
+
+_FORMATS = (
+    _Format(
+        "chronus",
+        ("submit_time", "expect_time_list"),
+        None,
+        "Chronus's times are read as minutes. A soft job's deadline is its first, which earns the full reward; "
+        "best-effort jobs have none.",
+        60,
+        ("user", "interval", "expect_value_list"),
+    ),
+    _Format(
+        "elasticflow",
+        ("submission_time", "num_iteration", "model_name", "num_gpu"),
+        "A100",
+        "ElasticFlow's durations are for A100 GPUs. Its models, batches and deadlines were generated, not observed.",
+    ),
+    _Format("pollux", ("time", "application", "num_replicas"), "T4", "Pollux's jobs are for T4 GPUs."),
+    _Format(
+        "tiresias",
+        ("submit_time", "num_gpu", "model_name", "interval"),
+        None,
+        "Tiresias's times are read as seconds.",
+        unused=("interval",),
+    ),
+)
+_OURS = _Format("csv", (), None, "")
+
+
+def read_csv_trace(name: str, text: str) -> Reading | None:
+    table = find_table(name, text, lambda headings: len(find_columns(headings, _COLUMNS)) >= 3)
+    if table is None:
+        return None
+    plain = set(map(plain_heading, table.headings))
+    layout = next((layout for layout in _FORMATS if set(map(plain_heading, layout.marks)) <= plain), _OURS)
+    places = table.find({k: v for k, v in _COLUMNS.items() if layout.name == "chronus" or k not in _CHRONUS_ONLY})
+    _check_columns(table, places, layout)
+    stated = {key: _heading_unit(key, table.headings[places[key]]) for key in _TIMES if key in places}
+    units = {key: unit or layout.unit for key, unit in stated.items()}
+    reading = Reading(layout.name, layout.gpu, notes=[layout.note] if layout.note else [])
+    rows = list(table.rows(places))
+    if layout is _OURS and (bare := [key for key in stated if not stated[key] and _has_bare_numbers(rows, key)]):
+        reading.notes.append(f"Numbers with no unit are read as seconds in: {', '.join(bare)}.")
+    reading.notes += _unused_columns(table, places, layout)
+    dated = 2 * sum(is_date(row.cells["arrival"]) for row in rows) > len(rows)
+    reading.add(rows, lambda row: _entry(row, units, dated))
+    return reading
+
+
+def _check_columns(table: Table, places: dict[str, int], layout: _Format) -> None:
+    missing = [key for key in ("arrival", "gpus") if key not in places]
+    if layout.name != "pollux" and not {"duration", "iterations"} & set(places):
+        missing.append("duration or iterations")
+    if missing:
+        raise InputError(
+            f"{table.name}:{table.line}: a trace needs a column for {' and for '.join(missing)}, but has only: "
+            f"{', '.join(table.headings)[:200]}. Name them as in: name,arrival_s,gpus,duration_s."
+        )
+
+
+def _heading_unit(key: str, heading: str) -> float | None:
+    endings = (plain_heading(heading).removeprefix(plain_heading(name)) for name in _TIMES[key])
+    return next((TIME_UNITS[ending] for ending in endings if ending in TIME_UNITS), None)
+
+
+def _has_bare_numbers(rows: Sequence[Row], column: str) -> bool:
+    return any(row.cells[column].replace(".", "").replace(",", "").isdigit() for row in rows)
+
+
+def _unused_columns(table: Table, places: dict[str, int], layout: _Format) -> list[str]:
+    notes = []
+    absent = [key for key in _COLUMNS if key not in places and key not in _CHRONUS_ONLY]
+    for index, heading in enumerate(table.headings):
+        if heading.strip() and index not in places.values() and heading.strip().lower() not in layout.unused:
+            near = difflib.get_close_matches(heading.lower(), absent, n=1, cutoff=0.7)
+            notes.append(f"The column '{heading}' is not used." + (f" Did you mean '{near[0]}'?" if near else ""))
+    return notes
+
+
+def _entry(row: Row, units: dict[str, float], dated: bool) -> Entry:
+    given = {key for key, cell in row.cells.items() if cell.lower() not in _NOTHING}
+    gpus, arrival = gpu_count(row), moment(row, "arrival", units["arrival"])
+    deadline = _deadline(row, given, units, arrival)
+    for column in given & {"arrival", "deadline"}:
+        if is_date(row.cells[column]) != dated:
+            raise UnusableRowError("arrivals and deadlines must be all dates or all numbers", row.cells[column])
+    lengths = row.cells.keys() & {"duration", "iterations"}
+    if lengths and not lengths & given:
+        raise UnusableRowError("it has neither a duration nor iterations")
+    return Entry(
+        row.place,
+        row.cells.get("name", ""),
+        arrival,
+        gpus,
+        row.cells.get("model", ""),
+        span(row, "duration", units["duration"]) if "duration" in given else None,
+        amount(row, "iterations") if "iterations" in given else None,
+        count(row, "batch") if "batch" in given else None,
+        deadline,
+        amount(row, "budget", row.cells["budget"].strip("$ "), may_be_zero=True) if "budget" in given else None,
+        gpu_name(row.cells["gpu_type"]) if "gpu_type" in given else None,
+        _data_bytes(row) if "data" in given else None,
+    )
+
+
+def _deadline(row: Row, given: set[str], units: dict[str, float], arrival: float) -> float | None:
+    if "expect_time_list" in row.cells:
+        return _chronus_deadline(row, arrival, units["arrival"])
+    if "due_in" in given:
+        if "deadline" in given:
+            raise UnusableRowError("it has both a deadline and due_in; keep one")
+        return arrival + span(row, "due_in", units["due_in"])
+    if "deadline" not in given:
+        return None
+    deadline = moment(row, "deadline", units["deadline"])
+    if deadline < arrival:
+        reason = "its deadline is before its arrival; name the column due_in if it counts from arrival"
+        raise UnusableRowError(reason, row.cells["deadline"])
+    return deadline
+
+
+def _chronus_deadline(row: Row, arrival: float, unit: float) -> float | None:
+    if row.cells.get("job_type", "").lower() == "best":
+        return None
+    if row.cells.get("best_effort") and amount(row, "best_effort", may_be_zero=True):
+        return None
+    return arrival + unit * amount(row, "expect_time_list", row.cells["expect_time_list"].split("-")[0])
+
+
+def _data_bytes(row: Row) -> float:
+    try:
+        return parse_size(row.cells["data"])
+    except ValueError:
+        raise UnusableRowError("data is not a size like 20GB", row.cells["data"]) from None

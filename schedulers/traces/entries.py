@@ -1,0 +1,128 @@
+"""What every trace reader gives: rows in seconds, before speeds are attached."""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from trainbed.core.user_tables import Row
+from trainbed.schedulers.cluster.jobs import Skipped
+
+TIME_UNITS = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
+    **dict.fromkeys(("min", "mins", "minute", "minutes"), 60.0),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600.0),
+    **dict.fromkeys(("d", "day", "days"), 86400.0),
+    "ms": 1e-3,
+}
+_LARGEST = 1e15  # above it, adding a second changes nothing
+_CLOCK = re.compile(r"(?:(\d+)(?:-| days?,? ))?(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)")
+_WITH_UNIT = re.compile(r"(.*\d)\s*([a-z]+)")
+_DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d")
+
+
+class Entry(NamedTuple):
+    place: str
+    name: str
+    arrival: float
+    gpus: int
+    model: str = ""
+    duration: float | None = None
+    iterations: float | None = None
+    batch: int | None = None
+    deadline: float | None = None
+    budget: float | None = None
+    gpu: str | None = None
+    data_bytes: float | None = None
+
+
+class UnusableRowError(Exception):
+    def __init__(self, reason: str, value: str = "") -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.value = value
+
+
+@dataclass
+class Reading:
+    format: str
+    gpu: str | None  # where the format or the file says
+    entries: list[Entry] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, rows: Iterable[Row], read: Callable[[Row], Entry]) -> None:
+        for row in rows:
+            try:
+                if row.fault:
+                    raise UnusableRowError(row.fault)
+                self.entries.append(read(row))
+            except UnusableRowError as fault:
+                self.skipped.append(Skipped(row.place, row.cells.get("name", ""), fault.reason, fault.value[:80]))
+
+
+def jobs_phrase(count: int) -> str:
+    return "1 job" if count == 1 else f"{count:,} jobs"
+
+
+def some(names: Iterable[str]) -> str:
+    distinct = sorted(set(names))
+    return ", ".join(distinct[:6]) + (f" and {len(distinct) - 6:,} more" if len(distinct) > 6 else "")
+
+
+def amount(row: Row, column: str, text: str | None = None, *, may_be_zero: bool = False) -> float:
+    cell = row.cells[column]
+    try:
+        value = row.number(column, text)
+    except ValueError:
+        raise UnusableRowError(f"{column} is not a number" if cell else f"{column} is empty", cell) from None
+    if not 0 < value < _LARGEST and not (may_be_zero and value == 0):
+        fault = "not a number" if math.isnan(value) else "too large" if value > 0 else "negative" if value else "0"
+        raise UnusableRowError(f"{column} is {fault}", cell)
+    return value
+
+
+def count(row: Row, column: str) -> int:
+    value = amount(row, column)
+    if not value.is_integer():
+        raise UnusableRowError(f"{column} is not a whole number", row.cells[column])
+    return int(value)
+
+
+def gpu_count(row: Row) -> int:
+    if amount(row, "gpus", may_be_zero=True) == 0:
+        raise UnusableRowError("it asks for no GPUs")
+    return count(row, "gpus")
+
+
+def span(row: Row, column: str, unit: float = 1, *, may_be_zero: bool = False) -> float:
+    """Seconds, from a number of `unit`s, `90min`, or `D-HH:MM:SS`."""
+    cell = row.cells[column]
+    if not cell.isdigit():
+        if clock := _CLOCK.fullmatch(cell):
+            days, hours, minutes, seconds = (float(part or 0) for part in clock.groups())
+            total = ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+            return amount(row, column, f"{total:f}", may_be_zero=may_be_zero)
+        if (match := _WITH_UNIT.fullmatch(cell.lower())) and match[2] in TIME_UNITS:
+            return amount(row, column, match[1], may_be_zero=may_be_zero) * TIME_UNITS[match[2]]
+        if re.search(r"\d[:/]\d|\d\.\d+\.\d{4}", cell):
+            raise UnusableRowError(f"{column} is not written as H:MM:SS or 2026-01-31T09:00:00", cell)
+    return amount(row, column, may_be_zero=may_be_zero) * unit
+
+
+def is_date(cell: str) -> bool:
+    return _DATE.match(cell) is not None
+
+
+def moment(row: Row, column: str, unit: float = 1) -> float:
+    """A span since the trace began, or an ISO 8601 date. One with no time zone is read as UTC."""
+    cell = row.cells[column]
+    if not is_date(cell):
+        return span(row, column, unit, may_be_zero=True)
+    try:
+        date = datetime.fromisoformat(cell.replace("/", "-").removesuffix(" UTC"))
+    except ValueError:
+        raise UnusableRowError(f"{column} is not a date like 2026-01-31T09:00:00", cell) from None
+    return (date if date.tzinfo else date.replace(tzinfo=UTC)).timestamp()

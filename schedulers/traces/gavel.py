@@ -1,0 +1,98 @@
+"""Gavel's traces and throughput file. Both count steps summed over a job's GPUs, and give the batch of one GPU."""
+
+import json
+import math
+import re
+from typing import Any
+
+from trainbed.core.errors import InputError
+from trainbed.core.user_tables import COMMENTED_OUT, Row
+from trainbed.schedulers.cluster.defaults import gpu_name, model_key
+from trainbed.schedulers.cluster.speeds import Sharer
+from trainbed.schedulers.traces.entries import Entry, Reading, amount, gpu_count, span
+from trainbed.schedulers.traces.measured import Family
+
+# By the number of fields. The command is never looked at.
+_LAYOUTS = {7: {"type": 0, "steps": 4, "arrival": 5, "gpus": 6}, 10: {"type": 0, "steps": 5, "arrival": 9, "gpus": 6}}
+_STEP_OPTION = re.compile(r'\t *"?--?[A-Za-z][\w-]*"? *\t *"?[01]"? *\t')
+_JOB_TYPE = re.compile(r"(.*?) *\(batch size ([1-9]\d{0,8})\)", re.IGNORECASE)
+_KEY = re.compile(r"\('(.+)', *([1-9]\d{0,8})\)")
+
+
+def read_gavel_trace(name: str, text: str) -> Reading | None:
+    if not _STEP_OPTION.search(text[:20_000]):
+        return None
+    note = (
+        "Gavel's jobs are for V100 GPUs, and are named by their line. Its steps are summed over a job's GPUs, so "
+        "iterations are steps / GPUs and the global batch is GPUs x the job type's batch (1 where it names none)."
+    )
+    reading = Reading("gavel", "V100", notes=[note])
+    lines = [(number, line.rstrip().split("\t")) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    if any(len(fields) == 10 for _, fields in lines):
+        reading.notes.append("Gavel's priority weights and SLOs are not used.")
+    reading.add((_row(name, number, fields) for number, fields in lines), _entry)
+    return reading
+
+
+def _row(name: str, line: int, fields: list[str]) -> Row:
+    cells = {key: fields[index].strip(' "') for key, index in _LAYOUTS.get(len(fields), {}).items()}
+    fault = COMMENTED_OUT if fields[0].startswith("#") else "" if cells else "it does not have 7 or 10 fields"
+    return Row(f"{name}:{line}", cells | {"name": f"job{line}"}, fault)
+
+
+def _entry(row: Row) -> Entry:
+    model, sub_batch = _job_type(row.cells["type"])
+    gpus, arrival = gpu_count(row), span(row, "arrival", may_be_zero=True)
+    return Entry(
+        row.place, row.cells["name"], arrival, gpus, model, None, amount(row, "steps") / gpus, sub_batch * gpus
+    )
+
+
+def _job_type(text: str) -> tuple[str, int]:
+    match = _JOB_TYPE.fullmatch(text)
+    return (match[1], int(match[2])) if match else (text, 1)
+
+
+def read_gavel_throughputs(name: str, text: str, family: Family) -> bool:
+    """False if it is some other JSON."""
+    if not _KEY.search(text[:2000]):
+        return False
+    try:
+        for spelling, jobs in json.loads(text).items():
+            if not spelling.endswith("_unconsolidated"):
+                _read_gpu(name, gpu_name(spelling), jobs, family)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{name}:{error.lineno}: not valid JSON: {error.msg}. Is the file complete?") from None
+    except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
+        shape = '{"v100": {"(\'A3C\', 1)": {"null": 7.2, "(\'A3C\', 1)": [3.7, 3.7]}}}'
+        raise InputError(f"{name}: it is not laid out as Gavel's throughputs are ({error}): {shape}.") from None
+    return True
+
+
+def _read_gpu(name: str, gpu: str, jobs: dict[str, Any], family: Family) -> None:
+    sharers = {key: _sharer(key) for key in jobs}
+    alone = {key: _rate(rates["null"]) for key, rates in jobs.items()}
+    # Zero stands for no usable figure.
+    for key, job in sharers.items():
+        if alone[key]:
+            family.table(job.model, gpu).add(f"{name}: {key}", job.gpus, job.sub_batch, job.gpus / alone[key])
+            for other, rates in jobs[key].items():
+                if alone.get(other):
+                    mine, theirs = map(_rate, rates)
+                    if mine and theirs:
+                        family.add_pair(gpu, job, sharers[other], alone[key] / mine, alone[other] / theirs)
+
+
+def _sharer(key: str) -> Sharer:
+    match = _KEY.fullmatch(key)
+    if not match:
+        raise ValueError(f"the key {key[:60]}")
+    model, sub_batch = _job_type(match[1])
+    return Sharer(model_key(model), sub_batch, int(match[2]))
+
+
+def _rate(value: Any) -> float:
+    rate = float(value)
+    if not 0 <= rate < math.inf:
+        raise ValueError(f"the rate {value}")
+    return rate

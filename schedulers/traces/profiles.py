@@ -1,0 +1,185 @@
+"""Finds and reads throughput tables: our own, ElasticFlow's, Pollux's (adaptdl) and Gavel's."""
+
+import os
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from trainbed.core.documents import read_text
+from trainbed.core.errors import InputError
+from trainbed.core.user_tables import Columns, Row, Table, find_columns, find_table
+from trainbed.schedulers.cluster.defaults import GPU_TYPES, gpu_name, model_key
+from trainbed.schedulers.cluster.speeds import Sharer
+from trainbed.schedulers.traces.entries import UnusableRowError, amount, count, some
+from trainbed.schedulers.traces.gavel import read_gavel_throughputs
+from trainbed.schedulers.traces.measured import Family
+
+_MOST_BYTES = 50_000_000
+_MOST_FILES = 5000
+_OURS = {
+    "model": ("model", "model_name"),
+    "gpu_type": ("gpu_type", "gpu"),
+    "gpus": ("gpus", "num_gpu", "num_gpus", "gpu_count"),
+    "batch": ("batch", "batch_size", "global_batch", "global_batch_size"),
+    "iterations_per_s": ("iterations_per_s", "iterations_per_second", "iterations/s", "it/s", "steps_per_s"),
+}
+_OUR_EXTRAS = {key: (key,) for key in ("memory_gb", "shared_with", "shared_with_batch")}
+_ELASTICFLOW = {"global_batch_size": ("global_batch_size",)}
+_STEP_TIMES = {key: (key,) for key in ("local_bsz", "step_time", "sync_time")}
+_PLACES = {key: (key,) for key in ("placement", "num_nodes", "num_replicas")}
+_PROGRESS = {key: (key,) for key in ("progress", "iteration")}
+_POLLUX_FILE = re.compile(r"(placements|scalability|validation-(\d+))\.csv")
+
+_Layout = tuple[int, str]  # the number of nodes, and the GPUs on each if known
+
+
+@dataclass
+class Profiles:
+    families: dict[str, Family] = field(default_factory=lambda: defaultdict(Family))  # by trace format
+    notes: list[str] = field(default_factory=list)
+
+
+def read_profiles(path: Path, usual_gpu: str) -> Profiles:
+    """`usual_gpu` is for an ElasticFlow table whose folder names no type."""
+    profiles, others = Profiles(), []
+    layouts: dict[tuple[str, int], _Layout] = {}
+    for file in _files(path):
+        if not _read_file(file, profiles, usual_gpu, layouts):
+            others.append(file.name)
+    if not any(family.tables or family.lengths for family in profiles.families.values()):
+        raise InputError(
+            f"{path}: found no speeds there. Give the throughput tables of ElasticFlow, Pollux or Gavel, "
+            f"or a CSV with the columns {','.join(_OURS)}."
+        )
+    if others:
+        profiles.notes.append(f"These files under {path} are not throughput tables, and are not used: {some(others)}.")
+    return profiles
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        # Pollux spreads one model's table over several files.
+        siblings = path.parent.iterdir() if _POLLUX_FILE.fullmatch(path.name) and path.exists() else ()
+        return sorted({path, *(file for file in siblings if _POLLUX_FILE.fullmatch(file.name))})
+    files: list[Path] = []
+    seen = 0
+    for folder, folders, names in os.walk(path, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith((".", "__"))]
+        files += [Path(folder, name) for name in names if re.fullmatch(r"(?i)[^.].*\.(csv|tsv|json)", name)]
+        if (seen := seen + 1 + len(names)) > _MOST_FILES:
+            raise InputError(f"{path}: it holds over {_MOST_FILES:,} files. Name the folder that has the tables.")
+    return sorted(files)
+
+
+def _read_file(file: Path, profiles: Profiles, usual_gpu: str, layouts: dict[tuple[str, int], _Layout]) -> bool:
+    text = read_text(file, _MOST_BYTES)
+    if text.lstrip().startswith(("{", "[")):
+        return read_gavel_throughputs(str(file), text, profiles.families["gavel"])
+
+    def having(columns: Columns) -> Table | None:
+        return find_table(str(file), text, lambda headings: len(find_columns(headings, columns)) == len(columns))
+
+    model = model_key(file.absolute().parent.name)
+    if table := having(_STEP_TIMES):
+        _read_step_times(table, model, profiles.families["pollux"], layouts)
+    elif (name := _POLLUX_FILE.fullmatch(file.name)) and name[2] and (table := having(_PROGRESS)):
+        for row in table.whole_rows(table.find(_PROGRESS))[-1:]:
+            profiles.families["pollux"].lengths.setdefault(model, {})[int(name[2])] = _amount(row, "iteration")
+    elif table := having(_OURS):
+        _read_ours(table, profiles)
+    elif (table := having(_ELASTICFLOW)) and any(heading.strip().isdecimal() for heading in table.headings):
+        gpu = _folder_gpu(file.absolute().parent.name)
+        if gpu is None:
+            profiles.notes.append(f"{file} is taken to be for {usual_gpu}: its folder is not named throughputs_TYPE.")
+        _read_elasticflow(table, model_key(file.stem), gpu or usual_gpu, profiles.families["elasticflow"])
+    else:
+        return False
+    return True
+
+
+def _folder_gpu(folder: str) -> str | None:
+    gpu = gpu_name(folder.removeprefix("throughputs_"))
+    return gpu if gpu in GPU_TYPES or folder.startswith("throughputs_") else None
+
+
+def _read_elasticflow(table: Table, model: str, gpu: str, family: Family) -> None:
+    counts = {f"{int(name)} GPUs": int(name) for name in table.headings if name.strip().isdecimal() and int(name)}
+    places = table.find(_ELASTICFLOW | {column: (str(gpus),) for column, gpus in counts.items()})
+    for row in table.whole_rows(places):
+        batch = _count(row, "global_batch_size")
+        for column, gpus in counts.items():
+            if row.cells.get(column) and (rate := _amount(row, column, may_be_zero=True)):
+                family.table(model, gpu).add(row.place, gpus, batch / gpus, 1 / rate)
+
+
+def _read_step_times(table: Table, model: str, family: Family, layouts: dict[tuple[str, int], _Layout]) -> None:
+    """Of the placements of each GPU count, keeps the one on the fewest nodes, filled first."""
+    places = table.find(_STEP_TIMES | _PLACES)
+    if "placement" not in places and not {"num_nodes", "num_replicas"} <= set(places):
+        raise InputError(f"{table.name}:{table.line}: it needs the column placement, or num_nodes and num_replicas.")
+    for row in table.whole_rows(places):
+        if "placement" in places:
+            digits = str(_count(row, "placement"))
+            gpus, layout = sum(map(int, digits)), (len(digits), digits)
+        else:
+            gpus, layout = _count(row, "num_replicas"), (_count(row, "num_nodes"), "")
+        best = layouts.setdefault((model, gpus), layout)
+        if layout > best:
+            continue
+        speeds = family.table(model, "T4")
+        if layout < best:
+            layouts[model, gpus], speeds.times[gpus], speeds.pass_times[gpus] = layout, {}, {}
+        sub_batch, step = _count(row, "local_bsz"), _amount(row, "step_time")
+        sync = _amount(row, "sync_time", may_be_zero=True)
+        if sync > step:
+            raise row.error("sync_time", f"{sync:g} is more than step_time, which includes it. Correct or remove it.")
+        speeds.add(row.place, gpus, sub_batch, step)
+        speeds.pass_times.setdefault(gpus, {})[sub_batch] = step - sync
+
+
+def _read_ours(table: Table, profiles: Profiles) -> None:
+    family, places = profiles.families["csv"], table.find(_OURS | _OUR_EXTRAS)
+    if unused := [name for index, name in enumerate(table.headings) if name.strip() and index not in places.values()]:
+        profiles.notes.append(f"These columns of {table.name} are not used: {some(unused)}.")
+    alone: dict[tuple[str, Sharer], float] = {}
+    shared: dict[tuple[str, Sharer, Sharer], tuple[Row, float]] = {}
+    for row in table.whole_rows(places):
+        for column in ("model", "gpu_type"):
+            if not row.cells[column]:
+                raise row.error(column, "it is empty. Fill it in on every row.")
+        gpu, gpus, batch = gpu_name(row.cells["gpu_type"]), _count(row, "gpus"), _count(row, "batch")
+        job, rate = Sharer(model_key(row.cells["model"]), -(-batch // gpus), gpus), _amount(row, "iterations_per_s")
+        if partner := row.cells.get("shared_with"):
+            other = _count(row, "shared_with_batch") if row.cells.get("shared_with_batch") else batch
+            shared[gpu, job, Sharer(model_key(partner), -(-other // gpus), gpus)] = (row, rate)
+            continue
+        alone[gpu, job] = rate
+        speeds = family.table(job.model, gpu)
+        speeds.add(row.place, gpus, batch / gpus, 1 / rate)
+        if row.cells.get("memory_gb"):
+            speeds.memories[job.sub_batch] = max(_amount(row, "memory_gb") * 1e9, speeds.memories.get(job.sub_batch, 0))
+    for (gpu, job, other_job), (row, rate) in shared.items():
+        if (gpu, other_job, job) not in shared or not {(gpu, job), (gpu, other_job)} <= alone.keys():
+            raise row.error("shared_with", "a pair needs each job's speed alone and beside the other. Add the rows.")
+        other_rate = shared[gpu, other_job, job][1]
+        family.add_pair(gpu, job, other_job, alone[gpu, job] / rate, alone[gpu, other_job] / other_rate)
+
+
+def _amount(row: Row, column: str, *, may_be_zero: bool = False) -> float:
+    try:
+        return amount(row, column, may_be_zero=may_be_zero)
+    except UnusableRowError as fault:
+        raise _refusal(row, fault) from None
+
+
+def _count(row: Row, column: str) -> int:
+    try:
+        return count(row, column)
+    except UnusableRowError as fault:
+        raise _refusal(row, fault) from None
+
+
+def _refusal(row: Row, fault: UnusableRowError) -> InputError:
+    """Unlike a trace's row, a table's is not skipped: every job of its model would change speed."""
+    return InputError(f"{row.place}: {fault.reason}{fault.value and f' ({fault.value!r})'}. Correct or remove the row.")
