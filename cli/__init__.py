@@ -5,6 +5,10 @@ from typing import Any
 
 _MODULES = {
     "api": ("run", "predict", "compare", "sweep"),
+    "cluster_api": ("cluster",),
+    "schedulers.cluster.comparing": ("ClusterResult",),
+    "schedulers.cluster.policy": ("Policy",),
+    "schedulers.cluster.state": ("ClusterState",),
     "experiment.report.saved": ("read_results", "report"),
     "core.parameters": ("Seconds", "Bytes", "BitsPerSecond"),
     "experiment.sweep.sweeping": ("SweepResult",),

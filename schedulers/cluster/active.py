@@ -19,6 +19,7 @@ class ActiveJob:
     steps: int = 1
     rate_alone: float = 0.0
     slowdown: float = 1.0
+    slowdown_measured: bool = False
     partners: tuple["ActiveJob", ...] = ()
     since_s: float = 0.0
     trains_from_s: float = 0.0

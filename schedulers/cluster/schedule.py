@@ -24,6 +24,7 @@ class Segment:
     cost: float  # dollars, for the GPUs
     partners: tuple[str, ...] = ()  # the jobs that share any of its GPUs
     slowdown: float = 1.0  # by them
+    slowdown_measured: bool = False  # otherwise it is assumed
 
     @property
     def iterations(self) -> float:

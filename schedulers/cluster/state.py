@@ -267,6 +267,7 @@ class ClusterState:
                 cost=cost,
                 partners=tuple(partner.job.name for partner in active.partners),
                 slowdown=active.slowdown,
+                slowdown_measured=active.slowdown_measured,
             )
         )
         self.spent += cost
@@ -280,9 +281,10 @@ class ClusterState:
         tenants = self._tenants[pool]
         active.partners = _in_order(other for gpu in active.gpus for other in tenants[gpu] if other is not active)
         # Its ranks wait for each other, so the worst of its partners sets the pace.
-        active.slowdown = max(
-            (self.world.slowdown(active.job, active.steps, p.job, p.steps, pool) for p in active.partners),
-            default=1.0,
+        pairs = [(active.job, active.steps, partner.job, partner.steps, pool) for partner in active.partners]
+        active.slowdown, active.slowdown_measured = max(
+            ((self.world.slowdown(*pair), self.world.measured(*pair) is not None) for pair in pairs),
+            default=(1.0, False),
         )
         active.ends_s = active.trains_from_s + active.left * active.slowdown / active.rate_alone
         heapq.heappush(self._ends, (active.ends_s, active.order, active.job.name))
@@ -337,7 +339,7 @@ class ClusterState:
         rate = self.world.rate(job, pool, gpus, steps)
         if not rate:
             raise DecisionError(
-                f"job '{job.name}' cannot run on {gpus} {pool.gpu_type} GPUs: they have too little memory, or outnumber "
+                f"job '{job.name}' cannot run on {gpus} {pool.gpu_type} GPUs: they lack the memory, or outnumber "
                 f"its batch of {job.batch}. Ask job.step_choices() first."
             )
         for other in partners:

@@ -1,0 +1,232 @@
+"""Castor, and SJF-FFS: shortest job first, sharing GPUs when too few are free. They differ in whom they share with."""
+
+from abc import abstractmethod
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from trainbed.schedulers.cluster.defaults import model_key
+from trainbed.schedulers.cluster.jobs import Job
+from trainbed.schedulers.cluster.pair_rule import value_of_sharing
+from trainbed.schedulers.cluster.policy import Policy
+from trainbed.schedulers.cluster.shortest_first import ShortestFirst
+from trainbed.schedulers.cluster.state import ClusterState
+
+
+class Option(NamedTuple):
+    """A sub-batch with which a waiting job fits beside a running one."""
+
+    steps: int
+    own_slowdown: float  # by sharing and by accumulation together
+    partner_slowdown: float
+
+
+class _Options(NamedTuple):
+    by_steps: dict[int, Option]
+    unbeaten: tuple[Option, ...]  # no other is as good for both jobs
+
+
+@dataclass(eq=False, slots=True)
+class Tenant:
+    """A running job."""
+
+    job: Job
+    kind: Hashable
+    steps: int = 0
+    rate: float = 0.0  # alone, with those steps
+    shape: int = 0  # the same for all of a kind with those steps
+    unshared: list[int] = field(default_factory=list)
+    partners: list["Tenant"] = field(default_factory=list)
+
+
+class _Offer(NamedTuple):
+    value: float
+    first_gpu: int
+    steps: int
+    tenant: Tenant
+
+
+class _Search(NamedTuple):
+    """What was last found for a kind. A partner that was turned down stays so: it only gets shorter."""
+
+    length: float
+    accepted: list[Tenant]
+    changes_seen: int
+    retry_at: int  # the count of released GPUs at which there could be enough
+
+
+class SharingPolicy(Policy):
+    def __init__(self) -> None:
+        self._queue = ShortestFirst()
+        self._tenants: dict[Job, Tenant] = {}
+        self._hosts: dict[Tenant, None] = {}  # those with a GPU to themselves
+        self._unshared = 0
+        self._released = 0
+        self._changes: list[Tenant] = []  # each time that one gets a GPU to itself
+        self._searches: dict[Hashable, _Search] = {}
+        self._shapes: dict[tuple[Hashable, int], int] = {}
+        self._options: dict[Hashable, dict[int, _Options]] = {}
+
+    @abstractmethod
+    def value(self, state: ClusterState, length: float, tenant: Tenant, option: Option) -> float | None:
+        """Lower is better; None declines."""
+
+    def schedule(self, state: ClusterState) -> None:
+        for job in state.ended:
+            self._leave(state, self._tenants.pop(job))
+        for job in state.arrived:
+            kind = job.gpus, job.speeds, model_key(job.model) if job.speeds.pairs else None
+            self._queue.add(job, state.seconds_left(job), kind)
+        self._queue.offer(lambda *entry: self._try(state, *entry), lambda: state.free_count() + self._unshared)
+
+    def _try(self, state: ClusterState, job: Job, length: float, kind: Hashable) -> bool:
+        free = state.free_count()
+        missing = job.gpus - free
+        if missing <= 0:
+            state.start(job)
+            self._join(state, Tenant(job, kind), [])
+            return True
+        last = self._searches.get(kind)
+        candidates: Iterable[Tenant] = self._hosts
+        if last and last.length <= length:
+            if self._released < last.retry_at:
+                return False
+            if len(self._changes) - last.changes_seen < len(self._hosts):
+                candidates = dict.fromkeys(last.accepted + self._changes[last.changes_seen :])
+        offers = self._offers(state, job, length, kind, candidates)
+        accepted = [offer.tenant for offer in offers]
+        shortfall = missing - sum(len(tenant.unshared) for tenant in accepted)
+        self._searches[kind] = _Search(length, accepted, len(self._changes), self._released + shortfall)
+        chosen = self._choose(state, length, kind, offers, missing) if shortfall <= 0 else None
+        if not chosen:
+            return False
+        shared = [gpu for offer in chosen for gpu in offer.tenant.unshared][:missing]
+        state.start(job, state.free_gpus() + shared if free else shared, steps=chosen[0].steps)
+        self._join(state, Tenant(job, kind), [offer.tenant for offer in chosen])
+        return True
+
+    def _offers(
+        self, state: ClusterState, job: Job, length: float, kind: Hashable, candidates: Iterable[Tenant]
+    ) -> list[_Offer]:
+        """Each partner worth having, with the sub-batch that suits it best."""
+        known = self._options.setdefault(kind, {})
+        offers = []
+        for tenant in candidates:
+            if not tenant.unshared:
+                continue
+            if tenant.shape not in known:
+                known[tenant.shape] = _find_options(state, job, tenant)
+            best, steps = None, 0
+            for option in known[tenant.shape].unbeaten:
+                value = self.value(state, length, tenant, option)
+                if value is not None and (best is None or value < best):
+                    best, steps = value, option.steps
+            if best is not None:
+                offers.append(_Offer(best, tenant.unshared[0], steps, tenant))
+        return offers
+
+    def _choose(
+        self, state: ClusterState, length: float, kind: Hashable, offers: list[_Offer], missing: int
+    ) -> list[_Offer] | None:
+        """Partners by ascending value. A job has one sub-batch on all of its GPUs, so it must suit them all."""
+        best = _cover(offers, missing)
+        if best and len({offer.steps for offer in best[1]}) == 1:
+            return best[1]
+        covers = []
+        for steps in sorted({offer.steps for offer in offers}):
+            at_steps = [
+                offer._replace(value=value, steps=steps)
+                for offer in offers
+                if (option := self._options[kind][offer.tenant.shape].by_steps.get(steps))
+                and (value := self.value(state, length, offer.tenant, option)) is not None
+            ]
+            if cover := _cover(at_steps, missing):
+                covers.append(cover)
+        return min(covers, key=lambda cover: cover[0])[1] if covers else None
+
+    def _join(self, state: ClusterState, tenant: Tenant, partners: list[Tenant]) -> None:
+        self._tenants[tenant.job], tenant.partners = tenant, partners
+        self._refresh(state, tenant)
+        self._changes.append(tenant)
+        for partner in partners:
+            partner.partners.append(tenant)
+            self._refresh(state, partner)
+
+    def _leave(self, state: ClusterState, tenant: Tenant) -> None:
+        self._refresh(state, tenant)
+        self._released += tenant.job.gpus
+        for partner in tenant.partners:
+            partner.partners.remove(tenant)
+            job = partner.job
+            fewest = job.step_choices(state.pools[0].gpu_type, job.gpus)[0]
+            # The pair rule counts on a job that is alone again running at full speed.
+            if partner.steps != fewest and state.is_running(job) and not state.partners(job):
+                state.set_steps(job, fewest)
+                self._released += job.gpus
+            self._refresh(state, partner)
+            self._changes.append(partner)
+
+    def _refresh(self, state: ClusterState, tenant: Tenant) -> None:
+        job = tenant.job
+        if (steps := state.steps(job)) != tenant.steps:
+            tenant.steps, tenant.rate = steps, state.world.rate(job, state.pools[0], job.gpus, steps)
+            tenant.shape = self._shapes.setdefault((tenant.kind, steps), len(self._shapes))
+        unshared = state.unshared_gpus(job)
+        self._unshared += len(unshared) - len(tenant.unshared)
+        tenant.unshared = unshared
+        if unshared:
+            self._hosts[tenant] = None
+        else:
+            self._hosts.pop(tenant, None)
+
+
+class Castor(SharingPolicy):
+    """Shares where that lowers the pair's mean completion time, with the partners and sub-batch that give the least."""
+
+    def value(self, state: ClusterState, length: float, tenant: Tenant, option: Option) -> float | None:
+        left = state.iterations_left(tenant.job) / tenant.rate
+        return value_of_sharing(length, left, option.own_slowdown, option.partner_slowdown)
+
+
+class FirstFitSharing(SharingPolicy):
+    """Shares the first GPUs on which it fits, with the largest sub-batch that does."""
+
+    def value(self, state: ClusterState, length: float, tenant: Tenant, option: Option) -> float | None:
+        return tenant.unshared[0] + 1 - 1 / option.steps
+
+
+def _find_options(state: ClusterState, job: Job, tenant: Tenant) -> _Options:
+    world, pool = state.world, state.pools[0]
+    alone = world.rate(job, pool, job.gpus)
+    options = [
+        Option(
+            steps,
+            world.slowdown(job, steps, tenant.job, tenant.steps, pool)
+            * (alone / world.rate(job, pool, job.gpus, steps)),
+            world.slowdown(tenant.job, tenant.steps, job, steps, pool),
+        )
+        for steps in job.step_choices(pool.gpu_type, job.gpus)
+        if world.fit(job, steps, tenant.job, tenant.steps, pool)
+    ]
+    unbeaten = tuple(
+        option
+        for index, option in enumerate(options)
+        if not any(
+            larger.own_slowdown <= option.own_slowdown and larger.partner_slowdown <= option.partner_slowdown
+            for larger in options[:index]
+        )
+    )
+    return _Options({option.steps: option for option in options}, unbeaten)
+
+
+def _cover(offers: list[_Offer], missing: int) -> tuple[float, list[_Offer]] | None:
+    """The best offers that give so many GPUs, and their value summed over those GPUs."""
+    total, chosen = 0.0, []
+    for offer in sorted(offers):
+        taken = min(missing, len(offer.tenant.unshared))
+        total += taken * offer.value
+        missing -= taken
+        chosen.append(offer)
+        if not missing:
+            return total, chosen
+    return None
