@@ -3,6 +3,7 @@
 import shutil
 import textwrap
 
+from trainbed.experiment.compare.against_assumed import MEANING, assumed_rows
 from trainbed.experiment.compare.analysis import SchemeResult
 from trainbed.experiment.compare.comparing import Comparison
 from trainbed.experiment.compare.wording import (
@@ -34,6 +35,7 @@ def show_comparison(result: Comparison) -> None:
             _show_times(result)
         _show_counters(result)
         _show_jobs(result)
+        _show_assumed(result)
         _show_flows(result)
         _show_differences(result)
     for caution in result.cautions:
@@ -94,6 +96,15 @@ def _show_jobs(result: Comparison) -> None:
         print_table(("Slowdown of", "alone ms", *shown), rows)
     if len(jobs) > _MOST_JOBS:
         print(f"The other {len(jobs) - _MOST_JOBS} jobs are in {result.table}.\n")
+
+
+def _show_assumed(result: Comparison) -> None:
+    names = list(result.schemes) if result.assumed_s else []
+    for start in range(0, len(names), _SCHEMES_A_TABLE):
+        shown = names[start : start + _SCHEMES_A_TABLE]
+        print_table(("Iteration ms of", "assumed", "alone", *shown), assumed_rows(result, shown)[:_MOST_JOBS])
+    if names:
+        print(f"{MEANING}\n")
 
 
 def _show_flows(result: Comparison) -> None:

@@ -14,6 +14,7 @@ from rich.text import Text
 
 from trainbed.core.layout import COLUMNS, LINKS
 from trainbed.core.units import format_rate, format_share, format_size, format_time
+from trainbed.experiment.assumed_speed import beside_assumed
 from trainbed.experiment.folder import as_yaml, link_rows
 from trainbed.experiment.loading import Loaded
 from trainbed.experiment.runner import Result
@@ -128,6 +129,9 @@ def _show_iterations(plan: Plan, jobs: Mapping[str, Any], measured: bool = True)
     if rows:
         headings = "Job", "kind", "ranks", "iterations", "first ms", "median", "mean", "max", *["verified"] * measured
         print_table(headings, rows, 2)
+    if assumed := beside_assumed(jobs):
+        found = f"{'measured' if measured else 'predicted'} ms, after the first"
+        print_table(("Job", "assumed ms", found, "speed, of assumed"), assumed)
 
 
 def _show_flows(plan: Plan, jobs: Mapping[str, Any]) -> None:

@@ -1,16 +1,21 @@
 """An entry of `jobs` of kind `allreduce`: one tensor, or a model's gradients as DistributedDataParallel sums them."""
 
-from typing import Literal, Self
+from dataclasses import replace
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from trainbed.experiment.fields import Size, Time, key_error
+from trainbed.core.units import SECOND
+from trainbed.experiment.assumed_speed import ASSUMED
+from trainbed.experiment.fields import TIMES, Interval, Size, Time, key_error
 from trainbed.experiment.sharded_job import ShardableJob
 from trainbed.experiment.training_job import ModelJob
 from trainbed.topologies.network import Network
 from trainbed.workloads import simple
 from trainbed.workloads.program import ELEMENT_BYTES, Job
 from trainbed.workloads.training import TrainingJob, ddp_programs
+
+MOST_PASSES = 10_000
 
 
 class GradientJob(ModelJob):
@@ -39,10 +44,25 @@ class GradientJob(ModelJob):
 
 class AllReduceJob(ShardableJob, GradientJob):
     kind: Literal["allreduce"]
+    accumulation: Annotated[int, Field(ge=1, le=MOST_PASSES)] | None = None
+    gpu_slowdown: Annotated[float, Field(ge=1, le=1000, allow_inf_nan=False), TIMES] | None = None
+    assumed: Interval | None = None
+
+    @model_validator(mode="after")
+    def _has_compute_to_change(self) -> Self:
+        if (key := self.first_given("accumulation", "gpu_slowdown")) and not self.compute:
+            remedy = "Give `bytes` and `compute` in place of the model" if self.trains else "Add that"
+            raise key_error(key, f"it multiplies `compute`, which this job does not have. {remedy}, or remove it.")
+        return self
 
     def compile(self, seed: int, network: Network) -> Job:
+        job = self._compile(seed)
+        return replace(job, details={**job.details, ASSUMED: self.assumed / SECOND}) if self.assumed else job
+
+    def _compile(self, seed: int) -> Job:
         if self.bytes:
-            programs = simple.allreduce(len(self.hosts), self.bytes, self.compute or 0, self.dtype or "fp32")
+            one_pass = round((self.compute or 0) * (self.gpu_slowdown or 1))
+            programs = simple.allreduce(self.size, self.bytes, one_pass, self.dtype or "fp32", self.accumulation or 1)
             return self.compiled(programs, seed)
         if self.is_sharded:
             return self.compile_sharded(seed, self.bucket)

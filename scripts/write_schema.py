@@ -55,7 +55,7 @@ _OTHER_SPELLINGS = {
 }
 # Where the reference describes a model's keys, if not under "Jobs" or "Link settings".
 _SECTIONS = {"": [""], "TcpSection": [""], "BackgroundJob": ["Jobs", "Background flows"]}
-_SECTIONS |= {"PipelineJob": ["Jobs", "Pipelines"]}
+_SECTIONS |= {"PipelineJob": ["Jobs", "Pipelines"], "AllReduceJob": ["Jobs", "Jobs of a schedule"]}
 
 
 def _reference(name: str) -> Schema:

@@ -3,8 +3,8 @@
 from trainbed.workloads.program import Kind, Program, Step
 
 
-def allreduce(ranks: int, size: int, compute: int, dtype: str = "fp32") -> tuple[Program, ...]:
-    return ((Step(Kind.COMPUTE, duration=compute), Step(Kind.ALLREDUCE, bytes=size, dtype=dtype)),) * ranks
+def allreduce(ranks: int, size: int, compute: int, dtype: str = "fp32", passes: int = 1) -> tuple[Program, ...]:
+    return ((*[Step(Kind.COMPUTE, duration=compute)] * passes, Step(Kind.ALLREDUCE, bytes=size, dtype=dtype)),) * ranks
 
 
 def bulk(size: int) -> tuple[Program, ...]:

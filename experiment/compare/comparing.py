@@ -3,13 +3,14 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trainbed.core.layout import STEPS
 from trainbed.core.progress import Progress, no_progress
 from trainbed.core.tables import read_table
+from trainbed.experiment.assumed_speed import ASSUMED, assumed_times
 from trainbed.experiment.batch.point import Point
 from trainbed.experiment.batch.records import describe_point, summary_so_far
 from trainbed.experiment.batch.running import BatchOptions, run_points, unfinished
@@ -43,6 +44,7 @@ class Comparison(Analysis):
     reused: int  # how many of them were finished before this call
     jobs: list[str]
     scale: int | None = None  # older records do not say
+    assumed_s: dict[str, float] = field(default_factory=dict)  # by job: the iteration time that a scheduler assumed
 
     @property
     def statuses(self) -> dict[str, int]:
@@ -131,6 +133,7 @@ def _report(trials: Mapping[int, Trial], request: Request, store: Store, reused:
         **vars(analysis),
         clock=points[0].clock,
         scale=points[0].scale,
+        assumed_s={job: time for on in read.values() for job, time in assumed_times(on.summary["jobs"]).items()},
         alone_scheme=request.alone,
         cautions=cautions(analysis, records),
         folder=store.path,
@@ -153,7 +156,8 @@ def _report(trials: Mapping[int, Trial], request: Request, store: Store, reused:
 
 
 def _rows(result: Comparison) -> list[Row]:
-    return list(table_rows(result, result.jobs, result.clock, result.scale, result.folder))
+    rows = table_rows(result, result.jobs, result.clock, result.scale, result.folder)
+    return [row | {ASSUMED: result.assumed_s.get(row["job"])} if result.assumed_s else row for row in rows]
 
 
 def _read_record(point: Point, folder: Path) -> Record:

@@ -119,7 +119,21 @@ function pointsIn(series, low, high) {
   return [...series.x.keys()].filter((i) => inside(series.x[i], i));
 }
 
+// Powers of ten, with 2 and 5 between them where they are few.
+function logTicks(low, high) {
+  const ticks = [], factors = high / low > 1000 ? [1] : high / low > 8 ? [1, 2, 5] : null;
+  if (!factors) return null;
+  for (let power = Math.floor(Math.log10(low)); 10 ** power <= high; power++) ticks.push(...factors.map((f) => f * 10 ** power));
+  return ticks.filter((at) => low <= at && at <= high).map((at) => [at, number(at)]);
+}
+
+function spanOfPoints(plot) {
+  const places = plot.series.flatMap((series) => series.x), high = Math.max(...places);
+  return plot.log_x ? [Math.min(...places) / 1.2, high * 1.2] : [0, 1.02 * high || 1];
+}
+
 function spanOfTicks(plot) {
+  if (!plot.ticks.length) return spanOfPoints(plot);
   const places = plot.ticks.map(([at]) => at), low = Math.min(...places), high = Math.max(...places);
   const gap = high > low ? (high - low) / Math.max(2 * places.length - 2, 4) : 0.5;
   return plot.log_x ? [low / 1.3, high * 1.3] : [low - gap, high + gap];
@@ -146,7 +160,8 @@ function drawPlot(figure, width, plot, view) {
   const shown = plot.series.map((series) => pointsIn(series, x.low, x.high));
   const y = scale(spanOfValues(plot, shown), [bottom, 8]);
   const svg = add(figure, "svg", { width, role: "img", "aria-label": plot.title });
-  addXAxis(svg, x, y.to, bottom, plot.x_label, timed ? null : plot.ticks.filter((_, i) => i % Math.ceil(plot.ticks.length / 20) === 0));
+  const named = plot.ticks.filter((_, i) => i % Math.ceil(plot.ticks.length / 20) === 0);
+  addXAxis(svg, x, y.to, bottom, plot.x_label, timed ? null : named.length ? named : plot.log_x ? logTicks(x.low, x.high) : null);
   for (const [value, text] of roundTicks(y.low, y.high, bottom / 26)) {
     add(svg, "line", { class: "grid", x1: x.from, x2: x.to, y1: y(value), y2: y(value) });
     add(svg, "text", { x: x.from - 6, y: y(value) + 4, "text-anchor": "end" }, text);
@@ -178,6 +193,7 @@ function drawPlot(figure, width, plot, view) {
       if (distance >= nearest) return;
       nearest = distance;
       text = `${series.label}\n${plot.y_label}: ${number(series.y[i])}${timed ? `\nat ${number(series.x[i], 7)} ms` : ""}`;
+      if (!timed && !named.length) text += `\n${plot.x_label}: ${number(series.x[i])}`;
     }));
     return text;
   });
@@ -194,7 +210,7 @@ function drawTimeline(figure, width, timeline, view) {
   lanes.forEach((_, n) => tops.push(n ? tops[n - 1] + height + (opens(n) && height > 12 ? 8 : 0) : 4));
   const x = scale(view.span, [groupWidth + ownWidth, width - 14]), bottom = tops.at(-1) + height + 2;
   const svg = add(figure, "svg", { width, role: "img", "aria-label": timeline.title });
-  addXAxis(svg, x, 0, bottom, TIME_LABEL);
+  addXAxis(svg, x, 0, bottom, `time (${timeline.unit})`);
   const area = clipped(svg, { from: x.from - 1, to: x.to }, bottom);
   lanes.forEach((lane, n) => {
     const y = tops[n] + height / 2 + 3, style = { y, class: lane.group === view.job ? "strong" : "" };
@@ -204,7 +220,7 @@ function drawTimeline(figure, width, timeline, view) {
     for (const [kind, start, end, share] of lane.bars.filter((bar) => bar[2] >= x.low && bar[1] <= x.high)) {
       const mark = kind === "decision", left = x(Math.max(start, x.low)), span = x(Math.min(end, x.high)) - left;
       const size = mark ? 1.5 : span > 4 && share === 1 ? span - 0.7 : Math.max(span, 0.4); // a gap parts two steps
-      const top = mark ? 0 : kind === "transfer" ? half : half * (1 - share), key = `${kind} ${share < 1 ? 0.55 : 1}`;
+      const top = mark ? 0 : kind === "transfer" || kind === "shared" ? half : half * (1 - share), key = `${kind} ${share < 1 ? 0.55 : 1}`;
       paths.set(key, `${paths.get(key) ?? ""}M${left} ${tops[n] + top}h${size}v${mark ? 2 * half : half * share}h${-size}z`);
     }
     for (const [key, d] of paths) {
@@ -216,7 +232,7 @@ function drawTimeline(figure, width, timeline, view) {
     if (!lane || top > bottom || left < x.from) return "";
     const describe = ([kind, start, end, share, text]) =>
       share < 1 ? `${kind}: ${number(100 * share, 2)}% of the time`
-        : `${text}: ${end > start ? `${number(end - start)} ms from ` : ""}${number(start, 7)} ms`;
+        : `${text}: ${end > start ? `${number(end - start)} ${timeline.unit} from ` : ""}${number(start, 7)} ${timeline.unit}`;
     const bars = lane.bars.filter((bar) => x(bar[1]) - 2 <= left && left <= x(bar[2]) + 2).slice(0, 4);
     return [`${lane.group}, ${lane.label}`, ...bars.map(describe)].join("\n");
   });

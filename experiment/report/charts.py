@@ -61,6 +61,7 @@ class Timeline:
     title: str
     lanes: list[Lane]
     note: str = ""
+    unit: str = "ms"  # of its bars' times
     kind: Literal["timeline"] = "timeline"
 
 

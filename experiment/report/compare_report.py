@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
+from trainbed.experiment.compare.against_assumed import MEANING, assumed_rows
 from trainbed.experiment.compare.analysis import SchemeResult
 from trainbed.experiment.compare.comparing import Comparison
 from trainbed.experiment.compare.wording import (
@@ -52,6 +53,7 @@ def compare_report(result: Comparison) -> Report:
         tables={
             "main": _scheme_table(result),
             "jobs": _job_table(result),
+            "assumed": _assumed_table(result),
             "background": _background_table(result),
             "runs": runs_table(result.points, result.folder),
         },
@@ -115,6 +117,11 @@ def _job_table(result: Comparison) -> Table:
         for job in result.warmup
     ]
     return Table(["Job", "Alone ms", *result.schemes], rows, range(1, len(result.schemes) + 2))
+
+
+def _assumed_table(result: Comparison) -> Table:
+    names = list(result.schemes)
+    return Table(["Job", "Assumed", "Alone", *names], assumed_rows(result, names), range(1, len(names) + 3), MEANING)
 
 
 def _background_table(result: Comparison) -> Table:

@@ -72,7 +72,17 @@ function runPage() {
   return draw;
 }
 
-const redraw = data.plots ? () => drawAll(byId("plots"), data.plots, {}) : runPage();
+function plotsPage() {
+  const timelines = (data.timelines ?? []).map((chart) => [add(byId("timelines"), "section"), chart]);
+  const drawTimed = (place, chart, span) =>
+    drawAll(place, [chart], { span: span ?? [0, data.end], zoom: (to) => drawTimed(place, chart, to) });
+  return () => {
+    drawAll(byId("plots"), data.plots, {});
+    for (const [place, chart] of timelines) drawTimed(place, chart);
+  };
+}
+
+const redraw = data.plots ? plotsPage() : runPage();
 let drawnWidth = document.body.clientWidth;
 redraw();
 new ResizeObserver(() => {

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from trainbed.core.tables import TableWriter
 from trainbed.experiment.batch.point import file_name
 from trainbed.experiment.folder import CAPTIONS
-from trainbed.experiment.report.charts import TIME_LABEL, Chart, Map, Plot, Timeline
+from trainbed.experiment.report.charts import Chart, Map, Plot, Timeline
 
 _COLUMN_INCHES = 3.33
 _STYLE: dict[Any, Any] = {
@@ -39,6 +39,7 @@ _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#b4559a", "#e69f00", "#56b4e9", "#
 _DASHES = ("-", (0, (3, 1)), (0, (1, 1)), (0, (4, 1, 1, 1)), (0, (6, 1)), (0, (3, 1, 1, 1, 1, 1)), (0, (1, 2)))
 _MARKERS = "os^Dvx+P*"
 _FILLS = {"compute": "#c9d8ea", "backward": "#7f9dc4", "transfer": "#8a3800", "decision": "black"}  # light to dark
+_FILLS |= {"busy": "#7f9dc4", "shared": "#8a3800"}
 _LOADS = LinearSegmentedColormap.from_list("load", ["#fec44f", "#fd8d3c", "#e31a1c", "#67001f"])  # all show on white
 _MOST_KEYS, _MOST_TICKS = 12, 20
 
@@ -72,7 +73,7 @@ def _data(chart: Chart) -> Iterator[Sequence[object]]:
         yield "link", "load"
         yield from ((arm.port, arm.load) for arm in chart.arms)
     elif isinstance(chart, Timeline):
-        yield "group", "lane", "kind", "start (ms)", "end (ms)", "share", "detail"
+        yield "group", "lane", "kind", f"start ({chart.unit})", f"end ({chart.unit})", "share", "detail"
         yield from ((lane.group, lane.label, *bar) for lane in chart.lanes for bar in lane.bars)
     elif chart.ticks:
         yield "series", chart.x_label, chart.y_label, "low", "high"
@@ -128,13 +129,14 @@ def _draw_plot(axes: Axes, plot: Plot) -> list[tuple[Any, str]]:
     if plot.log_x:
         axes.set_xscale("log")
         axes.minorticks_off()
+        axes.xaxis.set_major_formatter("{x:g}")
     if plot.ticks:
         labels = [_short(label, 18) for _, label in plot.ticks]
         slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if len(labels) * max(map(len, labels)) > 40 else {}
         stride = len(labels) // _MOST_TICKS + 1
         axes.set_xticks([place for place, _ in plot.ticks][::stride], labels[::stride], **slant)
         axes.margins(x=0.15)
-    else:
+    elif not plot.log_x:
         axes.set_xlim(left=0)
     axes.set(xlabel=plot.x_label, ylabel=plot.y_label)
     if plot.from_zero:
@@ -147,7 +149,7 @@ def _draw_timeline(axes: Axes, timeline: Timeline) -> list[tuple[Any, str]]:
     boxes: dict[str, list[list[tuple[float, float]]]] = {}
     for row, lane in enumerate(timeline.lanes):
         for kind, start, end, share, _ in lane.bars:
-            edge = row + 0.42 * share * (1 if kind == "transfer" else -1)
+            edge = row + 0.42 * share * (1 if kind in ("transfer", "shared") else -1)
             base = row + 0.42 * (kind == "decision")
             boxes.setdefault(kind, []).append([(start, base), (end, base), (end, edge), (start, edge)])
     keys = []
@@ -158,7 +160,7 @@ def _draw_timeline(axes: Axes, timeline: Timeline) -> list[tuple[Any, str]]:
     axes.autoscale_view()
     axes.set_yticks(range(len(timeline.lanes)), [f"{_short(lane.group, 12)} {lane.label}" for lane in timeline.lanes])
     axes.tick_params(axis="y", length=0, labelsize=6)
-    axes.set(xlabel=TIME_LABEL, xlim=(min(0, axes.dataLim.x0), None), ylim=(len(timeline.lanes) - 0.4, -0.6))
+    axes.set(xlabel=f"time ({timeline.unit})", xlim=(min(0, axes.dataLim.x0), None), ylim=(len(timeline.lanes) - 0.4, -0.6))
     return [key for key in keys if key[1] != "decision"]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from trainbed.core.units import format_rate
+from trainbed.experiment.assumed_speed import assumed_times
 from trainbed.experiment.report.page import Cell, Report, Table, counted, figure, milliseconds
 from trainbed.experiment.report.recording import Recording
 from trainbed.experiment.report.run_charts import by_congestion, run_charts
@@ -126,6 +127,7 @@ def _job_table(
     slowest: Mapping[str, Crossing],
 ) -> Table:
     rows = []
+    assumed = assumed_times(run.summary["jobs"])
     for job in (job for job in jobs if "flows" not in run.summary["jobs"][job]):
         times, about = run.iteration_times(job), run.jobs.get(job)
         figures: list[Cell | str] = [Cell("0", warns=True), "-", "-", "-", "-"]
@@ -136,9 +138,10 @@ def _job_table(
             figures += [Cell(milliseconds(longest), action={"job": job, "span": span}), milliseconds(compute.get(job))]
         kind = f"{about['kind']}, {counted(len(about['hosts']), 'rank')}" if about else "-"
         name = Cell(job, action={"job": job}, colour=colours[job])
+        figures += [milliseconds(assumed.get(job))] * bool(assumed)
         rows.append([name, kind, *figures, *_link_cells(job, slowest.get(job))])
     headings = "Job", "Kind", "Iterations", "Median ms", "Mean ms", "Longest ms", "Compute ms"
-    return Table([*headings, *_LINK_HEADINGS], rows, range(2, 10))
+    return Table([*headings, *["Assumed ms"] * bool(assumed), *_LINK_HEADINGS], rows, range(2, 10 + bool(assumed)))
 
 
 def _background_table(run: Recording, colours: Mapping[str, int], slowest: Mapping[str, Crossing]) -> Table:
