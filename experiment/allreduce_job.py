@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from trainbed.core.units import SECOND
+from trainbed.core.units import SECOND, format_time
 from trainbed.experiment.assumed_speed import ASSUMED
 from trainbed.experiment.fields import TIMES, Interval, Size, Time, key_error
 from trainbed.experiment.sharded_job import ShardableJob
@@ -46,13 +46,16 @@ class AllReduceJob(ShardableJob, GradientJob):
     kind: Literal["allreduce"]
     accumulation: Annotated[int, Field(ge=1, le=MOST_PASSES)] | None = None
     gpu_slowdown: Annotated[float, Field(ge=1, le=1000, allow_inf_nan=False), TIMES] | None = None
+    overlap: Time | None = None
     assumed: Interval | None = None
 
     @model_validator(mode="after")
     def _has_compute_to_change(self) -> Self:
-        if (key := self.first_given("accumulation", "gpu_slowdown")) and not self.compute:
+        if (key := self.first_given("accumulation", "gpu_slowdown", "overlap")) and not self.compute:
             remedy = "Give `bytes` and `compute` in place of the model" if self.trains else "Add that"
-            raise key_error(key, f"it multiplies `compute`, which this job does not have. {remedy}, or remove it.")
+            raise key_error(key, f"it acts on `compute`, which this job does not have. {remedy}, or remove it.")
+        if (self.overlap or 0) > (self.compute or 0):
+            raise key_error("overlap", f"it is part of `compute`. Use at most {format_time(self.compute or 0)}.")
         return self
 
     def compile(self, seed: int, network: Network) -> Job:
@@ -61,8 +64,9 @@ class AllReduceJob(ShardableJob, GradientJob):
 
     def _compile(self, seed: int) -> Job:
         if self.bytes:
-            one_pass = round((self.compute or 0) * (self.gpu_slowdown or 1))
-            programs = simple.allreduce(self.size, self.bytes, one_pass, self.dtype or "fp32", self.accumulation or 1)
+            one_pass, overlap = (round((time or 0) * (self.gpu_slowdown or 1)) for time in (self.compute, self.overlap))
+            passes = self.accumulation or 1
+            programs = simple.allreduce(self.size, self.bytes, one_pass, self.dtype or "fp32", passes, overlap)
             return self.compiled(programs, seed)
         if self.is_sharded:
             return self.compile_sharded(seed, self.bucket)

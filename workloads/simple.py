@@ -3,8 +3,14 @@
 from trainbed.workloads.program import Kind, Program, Step
 
 
-def allreduce(ranks: int, size: int, compute: int, dtype: str = "fp32", passes: int = 1) -> tuple[Program, ...]:
-    return ((*[Step(Kind.COMPUTE, duration=compute)] * passes, Step(Kind.ALLREDUCE, bytes=size, dtype=dtype)),) * ranks
+def allreduce(
+    ranks: int, size: int, compute: int, dtype: str = "fp32", passes: int = 1, overlap: int = 0
+) -> tuple[Program, ...]:
+    """The sum begins `overlap` before the last pass ends."""
+    steps = [Step(Kind.COMPUTE, duration=compute)] * (passes - 1)
+    steps += [Step(Kind.COMPUTE, duration=compute - overlap), Step(Kind.ALLREDUCE, bytes=size, dtype=dtype)]
+    steps += [Step(Kind.COMPUTE, duration=overlap)] * bool(overlap)
+    return (tuple(steps),) * ranks
 
 
 def bulk(size: int) -> tuple[Program, ...]:

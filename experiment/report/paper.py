@@ -160,7 +160,9 @@ def _draw_timeline(axes: Axes, timeline: Timeline) -> list[tuple[Any, str]]:
     axes.autoscale_view()
     axes.set_yticks(range(len(timeline.lanes)), [f"{_short(lane.group, 12)} {lane.label}" for lane in timeline.lanes])
     axes.tick_params(axis="y", length=0, labelsize=6)
-    axes.set(xlabel=f"time ({timeline.unit})", xlim=(min(0, axes.dataLim.x0), None), ylim=(len(timeline.lanes) - 0.4, -0.6))
+    axes.set(
+        xlabel=f"time ({timeline.unit})", xlim=(min(0, axes.dataLim.x0), None), ylim=(len(timeline.lanes) - 0.4, -0.6)
+    )
     return [key for key in keys if key[1] != "decision"]
 
 

@@ -1,0 +1,132 @@
+"""Writes a moment of a schedule as an experiment file."""
+
+import os
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from trainbed.core.errors import InputError
+from trainbed.core.units import SECOND
+from trainbed.experiment.folder import as_yaml, make_folders
+from trainbed.experiment.loading import Loaded
+from trainbed.experiment.report.page import counted, milliseconds
+from trainbed.experiment.report.writing import write_whole
+from trainbed.experiment.schedules.entries import Placed, as_time
+from trainbed.experiment.schedules.moment import Moment
+from trainbed.experiment.schedules.network import PoolNetwork
+from trainbed.model.demands import rough_iteration_time, tensor_memory
+from trainbed.model.plan import Plan
+from trainbed.model.scaling import largest_scale
+from trainbed.testbed.memory import needed_memory
+
+_HEADING = "# Exported by Trainbed from a simulated schedule."
+_ITERATIONS = 10  # of the slowest job
+_PAYLOAD, _TENSORS = 10**9, 10**9  # bytes that a run sends and holds in comfort
+_SCALES = [first * 10**power for power in range(6) for first in (1, 2, 5)]
+_MOST_SCALES_TRIED = 3
+_MOST_NAMES = 8
+_SOURCES = {"measured": "measured", "fitted": "fitted to measurements", "default": "from default speeds"}
+
+
+@dataclass(frozen=True)
+class Export:
+    file: Path
+    moment: Moment
+    scale: int
+    notes: list[str]
+
+    def as_json(self) -> dict[str, Any]:
+        moment = self.moment
+        where = {"policy": moment.policy, "cluster": moment.pool.cluster, "time_s": moment.time_s}
+        left_out = {"on_one_node": len(moment.on_one_node), "restarting": len(moment.restarting)}
+        return {"file": str(self.file), **where, "jobs": len(moment.placed), **left_out, "scale": self.scale}
+
+
+def check_export_file(file: Path, overwrite: bool) -> None:
+    if not os.path.lexists(file):
+        return
+    try:
+        with open(file, "rb") as existing:
+            is_ours = existing.read(len(_HEADING)) == _HEADING.encode()
+    except OSError:
+        is_ours = False
+    if not is_ours:
+        raise InputError(f"{file} exists, and is not an exported moment. Choose a new file with --export.")
+    if not overwrite:
+        raise InputError(f"{file} already holds a moment. Choose another with --export, or add --overwrite.")
+
+
+def export_moment(moment: Moment, network: PoolNetwork, file: Path, overwrite: bool = False) -> Export:
+    check_export_file(file, overwrite)
+    name = f"the moment at {moment.time_s:,.0f} s"
+    jobs = [p.entry() | {"start": as_time(start)} for p, start in zip(moment.placed, moment.offsets_s, strict=True)]
+    draft = network.load(name, jobs=[job | {"iterations": 1} for job in jobs]).plan
+    slowest = max(rough_iteration_time(draft, job) / SECOND for job in draft.jobs)
+    duration = as_time(float(f"{_ITERATIONS * max(slowest, *(p.assumed_s for p in moment.placed)):.2g}"))
+    loaded, notes = _at_a_scale_that_fits(network, name, {"duration": duration, "jobs": jobs})
+    notes = [*_account(moment, network), *notes]
+    head = as_yaml(network.keys | {"duration": duration, "scale": loaded.plan.scale})
+    entries = (f"{_comment(_about(placed))}{as_yaml([job])}" for placed, job in zip(moment.placed, jobs, strict=True))
+    text = f"{_HEADING}\n{''.join(map(_comment, notes))}{head}jobs:\n{textwrap.indent(''.join(entries), '  ')}"
+    try:
+        make_folders(file.parent)
+        write_whole(file, text)
+    except OSError as error:
+        raise InputError(f"cannot write {file}: {error.strerror}. Choose another with --export.") from None
+    return Export(file, moment, loaded.plan.scale, notes)
+
+
+def _at_a_scale_that_fits(network: PoolNetwork, name: str, keys: dict[str, Any]) -> tuple[Loaded, list[str]]:
+    """The least that makes the run small, or a lower one where the model says that this would distort it."""
+    full = network.load(name, **keys)
+    excess = max(_payload(full.plan) / _PAYLOAD, tensor_memory(full.plan) / _TENSORS)
+    allowed = [scale for scale in _SCALES if scale <= largest_scale(full.plan.network)]
+    wanted = next((scale for scale in allowed if scale >= excess), allowed[-1])
+    for scale in [scale for scale in reversed(allowed) if scale <= wanted][:_MOST_SCALES_TRIED]:
+        loaded = network.load(name, scale=scale, **keys)
+        if not loaded.scale_findings.doubts:
+            break
+    needs = (
+        f"about {_payload(loaded.plan) / 1e9:,.1f} GB, and needs {needed_memory(loaded.plan) / 1e9:,.1f} GB of memory"
+    )
+    notes = [f"At `scale: {loaded.plan.scale}` a run sends {needs}."]
+    if doubts := loaded.scale_findings.doubts:
+        notes.append(f"Warning: a run will be marked untrustworthy: {doubts[0]}. `--set scale=1` runs it at full size.")
+    return loaded, notes
+
+
+def _payload(plan: Plan) -> float:
+    return sum(
+        sum(job.crossings.values()) * (plan.duration or 0) / rough_iteration_time(plan, job) for job in plan.jobs
+    )
+
+
+def _account(moment: Moment, network: PoolNetwork) -> list[str]:
+    pool, ranks = moment.pool, sum(len(placed.nodes) for placed in moment.placed)
+    sharing = sum(placed.slowdown > 1 for placed in moment.placed)
+    notes = [
+        f"Policy {moment.policy!a} at {moment.time_s:,.1f} s, on the {pool.gpu_type} GPUs of {pool.cluster!a}: "
+        f"{counted(len(moment.placed), 'job')} across nodes, with {ranks:,} ranks; {sharing} slowed by sharing GPUs.",
+        f"A GPU is a rank, and node N is host hN. The network is {network.description}.",
+    ]
+    for names, why in (moment.on_one_node, "on one node"), (moment.restarting, "restarting or waiting for data"):
+        if names:
+            listed = ", ".join(map(ascii, names[:_MOST_NAMES])) + ", ..." * (len(names) > _MOST_NAMES)
+            notes.append(
+                f"Left out, as they send no gradients between nodes: {counted(len(names), 'job')} {why} ({listed})."
+            )
+    return notes
+
+
+def _about(placed: Placed) -> str:
+    parts = placed.iteration
+    return (
+        f"{placed.job.model!a}, {parts.sub_batch} samples a pass. Its speed is {_SOURCES[parts.source]}; the exchange "
+        f"was taken to last {milliseconds(parts.communication)} ms before sharing."
+    )
+
+
+def _comment(text: str) -> str:
+    printable = "".join(letter if letter.isprintable() else " " for letter in text)
+    return "".join(f"# {line}\n" for line in textwrap.wrap(printable, 116))
