@@ -19,7 +19,7 @@ from trainbed.workloads.script import ScriptJob
 
 RESULT_FORMAT = 1
 MEASURED = ("ok", "untrustworthy")  # the statuses of a run that reached its end
-PREDICTED = "predicted"  # in place of a clock
+PREDICTED, SIMULATED = "predicted", "simulated"  # in place of a clock
 STUCK = 1.5  # an unfinished iteration of this many times the longest is more than an ordinary one cut in two
 _MOST_DOUBTS = 5
 

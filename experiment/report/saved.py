@@ -11,6 +11,7 @@ from trainbed.experiment.compare.comparing import COMPARISON_RECORD, Comparison
 from trainbed.experiment.folder import FIGURES, SUMMARY, TRACE, hand_over, holds_prediction
 from trainbed.experiment.report.writing import batch_report, write_page, write_whole
 from trainbed.experiment.runner import Result
+from trainbed.experiment.schedules.folder import holds_schedules
 from trainbed.experiment.summary import RESULT_FORMAT
 from trainbed.experiment.sweep.sweeping import SWEEP_RECORD, SweepResult
 
@@ -34,6 +35,8 @@ def read_results(folder: str | Path) -> Result | Comparison | SweepResult:
     folder = Path(folder)
     if holds_prediction(folder):
         raise InputError(f"{folder} holds a prediction, and no measurement. Read its {SUMMARY} and tables directly.")
+    if holds_schedules(folder):
+        raise InputError(f"{folder} holds simulated schedules. For their figures, add --figures to their own command.")
     if (folder / SUMMARY).is_file():
         return Result(folder, _read(folder / SUMMARY, _Summary).model_dump())
     if (folder / COMPARISON_RECORD).is_file():

@@ -23,13 +23,13 @@ class Placed:
 
     @classmethod
     def on(cls, job: Job, pool: Pool, gpus: Sequence[int], passes: int | None, slowdown: float = 1.0) -> "Placed":
-        iteration = job.iteration(pool.gpu_type, len(gpus), passes) or job.iteration(pool.gpu_type, len(gpus))
+        iteration = job.iteration(pool.gpu_type, len(gpus), passes)
         assert iteration, f"job {job.name} cannot run there"
         return cls(job, tuple(sorted(map(pool.node, gpus))), iteration, slowdown)
 
     @classmethod
     def during(cls, job: Job, pool: Pool, segment: Segment) -> "Placed":
-        return cls.on(job, pool, segment.gpus, segment.accumulation, segment.slowdown)
+        return cls.on(job, pool, segment.gpus, segment.steps, segment.slowdown)
 
     @property
     def assumed_s(self) -> float:

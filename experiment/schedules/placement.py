@@ -102,8 +102,6 @@ class PredictingPlacer:
 
 
 def _running(state: ClusterState, job: Job, pool: Pool) -> Placed:
-    passes = state.accumulation(job)
-    slowdowns = (
-        state.world.slowdown(job, passes, other, state.accumulation(other), pool) for other in state.partners(job)
-    )
-    return Placed.on(job, pool, state.gpus_of(job), passes, max(filter(None, slowdowns), default=1.0))
+    passes = state.steps(job)
+    slowdowns = (state.world.slowdown(job, passes, other, state.steps(other), pool) for other in state.partners(job))
+    return Placed.on(job, pool, state.gpus_of(job), passes, max(slowdowns, default=1.0))

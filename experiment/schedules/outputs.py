@@ -1,0 +1,95 @@
+"""The files that `cluster` and `broker` are asked for. Mistakes in the request are found before anything is simulated."""
+
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from trainbed.core.errors import InputError
+from trainbed.schedulers.cluster.hardware import Pool
+from trainbed.schedulers.cluster.state import Placer, packed
+
+if TYPE_CHECKING:
+    from trainbed.experiment.schedules.results import Results
+
+_SECONDS = {"": 1, "s": 1, "min": 60, "h": 3600, "d": 86400}
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What serves them is imported on demand, as most calls ask for none."""
+
+    out: Path | None = None
+    overwrite: bool = False
+    figures: str | None = None
+    export: Path | None = None
+    at: str | None = None
+    network: Path | None = None
+    export_cluster: str | None = None
+    placement: str = "packed"
+
+    def __post_init__(self) -> None:
+        if self.placement not in ("packed", "predict"):
+            raise InputError(f"--placement {self.placement}: choose packed or predict.")
+        if self.figures and self.figures.lower() not in ("pdf", "svg"):
+            raise InputError(f"--figures {self.figures}: choose pdf or svg.")
+        for flag, value, needed, given in (
+            ("--figures", self.figures, "--out DIR", self.out),
+            ("--at", self.at, "--export FILE", self.export),
+            ("--export-cluster", self.export_cluster, "--export FILE", self.export),
+            ("--network", self.network, "--export FILE", self.export or self.placement == "predict"),
+        ):
+            if value is not None and not given:
+                raise InputError(f"{flag} {value} would do nothing without {needed}. Add that, or remove it.")
+        self._time_s()
+        if self.out:
+            from trainbed.experiment.schedules.folder import check_schedule_folder
+
+            check_schedule_folder(self.out, self.overwrite)
+        if self.export:
+            from trainbed.experiment.schedules.export import check_export_file
+            from trainbed.experiment.schedules.network import read_network
+
+            check_export_file(self.export, self.overwrite)
+            if self.network:
+                read_network(self.network)
+
+    def placer(self, pool: Pool) -> Placer:
+        if self.placement == "packed":
+            return packed
+        from trainbed.experiment.schedules.network import pool_network
+        from trainbed.experiment.schedules.placement import PredictingPlacer
+
+        return PredictingPlacer(pool_network(pool, self.network))
+
+    def write(self, results: "Results") -> tuple[dict[str, Any], list[str]]:
+        """What to add to the command's JSON, and to its text. The first policy's schedule is the one exported."""
+        written: dict[str, Any] = {}
+        lines = []
+        if self.out:
+            from trainbed.experiment.folder import PAGE
+            from trainbed.experiment.schedules.folder import save_schedules
+
+            save_schedules(results, self.out, self.overwrite, self.figures and self.figures.lower())
+            written["folder"] = str(self.out)
+            lines += [f"Results: {self.out}", f"Report: {self.out / PAGE}"]
+        if self.export:
+            from trainbed.experiment.schedules.export import export_moment
+            from trainbed.experiment.schedules.moment import find_moment
+            from trainbed.experiment.schedules.network import pool_network
+
+            moment = find_moment(results.schedules[0], self._time_s(), self.export_cluster)
+            export = export_moment(moment, pool_network(moment.pool, self.network), self.export, self.overwrite)
+            written["export"] = export.as_json()
+            command = f"trainbed compare {shlex.quote(str(self.export))} --schemes dctcp,gsched"
+            lines += [f"Exported: {self.export}", *(f"  {note}" for note in export.notes), f"  Measure it: {command}"]
+        return written, lines
+
+    def _time_s(self) -> float | None:
+        if self.at is None or self.at == "busiest":
+            return None
+        match = re.fullmatch(r"(\d{1,12}(?:\.\d*)?)\s*(s|min|h|d|)", self.at.strip().lower(), re.ASCII)
+        if not match:
+            raise InputError(f"--at {self.at}: give a time since the first arrival, as in 5400s, 90min, 1.5h or 2d.")
+        return float(match[1]) * _SECONDS[match[2]]

@@ -1,0 +1,82 @@
+"""What the report of simulated schedules says."""
+
+from collections.abc import Callable
+from importlib import metadata
+
+import numpy as np
+
+from trainbed.experiment.report.charts import Plot, Series, rounded, thin
+from trainbed.experiment.report.page import Report, Table, counted, figure
+from trainbed.experiment.schedules.results import Results
+from trainbed.experiment.schedules.timeline import gpu_timeline, unit_for
+from trainbed.schedulers.cluster.schedule import Outcome
+
+_POINTS = 600  # of a curve
+_SHORTEST_S = 1e-3  # a logarithmic axis has no 0
+
+
+def schedules_report(results: Results) -> Report:
+    schedules = results.schedules
+    end_s = max((o.segments[-1].end_s for s in schedules for o in s.outcomes if o.segments), default=0) or 1.0
+    timelines = [gpu_timeline(s, f"gpus-{s.policy}", f"GPUs under {s.policy}", end_s) for s in schedules]
+    plots = [_completion_times(results), *_by_budget(results)]
+    pools = schedules[0].pools
+    facts = {"trace": results.trace_name, "format": results.trace.format, "jobs": f"{len(results.trace.jobs):,}"}
+    facts |= {"GPUs": f"{sum(pool.gpus for pool in pools):,}", "trainbed": metadata.version("trainbed")}
+    return Report(
+        template="cluster.html",
+        title=f"{counted(len(results.trace.jobs), 'job')} of {results.trace_name}",
+        finding=_deadlines_met(results, results.on_time) if results.on_time else _mean_completion(results),
+        provenance="Simulated, not measured",
+        alarms=[],
+        notes=list(results.notes),
+        facts=facts,
+        settings="",
+        tables={"main": Table(results.headings, results.rows, range(1, len(results.headings)))},
+        data={"plots": plots, "timelines": timelines, "end": end_s / unit_for(end_s).seconds},
+        figures=[*plots, *timelines],
+    )
+
+
+def _mean_completion(results: Results) -> str:
+    means = sorted((s.mean_jct_s, s.policy, len(s.refused)) for s in results.schedules if s.mean_jct_s is not None)
+    if not means:
+        return "In simulation, no job finished."
+    unit = unit_for(means[0][0])
+    parts = (
+        f"{figure(mean / unit.seconds, 3)} {unit.name} under {policy}" + f" ({refused:,} refused)" * bool(refused)
+        for mean, policy, refused in means
+    )
+    return f"In simulation, the mean completion time was {', '.join(parts)}."
+
+
+def _deadlines_met(results: Results, on_time: Callable[[Outcome], bool]) -> str:
+    parts = (f"{sum(map(on_time, s.outcomes)):,} under {s.policy} (${s.cost:,.0f})" for s in results.schedules)
+    return f"In simulation, of {counted(len(results.trace.jobs), 'job')}, on time were {', '.join(parts)}."
+
+
+def _completion_times(results: Results) -> Plot:
+    every = [jct for schedule in results.schedules for jct in schedule.jcts_s]
+    unit, series = unit_for(float(np.median(every or [0]))), []
+    for colour, schedule in enumerate(results.schedules):
+        if schedule.jcts_s:
+            times = np.sort(np.maximum(schedule.jcts_s, _SHORTEST_S))
+            # Thinned on the axis as it is drawn, so that short jobs keep their part of the curve.
+            kept = thin(np.log(times), np.arange(len(times)), _POINTS)
+            places = [float(f"{time:.6g}") for time in times[kept] / unit.seconds]
+            shares = rounded(100 * (kept + 1) / len(schedule.outcomes))
+            series.append(Series(schedule.policy, [places[0], *places], [0, *shares], "step", colour))
+    note = "From a job's arrival to its end. Refused jobs never end, so they keep a curve below 100 %."
+    labels = f"completion time ({unit.name}, log scale)", "jobs (%)"
+    return Plot("completion-times", "Completion times", *labels, series, note, log_x=True)
+
+
+def _by_budget(results: Results) -> list[Plot]:
+    series = []
+    for colour, schedule in enumerate(results.schedules):
+        if points := sorted(point for point in results.by_budget if point.policy == schedule.policy):
+            budgets, met = [point.budget for point in points], rounded(point.on_time for point in points)
+            series.append(Series(schedule.policy, budgets, met, "marked", colour))
+    note = "Each point is a simulation of the whole trace, with that budget shared by all jobs."
+    labels = "shared budget (dollars)", "jobs on time"
+    return [Plot("deadlines-by-budget", "Deadlines met against budget", *labels, series, note)] * bool(series)
