@@ -10,17 +10,17 @@ from trainbed.core.errors import InputError
 from trainbed.core.tables import TableWriter
 from trainbed.experiment.folder import FIGURES, SUMMARY, hand_over, make_folders, remove, remove_report
 from trainbed.experiment.report.writing import write_page, write_whole
-from trainbed.experiment.schedules.results import BudgetPoint, Results
+from trainbed.experiment.schedules.results import Results
 from trainbed.experiment.summary import RESULT_FORMAT, SIMULATED
 
-JOBS, SEGMENTS, SKIPPED, BUDGETS = _TABLES = "jobs.csv", "segments.csv", "skipped.csv", "budgets.csv"
+JOBS, SEGMENTS, SKIPPED = _TABLES = "jobs.csv", "segments.csv", "skipped.csv"
 _JOB_COLUMNS = (
-    *("policy", "job", "model", "gpus", "arrival_s", "duration_s", "deadline_s", "start_s", "end_s", "jct_s"),
-    *("waited_s", "shared_s", "restarts", "on_time", "cost", "refusal"),
+    *("policy", "budget", "job", "model", "gpus", "arrival_s", "duration_s", "deadline_s", "start_s", "end_s"),
+    *("jct_s", "waited_s", "shared_s", "restarts", "on_time", "cost", "refusal"),
 )
 _SEGMENT_COLUMNS = (
-    *("policy", "job", "start_s", "end_s", "cluster", "gpu_type", "gpus", "gpu_ids", "sub_batch", "accumulation"),
-    *("iterations_per_s", "slowdown", "partners", "overhead_s", "cost"),
+    *("policy", "budget", "job", "start_s", "end_s", "cluster", "gpu_type", "gpus", "gpu_ids", "sub_batch"),
+    *("accumulation", "iterations_per_s", "slowdown", "partners", "overhead_s", "cost"),
 )
 
 
@@ -61,8 +61,6 @@ def save_schedules(results: Results, folder: Path, overwrite: bool = False, figu
         TableWriter(folder / JOBS, _JOB_COLUMNS).add(_job_rows(results))
         TableWriter(folder / SEGMENTS, _SEGMENT_COLUMNS).add(_segment_rows(results))
         TableWriter(folder / SKIPPED, ("place", "job", "reason", "value")).add(results.trace.skipped)
-        if results.by_budget:
-            TableWriter(folder / BUDGETS, BudgetPoint._fields).add(results.by_budget)
         write_page(folder, report)
         if figures:
             from trainbed.experiment.report.paper import write_figures
@@ -75,24 +73,25 @@ def save_schedules(results: Results, folder: Path, overwrite: bool = False, figu
 
 
 def _job_rows(results: Results) -> Iterator[Sequence[object]]:
-    for schedule in results.schedules:
+    for schedule, budget in results.runs:
         for o in schedule.outcomes:
             job, shared_s = o.job, sum(segment.end_s - segment.start_s for segment in o.segments if segment.partners)
             times = job.arrival, job.duration, job.deadline, o.start_s, o.end_s, o.jct_s, o.waited_s, shared_s
             yield (
-                *(schedule.policy, job.name, job.model, job.gpus, *map(_rounded, times), o.restarts),
+                *(schedule.policy, budget, job.name, job.model, job.gpus, *map(_rounded, times), o.restarts),
                 *((results.on_time(o), _rounded(o.cost)) if results.on_time else (None, None)),
                 o.refusal,
             )
 
 
 def _segment_rows(results: Results) -> Iterator[Sequence[object]]:
-    for schedule in results.schedules:
+    for schedule, budget in results.runs:
         for outcome in schedule.outcomes:
             for s in outcome.segments:
                 yield (
-                    *(schedule.policy, outcome.job.name, _rounded(s.start_s), _rounded(s.end_s), s.cluster, s.gpu_type),
-                    *(len(s.gpus), " ".join(map(str, s.gpus)), s.sub_batch, s.steps, s.iterations_per_s, s.slowdown),
+                    *(schedule.policy, budget, outcome.job.name, _rounded(s.start_s), _rounded(s.end_s), s.cluster),
+                    *(s.gpu_type, len(s.gpus), " ".join(map(str, s.gpus))),
+                    *(s.sub_batch, s.steps, s.iterations_per_s, s.slowdown),
                     json.dumps(s.partners, ensure_ascii=False) if s.partners else None,
                     *(_rounded(s.overhead_s), _rounded(s.cost) if results.on_time else None),
                 )

@@ -1,4 +1,4 @@
-"""The files that `cluster` and `broker` are asked for. Mistakes in the request are found before anything is simulated."""
+"""The files that `cluster` and `broker` are asked for. A wrong request is refused before anything is simulated."""
 
 import re
 import shlex

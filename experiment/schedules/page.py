@@ -5,7 +5,7 @@ from importlib import metadata
 
 import numpy as np
 
-from trainbed.experiment.report.charts import Plot, Series, rounded, thin
+from trainbed.experiment.report.charts import Plot, Series, make_series, rounded, thin
 from trainbed.experiment.report.page import Report, Table, counted, figure
 from trainbed.experiment.schedules.results import Results
 from trainbed.experiment.schedules.timeline import gpu_timeline, unit_for
@@ -19,7 +19,11 @@ def schedules_report(results: Results) -> Report:
     schedules = results.schedules
     end_s = max((o.segments[-1].end_s for s in schedules for o in s.outcomes if o.segments), default=0) or 1.0
     timelines = [gpu_timeline(s, f"gpus-{s.policy}", f"GPUs under {s.policy}", end_s) for s in schedules]
-    plots = [_completion_times(results), *_by_budget(results)]
+    plots, notes = [_completion_times(results)], list(results.notes)
+    if results.on_time:
+        plots += [*_by_budget(results, results.on_time), _by_spending(results, results.on_time)]
+    if len(schedules) < len(results.runs):
+        notes.insert(0, "The headline and all figures but the one against budget are of the first budget given.")
     pools = schedules[0].pools
     facts = {"trace": results.trace_name, "format": results.trace.format, "jobs": f"{len(results.trace.jobs):,}"}
     facts |= {"GPUs": f"{sum(pool.gpus for pool in pools):,}", "trainbed": metadata.version("trainbed")}
@@ -29,7 +33,7 @@ def schedules_report(results: Results) -> Report:
         finding=_deadlines_met(results, results.on_time) if results.on_time else _mean_completion(results),
         provenance="Simulated, not measured",
         alarms=[],
-        notes=list(results.notes),
+        notes=notes,
         facts=facts,
         settings="",
         tables={"main": Table(results.headings, results.rows, range(1, len(results.headings)))},
@@ -71,12 +75,24 @@ def _completion_times(results: Results) -> Plot:
     return Plot("completion-times", "Completion times", *labels, series, note, log_x=True)
 
 
-def _by_budget(results: Results) -> list[Plot]:
+def _by_budget(results: Results, on_time: Callable[[Outcome], bool]) -> list[Plot]:
     series = []
-    for colour, schedule in enumerate(results.schedules):
-        if points := sorted(point for point in results.by_budget if point.policy == schedule.policy):
-            budgets, met = [point.budget for point in points], rounded(point.on_time for point in points)
-            series.append(Series(schedule.policy, budgets, met, "marked", colour))
+    for colour, policy in enumerate(schedule.policy for schedule in results.schedules):
+        own = ((budget, schedule) for schedule, budget in results.runs if schedule.policy == policy)
+        if points := sorted((budget, sum(map(on_time, s.outcomes))) for budget, s in own if budget is not None):
+            series.append(Series(policy, [x for x, _ in points], [met for _, met in points], "marked", colour))
     note = "Each point is a simulation of the whole trace, with that budget shared by all jobs."
+    note += " Runs with no limit are only in the table." * any(run.budget is None for run in results.runs)
+    note += " For a curve, give several, as in --budget 500,1000,2000." * all(len(own.x) == 1 for own in series)
     labels = "shared budget (dollars)", "jobs on time"
     return [Plot("deadlines-by-budget", "Deadlines met against budget", *labels, series, note)] * bool(series)
+
+
+def _by_spending(results: Results, on_time: Callable[[Outcome], bool]) -> Plot:
+    series = []
+    for colour, schedule in enumerate(results.schedules):
+        spent, met = np.cumsum([(0, 0), *((o.cost, on_time(o)) for o in schedule.outcomes)], axis=0).T
+        series.append(make_series(schedule.policy, spent, met, "step", colour, _POINTS))
+    note = "Jobs are added up in order of arrival. A policy that is given a smaller budget decides otherwise: to "
+    note += "simulate that, give several, as in --budget 500,1000,2000."
+    return Plot("deadlines-by-spending", "Deadlines met against spending", "dollars", "jobs on time", series, note)

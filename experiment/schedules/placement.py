@@ -1,4 +1,4 @@
-"""A placer for the cluster simulator that asks the flow-level model which free GPUs suffer and cause least contention."""
+"""A placer for the cluster simulator that asks the flow-level model where a job meets the least contention."""
 
 import math
 from collections import defaultdict
@@ -20,7 +20,7 @@ _Gpus = tuple[int, ...]
 
 
 class PredictingPlacer:
-    """Our own design. It minimises the sum, over the job and its neighbours, of predicted over assumed iteration time."""
+    """Our own design. It minimises predicted over assumed iteration time, summed over a job and its neighbours."""
 
     def __init__(self, network: PoolNetwork) -> None:
         self._network = network

@@ -1,18 +1,16 @@
 """All that `cluster` or `broker` found, as its result folder needs it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from trainbed.schedulers.cluster.jobs import Trace
 from trainbed.schedulers.cluster.schedule import Outcome, Schedule
 
 
-class BudgetPoint(NamedTuple):
-    policy: str
-    budget: float
-    on_time: int
-    cost: float
+class Run(NamedTuple):
+    schedule: Schedule
+    budget: float | None = None  # shared by all jobs
 
 
 @dataclass(frozen=True)
@@ -20,10 +18,14 @@ class Results:
     command: str
     trace_name: str
     trace: Trace
-    schedules: Sequence[Schedule]
+    runs: Sequence[Run]
     summary: Mapping[str, Any]  # what --json prints
     headings: Sequence[str]  # of the table that the command prints
     rows: Sequence[Sequence[str]]
     notes: Sequence[str]
-    on_time: Callable[[Outcome], bool] | None = None  # only where deadlines count
-    by_budget: Sequence[BudgetPoint] = field(default_factory=list)
+    on_time: Callable[[Outcome], bool] | None = None  # only where deadlines and dollars count
+
+    @property
+    def schedules(self) -> list[Schedule]:
+        """Each policy's, at the first budget."""
+        return [run.schedule for run in self.runs if run.budget == self.runs[0].budget]
