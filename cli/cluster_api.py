@@ -5,8 +5,10 @@ from pathlib import Path
 
 from trainbed.core.errors import InputError
 from trainbed.schedulers.cluster.comparing import POLICIES, ClusterResult, compare_policies, make_pool, make_world
+from trainbed.schedulers.cluster.hardware import Pool
 from trainbed.schedulers.cluster.loading import load_policy, split_policies
 from trainbed.schedulers.cluster.policy import Policy
+from trainbed.schedulers.cluster.state import Placer, packed
 from trainbed.schedulers.cluster.world import USUAL_RESTART_S, USUAL_SLOWDOWN
 from trainbed.schedulers.traces.loading import load_trace
 
@@ -22,6 +24,8 @@ def cluster(
     slowdown: float = USUAL_SLOWDOWN,
     measured_pairs: bool = True,
     restart_s: float = USUAL_RESTART_S,
+    placement: str = "packed",
+    network: str | Path | None = None,
 ) -> ClusterResult:
     """Simulate a trace on one cluster. `policy` takes names, or a mapping from labels to names and new instances.
 
@@ -30,7 +34,20 @@ def cluster(
     policies = _policies(policy)
     world = make_world(slowdown, restart_s, measured_pairs)
     loaded = load_trace(Path(trace), Path(profiles) if profiles else None)
-    return compare_policies(loaded, make_pool(loaded, gpus, gpu_type, gpus_per_node), world, policies)
+    pool = make_pool(loaded, gpus, gpu_type, gpus_per_node)
+    placer = _placer(placement, pool, Path(network) if network else None)
+    return compare_policies(loaded, pool, world, policies, lambda: placer)
+
+
+def _placer(placement: str, pool: Pool, network: Path | None) -> Placer:
+    if placement == "packed":
+        return packed
+    if placement != "predict":
+        raise InputError(f"--placement {placement}: choose packed or predict.")
+    from trainbed.experiment.schedules.network import pool_network
+    from trainbed.experiment.schedules.placement import PredictingPlacer
+
+    return PredictingPlacer(pool_network(pool, network))
 
 
 def _policies(given: object) -> dict[str, Policy]:

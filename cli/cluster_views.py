@@ -17,13 +17,23 @@ _TIMES = {
 
 def show_cluster(summary: Mapping[str, Any]) -> None:
     load = f", at an offered load of {summary['offered_load']:,.2f}" if summary["offered_load"] else ""
-    policies = summary["policies"]
-    least = min((figures["mean_jct_s"] for figures in policies.values() if figures["finished"]), default=0)
-    unit, seconds = ("hours", 3600) if least >= 3600 else ("minutes", 60) if least >= 120 else ("seconds", 1)
     print(
         f"{summary['jobs']:,} jobs ({summary['trace_format']}) on {summary['gpus']:,} {summary['gpu_type']} GPUs{load}."
     )
-    print(f"All times are simulated, in {unit}. JCT is the time from a job's arrival to its end.\n")
+    headings, rows, legend = policy_table(summary)
+    print(f"{legend}\n")
+    print_table(headings, rows)
+    for line in left_out_lines(summary):
+        print(line)
+    for note in summary["notes"]:
+        print(f"Note: {note}")
+
+
+def policy_table(summary: Mapping[str, Any]) -> tuple[tuple[str, ...], list[tuple[str, ...]], str]:
+    """Its headings, its rows, and what they mean."""
+    policies = summary["policies"]
+    least = min((figures["mean_jct_s"] for figures in policies.values() if figures["finished"]), default=0)
+    unit, seconds = ("hours", 3600) if least >= 3600 else ("minutes", 60) if least >= 120 else ("seconds", 1)
     first = summary["mean_jct_s"]
     rows = (
         (
@@ -34,11 +44,12 @@ def show_cluster(summary: Mapping[str, Any]) -> None:
         )
         for name, figures in policies.items()
     )
-    print_table(("policy", *_TIMES, "mean / first", "shared", "restarts", "refused"), rows)
-    for line in (*summary["skipped_reasons"], *_refusal_lines(policies)):
-        print(line)
-    for note in summary["notes"]:
-        print(f"Note: {note}")
+    legend = f"All times are simulated, in {unit}. JCT is the time from a job's arrival to its end."
+    return ("policy", *_TIMES, "mean / first", "shared", "restarts", "refused"), list(rows), legend
+
+
+def left_out_lines(summary: Mapping[str, Any]) -> list[str]:
+    return [*summary["skipped_reasons"], *_refusal_lines(summary["policies"])]
 
 
 def _refusal_lines(policies: Mapping[str, Any]) -> list[str]:

@@ -7,7 +7,13 @@ from typing import Annotated
 import typer
 
 from trainbed.commands.options import Json
+from trainbed.commands.schedule_options import At, Export, Figures, NetworkFile, Out, Overwrite, Placement
 from trainbed.core.errors import InputError
+
+_PLACEMENT_NOTE = (
+    "Jobs were placed by predicted contention (our own design). Simulated speeds do not depend on placement, "
+    "so the gain shows only on packets: see --export."
+)
 
 
 def cluster(
@@ -26,13 +32,23 @@ def cluster(
     ] = 1.5,
     measured_pairs: Annotated[bool, typer.Option(help="Use the profiles' slowdowns where they have any.")] = True,
     restart: Annotated[str, typer.Option(metavar="TIME", help="What a preempted job needs to restart.")] = "30s",
+    placement: Placement = "packed",
+    out: Out = None,
+    figures: Figures = None,
+    export: Export = None,
+    at: At = None,
+    network: NetworkFile = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Simulate a job trace on a GPU cluster, under Castor and other policies."""
     from trainbed import cluster_api
-    from trainbed.cluster_views import show_cluster
+    from trainbed.cluster_views import left_out_lines, policy_table, show_cluster
     from trainbed.core.units import SECOND, parse_time
+    from trainbed.experiment.schedules.outputs import Outputs
+    from trainbed.experiment.schedules.results import Results, Run
 
+    outputs = Outputs(out, overwrite, figures, export, at, network, placement=placement)
     try:
         restart_s = parse_time(restart) / SECOND
     except ValueError as error:
@@ -47,8 +63,20 @@ def cluster(
         slowdown=slowdown,
         measured_pairs=measured_pairs,
         restart_s=restart_s,
+        placement=placement,
+        network=network,
     )
-    print(json.dumps(result.summary)) if as_json else show_cluster(result.summary)
+    summary, runs = result.summary, [Run(schedule) for schedule in result.schedules.values()]
+    if placement == "predict":
+        summary["notes"].append(_PLACEMENT_NOTE)
+    if not as_json:
+        show_cluster(summary)
+    notes = [*left_out_lines(summary), *summary["notes"]]
+    written, lines = outputs.write(
+        Results("cluster", trace.name, result.trace, runs, summary, *policy_table(summary), notes)
+    )
+    for line in [json.dumps(summary | written)] if as_json else lines:
+        print(line)
 
 
 COMMANDS = (cluster,)

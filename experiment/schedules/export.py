@@ -26,7 +26,6 @@ _PAYLOAD, _TENSORS = 10**9, 10**9  # bytes that a run sends and holds in comfort
 _SCALES = [first * 10**power for power in range(6) for first in (1, 2, 5)]
 _MOST_SCALES_TRIED = 3
 _MOST_NAMES = 8
-_SOURCES = {"measured": "measured", "fitted": "fitted to measurements", "default": "from default speeds"}
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,8 @@ class Export:
         moment = self.moment
         where = {"policy": moment.policy, "cluster": moment.pool.cluster, "time_s": moment.time_s}
         left_out = {"on_one_node": len(moment.on_one_node), "restarting": len(moment.restarting)}
-        return {"file": str(self.file), **where, "jobs": len(moment.placed), **left_out, "scale": self.scale}
+        run = {"scale": self.scale, "notes": self.notes}
+        return {"file": str(self.file), **where, "jobs": len(moment.placed), **left_out, **run}
 
 
 def check_export_file(file: Path, overwrite: bool) -> None:
@@ -121,9 +121,10 @@ def _account(moment: Moment, network: PoolNetwork) -> list[str]:
 
 def _about(placed: Placed) -> str:
     parts = placed.iteration
+    source = "fitted to a throughput table" if placed.job.speeds.tables else "by default speeds"
     return (
-        f"{placed.job.model!a}, {parts.sub_batch} samples a pass. Its speed is {_SOURCES[parts.source]}; the exchange "
-        f"was taken to last {milliseconds(parts.communication)} ms before sharing."
+        f"{placed.job.model!a}, {parts.sub_batch} samples a pass. Before sharing, the scheduler gave its exchange "
+        f"{milliseconds(parts.communication)} ms ({source})."
     )
 
 

@@ -4,14 +4,10 @@ import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trainbed.core.errors import InputError
-from trainbed.schedulers.cluster.hardware import Pool
-from trainbed.schedulers.cluster.state import Placer, packed
-
-if TYPE_CHECKING:
-    from trainbed.experiment.schedules.results import Results
+from trainbed.experiment.schedules.results import Results
 
 _SECONDS = {"": 1, "s": 1, "min": 60, "h": 3600, "d": 86400}
 
@@ -30,8 +26,6 @@ class Outputs:
     placement: str = "packed"
 
     def __post_init__(self) -> None:
-        if self.placement not in ("packed", "predict"):
-            raise InputError(f"--placement {self.placement}: choose packed or predict.")
         if self.figures and self.figures.lower() not in ("pdf", "svg"):
             raise InputError(f"--figures {self.figures}: choose pdf or svg.")
         for flag, value, needed, given in (
@@ -55,15 +49,7 @@ class Outputs:
             if self.network:
                 read_network(self.network)
 
-    def placer(self, pool: Pool) -> Placer:
-        if self.placement == "packed":
-            return packed
-        from trainbed.experiment.schedules.network import pool_network
-        from trainbed.experiment.schedules.placement import PredictingPlacer
-
-        return PredictingPlacer(pool_network(pool, self.network))
-
-    def write(self, results: "Results") -> tuple[dict[str, Any], list[str]]:
+    def write(self, results: Results) -> tuple[dict[str, Any], list[str]]:
         """What to add to the command's JSON, and to its text. The first policy's schedule is the one exported."""
         written: dict[str, Any] = {}
         lines = []

@@ -36,7 +36,7 @@ def schedules_report(results: Results) -> Report:
         notes=notes,
         facts=facts,
         settings="",
-        tables={"main": Table(results.headings, results.rows, range(1, len(results.headings)))},
+        tables={"main": Table(results.headings, results.rows, range(1, len(results.headings)), results.table_note)},
         data={"plots": plots, "timelines": timelines, "end": end_s / unit_for(end_s).seconds},
         figures=[*plots, *timelines],
     )

@@ -22,6 +22,7 @@ class Results:
     summary: Mapping[str, Any]  # what --json prints
     headings: Sequence[str]  # of the table that the command prints
     rows: Sequence[Sequence[str]]
+    table_note: str
     notes: Sequence[str]
     on_time: Callable[[Outcome], bool] | None = None  # only where deadlines and dollars count
 
