@@ -16,6 +16,8 @@ _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 20
 _TOO_MANY_CELLS = "it has more cells than there are columns"
 COMMENTED_OUT = "it is commented out with #"
+_TOTALS = "it is a row of totals"
+_TOTAL_LABELS = ("total", "totals", "grand total", "subtotal", "sum")
 
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,. '\u2019\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,](\d+))?")
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -75,17 +77,19 @@ class Table:
             if line <= self.line or cells == self.headings or not "".join(cells).strip():
                 continue
             fault = _TOO_MANY_CELLS if "".join(cells[width:]).strip() else ""
-            if cells[0].lstrip().startswith("#"):
+            if cells[0].lstrip().startswith(("#", "```")):
                 if len(cells) < width or not "".join(cells[1:]).strip():
                     continue
                 fault = COMMENTED_OUT
+            elif cells[0].strip(" :").lower() in _TOTAL_LABELS:
+                fault = _TOTALS
             cells += [""] * (len(self.headings) - len(cells))
             found = {key: cells[index].strip() for key, index in places.items()}
             yield Row(f"{self.name}:{line}", found, fault, decimal_comma)
 
     def whole_rows(self, places: Mapping[str, int]) -> list[Row]:
         """For a table that is of no use with a row missing."""
-        rows = [row for row in self.rows(places) if row.fault != COMMENTED_OUT]
+        rows = [row for row in self.rows(places) if row.fault not in (COMMENTED_OUT, _TOTALS)]
         for row in rows:
             if row.fault:
                 raise InputError(f"{row.place}: {row.fault}. Use a decimal point, or add quotes.")

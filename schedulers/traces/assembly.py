@@ -224,7 +224,8 @@ class _JobMaker:
         if (self._format, origin, model) == ("elasticflow", "pollux", "bert"):
             return []
         tables = self._families[origin].tables.get(model, {})
-        return [gpu for gpu, table in tables.items() if origin == "csv" or table.covers(batch)]
+        same_workload = origin == "csv" or origin == self._format == "gavel"
+        return [gpu for gpu, table in tables.items() if same_workload or table.covers(batch)]
 
 
 def _distance(gpu: str, asked: str) -> tuple[bool, float]:

@@ -99,7 +99,17 @@ def read_csv_trace(name: str, text: str) -> Reading | None:
     reading.notes += _unused_columns(table, places, layout)
     dated = 2 * sum(is_date(row.cells["arrival"]) for row in rows) > len(rows)
     reading.add(rows, lambda row: _entry(row, units, dated))
+    if layout is _OURS and not stated["arrival"] and _are_spreadsheet_dates(reading.entries):
+        raise InputError(
+            f"{reading.entries[0].place}: arrivals such as {reading.entries[0].arrival:.5f} could be seconds or a "
+            "spreadsheet's dates. Save dates as 2026-01-31 09:00:00, or name the column arrival_s."
+        )
     return reading
+
+
+def _are_spreadsheet_dates(entries: Sequence[Entry]) -> bool:
+    """Days since 1900, for the years 2000 to 2099."""
+    return all(36_526 <= entry.arrival < 73_051 for entry in entries) and any(entry.arrival % 1 for entry in entries)
 
 
 def _check_columns(table: Table, places: dict[str, int], layout: _Format) -> None:

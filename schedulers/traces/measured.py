@@ -1,18 +1,12 @@
-"""Measured iteration times, and the curves fitted to them."""
+"""Measured iteration times, memory and pair slowdowns."""
 
+import bisect
 import math
 from dataclasses import dataclass, field
-
-import numpy as np
-from numpy.typing import NDArray
 
 from trainbed.core.errors import InputError
 from trainbed.schedulers.cluster.defaults import USUAL_GPU, ModelFacts
 from trainbed.schedulers.cluster.speeds import Curve, Sharer, Source
-
-_MOST_OVERLAP = 10
-# How hard the fit is pulled to the defaults: enough to settle only what the table leaves open.
-_PULL = 0.01
 
 
 @dataclass
@@ -59,33 +53,10 @@ class SpeedTable:
 
     def curve(self, facts: ModelFacts) -> Curve:
         if facts not in self._curves:
-            self._curves[facts] = self._fit(Curve.assumed(facts, USUAL_GPU))
+            from trainbed.schedulers.traces.fitting import fit_curve  # SciPy is slow to import
+
+            self._curves[facts] = fit_curve(self.times, Curve.assumed(facts, USUAL_GPU))
         return self._curves[facts]
-
-    def _fit(self, assumed: Curve) -> Curve:
-        """Least squares on the logarithms of the times, so that every cell's relative error counts alike."""
-        from scipy.optimize import least_squares  # slow to import, and only tables need it
-
-        counts = sorted(self.times.keys() - {1})
-        cells = [(gpus, *cell) for gpus, times in self.times.items() for cell in times.items()]
-        _, sub_batches, seconds = np.array(cells).T
-        columns = [counts.index(gpus) + 1 if gpus > 1 else 0 for gpus, _, _ in cells]
-        _, sub_batch, fastest = min(cells, key=lambda cell: (cell[0], -cell[1]))
-        pace = fastest / assumed.compute(sub_batch)
-        exchanges = [min(self.times[gpus].values()) / 2 for gpus in counts]
-        start = np.log([assumed.fixed * pace, assumed.per_sample * pace, assumed.overlap, *exchanges])
-
-        def errors(logs: NDArray[np.float64]) -> NDArray[np.float64]:
-            fixed, per_sample, overlap, *communication = np.exp(logs)
-            compute, exchange = fixed + per_sample * sub_batches, np.array([0, *communication])[columns]
-            predicted = (compute**overlap + exchange**overlap) ** (1 / overlap)
-            return np.concatenate([np.log(predicted / seconds), _PULL * (logs - start)])
-
-        lowest, highest = start - 15, start + 15
-        lowest[2], highest[2] = 0, math.log(_MOST_OVERLAP)
-        best = least_squares(errors, start, bounds=(lowest, highest), ftol=1e-5).x
-        fixed, per_sample, overlap, *communication = map(float, np.exp(best))
-        return Curve(fixed, per_sample, overlap, assumed.gradient_bytes, dict(zip(counts, communication, strict=True)))
 
 
 @dataclass
@@ -113,4 +84,8 @@ class Family:
 
 def _between(points: dict[float, float], x: float) -> float:
     xs = sorted(points)
-    return float(np.interp(x, xs, [points[known] for known in xs]))
+    index = bisect.bisect(xs, x)
+    if index in (0, len(xs)):
+        return points[xs[max(0, index - 1)]]
+    below, above = xs[index - 1], xs[index]
+    return points[below] + (points[above] - points[below]) * (x - below) / (above - below)
