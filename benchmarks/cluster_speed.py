@@ -32,7 +32,8 @@ def measure(file: Path, options: list[str]) -> str:
         summary = json.load(process.stdout)
         usage = os.wait4(process.pid, 0)[2]
     assert summary["finished"] == summary["jobs"]
-    return f"{usage.ru_utime + usage.ru_stime:.1f} s, {usage.ru_maxrss * 1024 / 1e6:.0f} MB (load {summary['offered_load']:.1f})"
+    cpu_s, megabytes = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
+    return f"{cpu_s:.1f} s, {megabytes:.0f} MB (load {summary['offered_load']:.1f})"
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from trainbed.schedulers.cluster.defaults import model_key
@@ -33,17 +34,15 @@ class Tenant:
     job: Job
     kind: Hashable
     steps: int = 0
-    rate: float = 0.0  # alone, with those steps
+    ends_s: float = 0.0
+    slowdown: float = 1.0
     shape: int = 0  # the same for all of a kind with those steps
     unshared: list[int] = field(default_factory=list)
     partners: list["Tenant"] = field(default_factory=list)
 
 
-class _Offer(NamedTuple):
-    value: float
-    first_gpu: int
-    steps: int
-    tenant: Tenant
+# Value, first GPU (to break ties), steps, partner. A plain tuple, since millions are made.
+_Offer = tuple[float, int, int, Tenant]
 
 
 class _Search(NamedTuple):
@@ -63,6 +62,7 @@ class SharingPolicy(Policy):
         self._unshared = 0
         self._released = 0
         self._changes: list[Tenant] = []  # each time that one gets a GPU to itself
+        self._kinds: dict[Hashable, int] = {}  # numbers are quicker to look up
         self._searches: dict[Hashable, _Search] = {}
         self._shapes: dict[tuple[Hashable, int], int] = {}
         self._options: dict[Hashable, dict[int, _Options]] = {}
@@ -76,33 +76,35 @@ class SharingPolicy(Policy):
             self._leave(state, self._tenants.pop(job))
         for job in state.arrived:
             kind = job.gpus, job.speeds, model_key(job.model) if job.speeds.pairs else None
-            self._queue.add(job, state.seconds_left(job), kind)
-        self._queue.offer(lambda *entry: self._try(state, *entry), lambda: state.free_count() + self._unshared)
+            self._queue.add(job, state.seconds_left(job), self._kinds.setdefault(kind, len(self._kinds)))
+        self._queue.offer(partial(self._try, state), lambda: state.free_count() + self._unshared)
 
     def _try(self, state: ClusterState, job: Job, length: float, kind: Hashable) -> bool:
+        last = self._searches.get(kind)
+        if last and last.length > length:
+            last = None  # a shorter job may suit partners that a longer one did not
+        if last and self._released < last.retry_at:
+            return False
         free = state.free_count()
         missing = job.gpus - free
         if missing <= 0:
             state.start(job)
             self._join(state, Tenant(job, kind), [])
             return True
-        last = self._searches.get(kind)
         candidates: Iterable[Tenant] = self._hosts
-        if last and last.length <= length:
-            if self._released < last.retry_at:
-                return False
-            if len(self._changes) - last.changes_seen < len(self._hosts):
-                candidates = dict.fromkeys(last.accepted + self._changes[last.changes_seen :])
+        if last and len(self._changes) - last.changes_seen < len(self._hosts):
+            candidates = dict.fromkeys(last.accepted + self._changes[last.changes_seen :])
         offers = self._offers(state, job, length, kind, candidates)
-        accepted = [offer.tenant for offer in offers]
+        accepted = [offer[3] for offer in offers]
         shortfall = missing - sum(len(tenant.unshared) for tenant in accepted)
         self._searches[kind] = _Search(length, accepted, len(self._changes), self._released + shortfall)
         chosen = self._choose(state, length, kind, offers, missing) if shortfall <= 0 else None
         if not chosen:
             return False
-        shared = [gpu for offer in chosen for gpu in offer.tenant.unshared][:missing]
-        state.start(job, state.free_gpus() + shared if free else shared, steps=chosen[0].steps)
-        self._join(state, Tenant(job, kind), [offer.tenant for offer in chosen])
+        partners = [tenant for *_, tenant in chosen]
+        shared = [gpu for tenant in partners for gpu in tenant.unshared][:missing]
+        state.start(job, state.free_gpus() + shared if free else shared, steps=chosen[0][2])
+        self._join(state, Tenant(job, kind), partners)
         return True
 
     def _offers(
@@ -122,7 +124,7 @@ class SharingPolicy(Policy):
                 if value is not None and (best is None or value < best):
                     best, steps = value, option.steps
             if best is not None:
-                offers.append(_Offer(best, tenant.unshared[0], steps, tenant))
+                offers.append((best, tenant.unshared[0], steps, tenant))
         return offers
 
     def _choose(
@@ -130,15 +132,15 @@ class SharingPolicy(Policy):
     ) -> list[_Offer] | None:
         """Partners by ascending value. A job has one sub-batch on all of its GPUs, so it must suit them all."""
         best = _cover(offers, missing)
-        if best and len({offer.steps for offer in best[1]}) == 1:
+        if best and len({steps for _, _, steps, _ in best[1]}) == 1:
             return best[1]
         covers = []
-        for steps in sorted({offer.steps for offer in offers}):
+        for steps in sorted({steps for _, _, steps, _ in offers}):
             at_steps = [
-                offer._replace(value=value, steps=steps)
-                for offer in offers
-                if (option := self._options[kind][offer.tenant.shape].by_steps.get(steps))
-                and (value := self.value(state, length, offer.tenant, option)) is not None
+                (value, first_gpu, steps, tenant)
+                for _, first_gpu, _, tenant in offers
+                if (option := self._options[kind][tenant.shape].by_steps.get(steps))
+                and (value := self.value(state, length, tenant, option)) is not None
             ]
             if cover := _cover(at_steps, missing):
                 covers.append(cover)
@@ -169,8 +171,9 @@ class SharingPolicy(Policy):
     def _refresh(self, state: ClusterState, tenant: Tenant) -> None:
         job = tenant.job
         if (steps := state.steps(job)) != tenant.steps:
-            tenant.steps, tenant.rate = steps, state.world.rate(job, state.pools[0], job.gpus, steps)
+            tenant.steps = steps
             tenant.shape = self._shapes.setdefault((tenant.kind, steps), len(self._shapes))
+        tenant.ends_s, tenant.slowdown = state.expected_end(job) or 0.0, state.slowdown(job)
         unshared = state.unshared_gpus(job)
         self._unshared += len(unshared) - len(tenant.unshared)
         tenant.unshared = unshared
@@ -184,7 +187,7 @@ class Castor(SharingPolicy):
     """Shares where that lowers the pair's mean completion time, with the partners and sub-batch that give the least."""
 
     def value(self, state: ClusterState, length: float, tenant: Tenant, option: Option) -> float | None:
-        left = state.iterations_left(tenant.job) / tenant.rate
+        left = (tenant.ends_s - state.now) / tenant.slowdown
         return value_of_sharing(length, left, option.own_slowdown, option.partner_slowdown)
 
 
@@ -223,8 +226,9 @@ def _cover(offers: list[_Offer], missing: int) -> tuple[float, list[_Offer]] | N
     """The best offers that give so many GPUs, and their value summed over those GPUs."""
     total, chosen = 0.0, []
     for offer in sorted(offers):
-        taken = min(missing, len(offer.tenant.unshared))
-        total += taken * offer.value
+        value, _, _, tenant = offer
+        taken = min(missing, len(tenant.unshared))
+        total += taken * value
         missing -= taken
         chosen.append(offer)
         if not missing:

@@ -29,15 +29,15 @@ class ShortestFirst:
 
     def offer(self, start: Callable[[Job, float, Hashable], bool], room: Callable[[], int]) -> None:
         """Call `start` for each job in turn that asks for no more GPUs than `room` gives. It says whether it did."""
-        index, most = 0, room()
-        while most and index < len(self._heads):
-            length, _, kind, job = self._heads[index]
+        index, most, heads = 0, room(), self._heads
+        while most and index < len(heads):
+            length, _, kind, job = heads[index]
             if job.gpus > most or not start(job, length, kind):
                 index += 1
                 continue
             most = room()
-            del self._heads[index]
+            del heads[index]
             heap = self._kinds[kind]
             heapq.heappop(heap)
             if heap:
-                bisect.insort(self._heads, heap[0])
+                bisect.insort(heads, heap[0])

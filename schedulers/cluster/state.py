@@ -4,6 +4,7 @@ import heapq
 import math
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral, Real
+from operator import attrgetter
 
 from trainbed.schedulers.cluster.active import ActiveJob
 from trainbed.schedulers.cluster.hardware import FreeGpus, Pool
@@ -13,6 +14,7 @@ from trainbed.schedulers.cluster.schedule import Outcome, Segment, Transfer
 from trainbed.schedulers.cluster.world import World
 
 JOBS_A_GPU = 2
+_ORDER = attrgetter("order")
 
 # Chooses so many of a pool's free GPUs for a job.
 Placer = Callable[["ClusterState", Job, Pool, int], Sequence[int]]
@@ -86,6 +88,10 @@ class ClusterState:
 
     def steps(self, job: Job) -> int:
         return self._active(job).steps
+
+    def slowdown(self, job: Job) -> float:
+        """By its partners."""
+        return self._active(job).slowdown
 
     def iterations_left(self, job: Job) -> float:
         return self._active(job).left_at(self.now)
@@ -352,4 +358,4 @@ class ClusterState:
 
 
 def _in_order(jobs: Iterable[ActiveJob]) -> tuple[ActiveJob, ...]:
-    return tuple(sorted(set(jobs), key=lambda active: active.order))
+    return tuple(sorted(set(jobs), key=_ORDER))
