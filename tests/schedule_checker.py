@@ -105,7 +105,9 @@ def _check_segment(job, segment, sizes, neighbours, assumed):
     assert memory <= gpu_memory(gpu), f"{name} is out of memory"
     slowdowns = [1.0]
     for other, its in neighbours.values():
-        measured = measured_slowdowns(gpu, job, segment.steps, other, its.steps)
+        measured = (count, len(its.gpus)) == (job.gpus, other.gpus) and measured_slowdowns(
+            gpu, job, segment.steps, other, its.steps
+        )
         together = memory + other.memory(len(its.gpus), its.steps)
         assert measured or together <= gpu_memory(gpu), f"{name} is out of memory beside {other.name}"
         slowdowns.append(measured[0] if measured else assumed)

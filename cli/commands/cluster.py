@@ -1,6 +1,8 @@
 """The command that schedules a trace on one cluster."""
 
 import json
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -53,19 +55,20 @@ def cluster(
         restart_s = parse_time(restart) / SECOND
     except ValueError as error:
         raise InputError(f"--restart: {error}") from None
-    result = cluster_api.cluster(
-        trace,
-        gpus,
-        policy,
-        profiles=profiles,
-        gpu_type=gpu_type,
-        gpus_per_node=gpus_per_node,
-        slowdown=slowdown,
-        measured_pairs=measured_pairs,
-        restart_s=restart_s,
-        placement=placement,
-        network=network,
-    )
+    with redirect_stdout(sys.stderr):  # what a user's policy prints must not get into the JSON
+        result = cluster_api.cluster(
+            trace,
+            gpus,
+            policy,
+            profiles=profiles,
+            gpu_type=gpu_type,
+            gpus_per_node=gpus_per_node,
+            slowdown=slowdown,
+            measured_pairs=measured_pairs,
+            restart_s=restart_s,
+            placement=placement,
+            network=network,
+        )
     summary, runs = result.summary, [Run(schedule) for schedule in result.schedules.values()]
     if placement == "predict":
         summary["notes"].append(_PLACEMENT_NOTE)

@@ -287,13 +287,16 @@ class ClusterState:
         tenants = self._tenants[pool]
         active.partners = _in_order(other for gpu in active.gpus for other in tenants[gpu] if other is not active)
         # Its ranks wait for each other, so the worst of its partners sets the pace.
-        pairs = [(active.job, active.steps, partner.job, partner.steps, pool) for partner in active.partners]
-        active.slowdown, active.slowdown_measured = max(
-            ((self.world.slowdown(*pair), self.world.measured(*pair) is not None) for pair in pairs),
-            default=(1.0, False),
-        )
+        slowdowns = (self._slowdown(active, partner, pool) for partner in active.partners)
+        active.slowdown, active.slowdown_measured = max(slowdowns, default=(1.0, False))
         active.ends_s = active.trains_from_s + active.left * active.slowdown / active.rate_alone
         heapq.heappush(self._ends, (active.ends_s, active.order, active.job.name))
+
+    def _slowdown(self, active: ActiveJob, partner: ActiveJob, pool: Pool) -> tuple[float, bool]:
+        """And whether it was measured. Pairs are found by the GPUs asked for, so hold for no other count."""
+        as_asked = len(active.gpus) == active.job.gpus and len(partner.gpus) == partner.job.gpus
+        measured = as_asked and self.world.measured(active.job, active.steps, partner.job, partner.steps, pool)
+        return (measured, True) if measured else (self.world.assumed_slowdown, False)
 
     # Checks of what a policy hands in
 
