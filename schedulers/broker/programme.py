@@ -1,0 +1,126 @@
+"""The dynamic programme: the cheapest way through a row of time slots for one job in one cluster.
+
+In each slot the job idles or holds one shape, a GPU type and count. A state is (progress, cost, shape held). Of two
+states that hold the same shape, one with no more progress and no less cost is dropped, so progress is never rounded.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+# Beyond this many states after a slot, those with the highest bound on their final cost go. Below it the plan is exact.
+MOST_STATES = 128
+_TIE = 1e-9
+
+
+@dataclass(frozen=True)
+class Slots:
+    edges: Sequence[float]  # one more than there are slots; each slot is longer than a restart
+    speeds: Floats  # for each shape, the share of the job done in a second
+    prices: Floats  # for each slot and shape, dollars a second; infinite where its GPUs are taken
+    restart_s: float  # paid for and without progress, whenever a shape is taken up
+
+
+@dataclass(frozen=True)
+class Stretch:
+    shape: int
+    start: float
+    end: float
+
+
+def cheapest_stretches(slots: Slots, below: float = math.inf) -> list[Stretch] | None:
+    """The cheapest way to finish, if one costs less than `below`. Of equals, one that ends in the earliest slot."""
+    lengths = np.diff(slots.edges)
+    floor = _CostFloor(slots, lengths)
+    if not floor.of(0, np.ones(1))[0] < below:
+        return None
+    idle = len(slots.speeds)
+    left, cost, held = np.ones(1), np.zeros(1), np.full(1, idle)
+    history: list[tuple[NDArray[np.intp], NDArray[np.intp]]] = []
+    best: tuple[int, int, int, float] | None = None
+    for slot, length in enumerate(lengths):
+        shapes = np.flatnonzero(np.isfinite(slots.prices[slot]))
+        speeds, prices = slots.speeds[shapes, None], slots.prices[slot, shapes, None]
+        lost = np.where(shapes[:, None] == held, 0.0, slots.restart_s)
+        needed = lost + left / speeds
+        finishes = needed <= length
+        if finishes.any():
+            totals = np.where(finishes, cost + needed * prices, math.inf)
+            row, state = divmod(int(np.argmin(totals)), len(left))
+            if totals[row, state] < below:
+                below = totals[row, state] * (1 - _TIE)
+                best = slot, state, int(shapes[row]), float(needed[row, state])
+        parents = np.tile(np.arange(len(left)), len(shapes) + 1)
+        held = np.repeat(np.append(shapes, idle), len(left))
+        left = np.append(np.where(finishes, math.inf, left - (length - lost) * speeds), left)
+        cost = np.append(cost + length * prices, cost)
+        kept = _survivors(left, cost, held, cost + floor.of(slot + 1, left), below)
+        if not len(kept):
+            break
+        left, cost, held = left[kept], cost[kept], held[kept]
+        history.append((parents[kept], held))
+    if best is None:
+        return None
+    slot, state, shape, seconds = best
+    stretches = [Stretch(shape, slots.edges[slot], min(slots.edges[slot] + seconds, slots.edges[slot + 1]))]
+    for earlier in reversed(range(slot)):
+        state, shape = (int(column[state]) for column in history[earlier])
+        if shape == stretches[-1].shape and stretches[-1].start == slots.edges[earlier + 1]:
+            stretches[-1] = Stretch(shape, slots.edges[earlier], stretches[-1].end)
+        elif shape != idle:
+            stretches.append(Stretch(shape, slots.edges[earlier], slots.edges[earlier + 1]))
+    return stretches[::-1]
+
+
+def _survivors(left: Floats, cost: Floats, held: NDArray[np.intp], bound: Floats, below: float) -> NDArray[np.intp]:
+    hopeful = np.flatnonzero(bound < below)
+    if not len(hopeful):
+        return hopeful
+    order = hopeful[np.lexsort((cost[hopeful], left[hopeful], held[hopeful]))]
+    # Each shape's costs are shifted below those of the shape before, so that one running minimum serves them all.
+    shifted = cost[order] - held[order] * (2 * cost[order].max() + _TIE)
+    front = order[np.append(True, shifted[1:] < np.minimum.accumulate(shifted)[:-1])]
+    if len(front) <= MOST_STATES:
+        return front
+    # The bound ignores restarts, so each shape's most advanced state stays: it may be the only one that is on time.
+    most_advanced = np.append(True, held[front][1:] != held[front][:-1])
+    return front[np.argsort(np.where(most_advanced, -1.0, bound[front]), kind="stable")[:MOST_STATES]]
+
+
+class _CostFloor:
+    """What the rest of a job would cost if restarts were free and a slot could be split between shapes."""
+
+    def __init__(self, slots: Slots, lengths: Floats) -> None:
+        by_speed = np.argsort(slots.speeds)
+        speeds = slots.speeds[by_speed].tolist()
+        steps = sorted(
+            (price / speed, slot, speed * length, price * length)
+            for slot, (length, prices) in enumerate(zip(lengths.tolist(), slots.prices[:, by_speed].tolist(), strict=True))
+            for speed, price in _hull_steps(speeds, prices)
+        )
+        _, self._slot, self._work, self._cost = np.array([(0.0, len(lengths), 0.0, 0.0), *steps]).T
+
+    def of(self, slot: int, left: Floats) -> Floats:
+        ahead = self._slot >= slot
+        work, cost = self._work[ahead].cumsum() * (1 + _TIE), self._cost[ahead].cumsum()
+        return np.interp(left, work, cost, right=math.inf)
+
+
+def _hull_steps(speeds: list[float], prices: list[float]) -> list[tuple[float, float]]:
+    """The (added speed, added price) of each step along the lower convex hull, from idling on."""
+    hull = [(0.0, 0.0)]
+    for speed, price in zip(speeds, prices, strict=True):
+        if price == math.inf or (speed == hull[-1][0] and price >= hull[-1][1]):
+            continue
+        while len(hull) > 1:
+            (speed_a, price_a), (speed_b, price_b) = hull[-2:]
+            if (price_b - price_a) * (speed - speed_a) < (price - price_a) * (speed_b - speed_a):
+                break
+            hull.pop()
+        hull.append((speed, price))
+    return [(b[0] - a[0], b[1] - a[1]) for a, b in zip(hull, hull[1:], strict=False)]
