@@ -15,17 +15,20 @@ from trainbed.schedulers.broker.programme import Slots, cheapest_stretches
 def brute_force(slots):
     best = math.inf
     for choice in itertools.product([None, *range(len(slots.speeds))], repeat=len(slots.prices)):
-        left, cost = 1.0, 0.0
+        left, cost, restarting = 1.0, 0.0, 0.0
         for slot, (before, shape) in enumerate(itertools.pairwise((None, *choice))):
             if shape is None:
                 continue
-            length, lost = slots.edges[slot + 1] - slots.edges[slot], 0 if shape == before else slots.restart_s
-            needed = lost + left / slots.speeds[shape]
+            if shape != before:
+                restarting = slots.restart_s if cost else 0
+            length = slots.edges[slot + 1] - slots.edges[slot]
+            needed = restarting + left / slots.speeds[shape]
             cost += min(needed, length) * slots.prices[slot, shape]
             if needed <= length:
                 best = min(best, cost)
                 break
-            left -= (length - lost) * slots.speeds[shape]
+            left -= max(length - restarting, 0) * slots.speeds[shape]
+            restarting = max(restarting - length, 0)
     return best
 
 
@@ -36,7 +39,7 @@ def test_the_programme_finds_what_brute_force_finds():
         edges = list(itertools.accumulate([0, *(draw.uniform(10, 30) for _ in range(4))]))
         speeds = np.array([1 / draw.uniform(25, 160) for _ in range(3)])
         prices = [[draw.uniform(1, 3) * (100 * s) ** 1.5 if draw.random() < 0.8 else math.inf for s in speeds] for _ in range(4)]
-        slots = Slots(edges, speeds, np.array(prices), draw.choice([0, 2, 8]))
+        slots = Slots(edges, speeds, np.array(prices), draw.choice([0, 2, 8, 20]))
         stretches, best = cheapest_stretches(slots), brute_force(slots)
         assert (stretches is None) == (best == math.inf), seed
         if stretches is None:
@@ -49,7 +52,8 @@ def test_the_programme_finds_what_brute_force_finds():
             if s.start < end and start < s.end
         )
         assert cost == pytest.approx(best), seed
-        assert sum((s.end - s.start - slots.restart_s) * speeds[s.shape] for s in stretches) == pytest.approx(1), seed
+        work = sum((s.end - s.start - slots.restart_s * (s != stretches[0])) * speeds[s.shape] for s in stretches)
+        assert work == pytest.approx(1), seed
         assert cheapest_stretches(slots, below=best * 0.999) is None
         changing += len({s.shape for s in stretches}) > 1
     assert changing > 20

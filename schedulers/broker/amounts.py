@@ -40,5 +40,5 @@ def show_span(seconds: float) -> str:
     return f"{seconds / _SECONDS[unit]:,.1f} {unit}"
 
 
-def cents_above(dollars: float) -> float:
-    return math.floor(dollars * 100 + 1.000001) / 100
+def up_to_cents(dollars: float) -> float:
+    return math.ceil(dollars * 100 - 1e-8) / 100

@@ -12,6 +12,8 @@ from trainbed.schedulers.broker.amounts import parse_dollars, parse_span
 from trainbed.schedulers.broker.market import Market, Offer, Site
 from trainbed.schedulers.broker.price_tables import DATE_ORDERS, read_instance, read_price_table
 from trainbed.schedulers.broker.prices import Prices
+from trainbed.schedulers.cluster.defaults import gpu_name
+from trainbed.schedulers.cluster.hardware import Pool
 
 T = TypeVar("T")
 _MOST_GPUS = 100_000
@@ -34,7 +36,8 @@ def read_market(path: Path) -> Market:
     if region not in (*regions, "elsewhere"):
         raise data["region"].error(f"no cluster is in '{region}'. {suggest(region, {*regions, 'elsewhere'})}")
     restart = root["restart"].read(parse_span, "30s")
-    return Market(tuple(sites.values()), restart, data["size"].read(parse_size, "10GB"), region)
+    size = None if data["size"].data is None else data["size"].read(parse_size)
+    return Market(tuple(sites.values()), restart, region, size)
 
 
 @dataclass(frozen=True)
@@ -89,10 +92,10 @@ def _site(value: _Value, default_transfer: tuple[str, str]) -> Site:
     offers: dict[str, Offer] = {}
     for entry in value["gpus"].entries("[{type: V100, count: 32, price: 2.50}]"):
         entry.with_keys("type", "count", "per_node", "price")
-        gpu_type, count = entry["type"].read(str), entry["count"].read(_count)
+        gpu_type, count = gpu_name(entry["type"].read(str)), entry["count"].read(_count)
         per_node = entry["per_node"].read(_count, str(min(count, 8)))
-        offer = Offer(name, gpu_type, count, per_node, _prices(entry["price"], gpu_type))
-        if offers.setdefault(gpu_type.casefold(), offer) is not offer:
+        offer = Offer(Pool(name, gpu_type, count, per_node), _prices(entry["price"], gpu_type))
+        if offers.setdefault(gpu_type, offer) is not offer:
             raise entry["type"].error(f"'{name}' already has {gpu_type}. Add up the counts, or make a second cluster.")
     rate, price = _transfer(value["transfer"], default_transfer)
     return Site(name, value["region"].read(str, name), tuple(offers.values()), parse_rate(rate), parse_dollars(price))
@@ -142,9 +145,9 @@ def _table_steps(value: _Value, gpu_type: str) -> list[tuple[float, float]]:
         if "gpus" in value.data:
             raise value["gpus"].error("`instances` already gives the count. Keep one of the two.")
         its_type, gpus = value["instances"].read(lambda file: read_instance(folder / file, column))
-        if its_type.casefold() != gpu_type.casefold():
+        if gpu_name(its_type) != gpu_type:
             raise value["column"].error(f"'{column}' has {its_type} GPUs, not {gpu_type}. Change one of the two.")
-    elif "gpus" in value.data or column.casefold() == gpu_type.casefold():
+    elif "gpus" in value.data or gpu_name(column) == gpu_type:
         gpus = value["gpus"].read(_count, "1")
     else:
         raise value["column"].error(f"how many GPUs does '{column}' pay for? Add 'gpus: N' or 'instances: FILE'.")

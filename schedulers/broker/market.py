@@ -1,23 +1,25 @@
-"""The clusters on offer, and what it takes to bring a job's data to each."""
+"""The clusters on offer: their speeds and prices, and what it takes to bring a job's data to each."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from trainbed.schedulers.broker.prices import Prices
+from trainbed.schedulers.cluster.hardware import Pool
+from trainbed.schedulers.cluster.jobs import Job
+from trainbed.schedulers.cluster.world import World
+
+_USUAL_COUNTS = (1, 2, 4, 8, 16, 32, 64)
 
 
-@dataclass(frozen=True, eq=False)
-class Offer:
-    """The GPUs of one type in one cluster."""
-
-    cluster: str
-    gpu_type: str
-    count: int
-    per_node: int
+class Offer(NamedTuple):
+    pool: Pool
     prices: Prices
 
 
 @dataclass(frozen=True)
 class Site:
+    """One cluster."""
+
     name: str
     region: str
     offers: tuple[Offer, ...]
@@ -25,9 +27,44 @@ class Site:
     transfer_price: float  # dollars a GB
 
 
-@dataclass(frozen=True)
-class Market:
-    sites: tuple[Site, ...]
-    restart_s: float
-    data_bytes: float  # of a job whose trace gives no size
-    data_region: str
+class Shape(NamedTuple):
+    """A way to run a job."""
+
+    pool: Pool
+    gpus: int
+    seconds: float  # for the whole job
+
+
+class Market(World):
+    def __init__(self, sites: tuple[Site, ...], restart_s: float, data_region: str, data_bytes: float | None) -> None:
+        """`data_bytes` is for jobs whose trace gives no size; without it, each model has its own default."""
+        self.sites = sites
+        self.restart_s = restart_s
+        self.data_region = data_region
+        self.data_bytes = data_bytes
+        self.prices = dict(offer for site in sites for offer in site.offers)
+        self.pools = tuple(self.prices)
+        self._sites = {site.name: site for site in sites}
+
+    def rate(self, job: Job, pool: Pool, gpus: int, accumulation: int = 1) -> float | None:
+        return job.rate(pool.gpu_type, gpus) or None
+
+    def price(self, pool: Pool, start_s: float, end_s: float) -> float:
+        return self.prices[pool].cost(start_s, end_s)
+
+    def transfer(self, job: Job, last_cluster: str | None, cluster: str) -> tuple[float, float]:
+        site = self._sites[cluster]
+        if site.region == (self._sites[last_cluster].region if last_cluster else self.data_region):
+            return 0.0, 0.0
+        size = job.data_bytes if self.data_bytes is None or job.stated_data_bytes is not None else self.data_bytes
+        size += job.checkpoint_bytes if last_cluster else 0
+        return 8 * size / site.transfer_rate, size / 1e9 * site.transfer_price
+
+    def shapes(self, job: Job, pool: Pool) -> list[Shape]:
+        """Powers of two up to 64, and the count that it asks for. Each is faster than all with fewer GPUs."""
+        shapes: list[Shape] = []
+        for gpus in sorted({*_USUAL_COUNTS, job.gpus}):
+            rate = self.rate(job, pool, gpus) if gpus <= pool.gpus else None
+            if rate and (not shapes or job.iterations / rate < shapes[-1].seconds):
+                shapes.append(Shape(pool, gpus, job.iterations / rate))
+        return shapes

@@ -25,6 +25,10 @@ class Prices:
             return (end - start) * self.lowest / HOUR
         return (self._total(end) - self._total(start)) / HOUR
 
+    def mean(self, start: float, end: float) -> float:
+        """Dollars a GPU-hour. The bounds keep rounding from spoiling a very short stretch."""
+        return min(max(self.cost(start, end) * HOUR / (end - start), self.lowest), self.highest)
+
     def changes(self, start: float, end: float) -> Iterator[float]:
         """The times strictly between the two at which the price may change."""
         origin = start - start % self.repeat_s if self.repeat_s else 0.0

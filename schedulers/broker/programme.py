@@ -20,10 +20,10 @@ _TIE = 1e-9
 
 @dataclass(frozen=True)
 class Slots:
-    edges: Sequence[float]  # one more than there are slots; each slot is longer than a restart
+    edges: Sequence[float]  # one more than there are slots
     speeds: Floats  # for each shape, the share of the job done in a second
     prices: Floats  # for each slot and shape, dollars a second; infinite where its GPUs are taken
-    restart_s: float  # paid for and without progress, whenever a shape is taken up
+    restart_s: float  # paid for and without progress, at every start but the first
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,15 @@ def cheapest_stretches(slots: Slots, below: float = math.inf) -> list[Stretch] |
     floor = _CostFloor(slots, lengths)
     if not floor.of(0, np.ones(1))[0] < below:
         return None
-    idle = len(slots.speeds)
-    left, cost, held = np.ones(1), np.zeros(1), np.full(1, idle)
+    idle, unstarted = len(slots.speeds), len(slots.speeds) + 1
+    left, cost, held = np.ones(1), np.zeros(1), np.full(1, unstarted)
     history: list[tuple[NDArray[np.intp], NDArray[np.intp]]] = []
     best: tuple[int, int, int, float] | None = None
     for slot, length in enumerate(lengths):
         shapes = np.flatnonzero(np.isfinite(slots.prices[slot]))
         speeds, prices = slots.speeds[shapes, None], slots.prices[slot, shapes, None]
-        lost = np.where(shapes[:, None] == held, 0.0, slots.restart_s)
+        # A restart that outlasts its slot counts as negative progress, which the next slots make up.
+        lost = np.where((shapes[:, None] == held) | (held == unstarted), 0.0, slots.restart_s)
         needed = lost + left / speeds
         finishes = needed <= length
         if finishes.any():
@@ -56,7 +57,7 @@ def cheapest_stretches(slots: Slots, below: float = math.inf) -> list[Stretch] |
                 below = totals[row, state] * (1 - _TIE)
                 best = slot, state, int(shapes[row]), float(needed[row, state])
         parents = np.tile(np.arange(len(left)), len(shapes) + 1)
-        held = np.repeat(np.append(shapes, idle), len(left))
+        held = np.append(np.repeat(shapes, len(left)), np.maximum(held, idle))
         left = np.append(np.where(finishes, math.inf, left - (length - lost) * speeds), left)
         cost = np.append(cost + length * prices, cost)
         kept = _survivors(left, cost, held, cost + floor.of(slot + 1, left), below)
@@ -72,7 +73,7 @@ def cheapest_stretches(slots: Slots, below: float = math.inf) -> list[Stretch] |
         state, shape = (int(column[state]) for column in history[earlier])
         if shape == stretches[-1].shape and stretches[-1].start == slots.edges[earlier + 1]:
             stretches[-1] = Stretch(shape, slots.edges[earlier], stretches[-1].end)
-        elif shape != idle:
+        elif shape < idle:
             stretches.append(Stretch(shape, slots.edges[earlier], slots.edges[earlier + 1]))
     return stretches[::-1]
 

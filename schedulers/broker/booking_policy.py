@@ -1,0 +1,76 @@
+"""What the built-in brokers share: they book a plan for a job, and it is then carried out to the second."""
+
+import heapq
+import itertools
+from abc import abstractmethod
+from typing import NamedTuple
+
+from trainbed.schedulers.broker.amounts import show_span
+from trainbed.schedulers.broker.budgets import Purse
+from trainbed.schedulers.broker.market import Market
+from trainbed.schedulers.broker.planning import GRACE_S, Leg, Plan, Planner, due
+from trainbed.schedulers.cluster.jobs import Job
+from trainbed.schedulers.cluster.policy import Policy
+from trainbed.schedulers.cluster.state import ClusterState
+
+
+class Terms(NamedTuple):
+    market: Market
+    budget: float | None = None  # shared by all jobs
+    period_s: float | None = None  # how long it has to last, from the first arrival
+
+
+class BookingPolicy(Policy):
+    price_blind = False
+
+    def __init__(self, terms: Terms) -> None:
+        self.market = terms.market
+        self.planner = Planner(terms.market, self.price_blind)
+        self.purse = Purse(terms.budget)
+        self._agenda: list[tuple[float, int, Job, Leg | None]] = []  # no leg: stop
+        self._starting: dict[Job, Leg] = {}
+        self._ticket = itertools.count()
+
+    @abstractmethod
+    def decide(self, state: ClusterState) -> None:
+        """Admit or refuse waiting jobs."""
+
+    def schedule(self, state: ClusterState) -> None:
+        if state.arrived:
+            for bookings in self.planner.bookings.values():
+                bookings.forget_before(state.now)
+        self.decide(state)
+        while self._agenda and self._agenda[0][0] <= state.now:
+            _, _, job, leg = heapq.heappop(self._agenda)
+            if leg:
+                self._starting[job] = leg
+            elif not self._starting.pop(job, None) and state.is_running(job):
+                state.stop(job)
+        # Rounding can end a job an instant after its booking. Its end calls this again.
+        for job, leg in list(self._starting.items()):
+            if not state.is_waiting(job):
+                del self._starting[job]
+            elif state.free_count(leg.pool) >= leg.gpus:
+                state.start(job, self._starting.pop(job).gpus, pool=leg.pool)
+
+    def admit(self, state: ClusterState, job: Job, plan: Plan) -> None:
+        self.purse.promise(job, plan.cost)
+        self.planner.book(plan.legs)
+        state.send(job, plan.cluster)
+        for leg in plan.legs:
+            self._note(state, leg.start, job, leg)
+            if leg is not plan.legs[-1]:
+                self._note(state, leg.end, job, None)
+
+    def why_no_plan(self, job: Job) -> str:
+        quickest, allowed = self.planner.quickest_s(job), due(job) - job.arrival
+        if quickest == float("inf"):
+            return "fits no cluster: no GPU type on offer has the memory for it"
+        if quickest > allowed + GRACE_S / 2:
+            return f"deadline too soon: it allows {show_span(allowed)}, and the quickest way takes {show_span(quickest)}"
+        return "no room in time: the GPUs that could meet its deadline are booked"
+
+    def _note(self, state: ClusterState, time: float, job: Job, leg: Leg | None) -> None:
+        heapq.heappush(self._agenda, (time, next(self._ticket), job, leg))
+        if time > state.now:
+            state.wake_at(time)

@@ -1,0 +1,120 @@
+"""The cheapest on-time plan for one job, within the GPUs that earlier jobs have left."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from trainbed.schedulers.broker.bookings import Bookings
+from trainbed.schedulers.broker.market import Market, Shape, Site
+from trainbed.schedulers.broker.prices import HOUR, Prices
+from trainbed.schedulers.broker.programme import Slots, cheapest_stretches
+from trainbed.schedulers.cluster.hardware import Pool
+from trainbed.schedulers.cluster.jobs import Job
+
+EVEN_SLOTS = 12
+GRACE_S = 1e-6  # for rounding: a job that ends this much after its deadline is on time
+_MOST_CHANGES = 12  # of price, and of free GPUs, that begin a slot
+_MOST_CHANGES_READ = 2000
+_GPU_HOURS = Prices([(0.0, 1.0)])
+
+
+class Leg(NamedTuple):
+    pool: Pool
+    gpus: int
+    start: float
+    end: float
+
+
+class Plan(NamedTuple):
+    legs: tuple[Leg, ...]  # all in one cluster
+    cost: float  # with the transfer
+
+    @property
+    def cluster(self) -> str:
+        return self.legs[0].pool.cluster
+
+
+def due(job: Job) -> float:
+    assert job.deadline is not None, "the broker gives every job a deadline"
+    return job.deadline
+
+
+class Planner:
+    def __init__(self, market: Market, price_blind: bool = False) -> None:
+        """A price-blind planner takes the fewest GPU-hours instead of the fewest dollars."""
+        self.market = market
+        self.bookings = {pool: Bookings(pool.gpus) for pool in market.pools}
+        self._price_blind = price_blind
+        self._weights: Mapping[Pool, Prices] = dict.fromkeys(market.pools, _GPU_HOURS) if price_blind else market.prices
+
+    def cheapest(self, job: Job, now: float, deadline: float, sites: Iterable[Site] | None = None) -> Plan | None:
+        hopeful = []
+        for site in sites or self.market.sites:
+            delay, fee = self.market.transfer(job, None, site.name)
+            fee *= not self._price_blind
+            shapes = [shape for offer in site.offers for shape in self.market.shapes(job, offer.pool)]
+            if any(now + delay + shape.seconds <= deadline + GRACE_S / 2 for shape in shapes):
+                floor = min(shape.gpus * shape.seconds * self._weights[shape.pool].lowest for shape in shapes) / HOUR
+                hopeful.append((fee + floor, fee, now + delay, shapes))
+        best, below = None, math.inf
+        for floor, fee, ready, shapes in sorted(hopeful, key=lambda entry: entry[0]):
+            if floor >= below:
+                break
+            stretches = cheapest_stretches(self._slots(shapes, ready, deadline + GRACE_S / 2), below - fee)
+            legs = tuple(Leg(*shapes[s.shape][:2], s.start, s.end) for s in stretches or ())
+            if legs and (weight := fee + _total(legs, self._weights)) < below:
+                best, below = legs, weight * (1 - 1e-9)
+        return best and self.priced(job, best) or None
+
+    def priced(self, job: Job, legs: tuple[Leg, ...]) -> Plan:
+        return Plan(legs, self.market.transfer(job, None, legs[0].pool.cluster)[1] + _total(legs, self.market.prices))
+
+    def quickest_s(self, job: Job, sites: Iterable[Site] | None = None) -> float:
+        """With the clusters to itself. Infinite if it runs nowhere."""
+        times = (
+            self.market.transfer(job, None, site.name)[0] + shape.seconds
+            for site in sites or self.market.sites
+            for offer in site.offers
+            for shape in self.market.shapes(job, offer.pool)
+        )
+        return min(times, default=math.inf)
+
+    def book(self, legs: Iterable[Leg], sign: int = 1) -> None:
+        for leg in legs:
+            self.bookings[leg.pool].book(leg.start, leg.end, sign * leg.gpus)
+
+    def _slots(self, shapes: Sequence[Shape], start: float, end: float) -> Slots:
+        """Even slots, cut again where a price changes or a shape stops or starts to fit."""
+        columns: dict[Pool, list[int]] = {}
+        for shape in shapes:
+            columns.setdefault(shape.pool, []).append(shape.gpus)
+        repriced: set[float] = set()
+        refitted: set[float] = set()
+        for pool, counts in columns.items():
+            repriced.update(islice(self._weights[pool].changes(start, end), _MOST_CHANGES_READ))
+            fitting = ((time, bisect_right(counts, free)) for time, free in self.bookings[pool].steps(start, end))
+            refitted.update(after[0] for before, after in pairwise(fitting) if before[1] != after[1])
+        even = (start + (end - start) * slot / EVEN_SLOTS for slot in range(EVEN_SLOTS))
+        edges = sorted({*even, end, *_thinned(repriced), *_thinned(refitted)})
+        prices = []
+        for begin, finish in pairwise(edges):
+            row = []
+            for pool, counts in columns.items():
+                free, price = self.bookings[pool].free(begin, finish), self._weights[pool].mean(begin, finish) / HOUR
+                row += [gpus * price if gpus <= free else math.inf for gpus in counts]
+            prices.append(row)
+        return Slots(edges, np.array([1 / shape.seconds for shape in shapes]), np.array(prices), self.market.restart_s)
+
+
+def _total(legs: Iterable[Leg], prices: Mapping[Pool, Prices]) -> float:
+    return sum(leg.gpus * prices[leg.pool].cost(leg.start, leg.end) for leg in legs)
+
+
+def _thinned(times: set[float]) -> list[float]:
+    """The first few, and the rest at even steps."""
+    ordered, half = sorted(times), _MOST_CHANGES // 2
+    return ordered[:half] + ordered[half :: max(1, math.ceil((len(ordered) - half) / half))]
