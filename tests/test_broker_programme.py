@@ -38,7 +38,10 @@ def test_the_programme_finds_what_brute_force_finds():
         draw = random.Random(seed)
         edges = list(itertools.accumulate([0, *(draw.uniform(10, 30) for _ in range(4))]))
         speeds = np.array([1 / draw.uniform(25, 160) for _ in range(3)])
-        prices = [[draw.uniform(1, 3) * (100 * s) ** 1.5 if draw.random() < 0.8 else math.inf for s in speeds] for _ in range(4)]
+        prices = [
+            [draw.uniform(1, 3) * (100 * s) ** 1.5 if draw.random() < 0.8 else math.inf for s in speeds]
+            for _ in range(4)
+        ]
         slots = Slots(edges, speeds, np.array(prices), draw.choice([0, 2, 8, 20]))
         stretches, best = cheapest_stretches(slots), brute_force(slots)
         assert (stretches is None) == (best == math.inf), seed

@@ -72,7 +72,7 @@ class _Queueing(BookingPolicy):
     def _enqueue(self, state: ClusterState, job: Job) -> None:
         ways = []
         for shape in self.shapes(job):
-            delay = self.market.transfer(job, None, shape.pool.cluster)[0]
+            delay = self.market.delivery(job, shape.pool.cluster)[0]
             ways.append(_Way(shape, delay, due(job) + GRACE_S / 2 - delay - shape.seconds))
         ways = [way for way in ways if way.last_call >= state.now]
         if not ways:

@@ -67,7 +67,9 @@ class BookingPolicy(Policy):
         if quickest == float("inf"):
             return "fits no cluster: no GPU type on offer has the memory for it"
         if quickest > allowed + GRACE_S / 2:
-            return f"deadline too soon: it allows {show_span(allowed)}, and the quickest way takes {show_span(quickest)}"
+            return (
+                f"deadline too soon: it allows {show_span(allowed)}, and the quickest way takes {show_span(quickest)}"
+            )
         return "no room in time: the GPUs that could meet its deadline are booked"
 
     def _note(self, state: ClusterState, time: float, job: Job, leg: Leg | None) -> None:

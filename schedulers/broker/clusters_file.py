@@ -16,6 +16,7 @@ from trainbed.schedulers.cluster.defaults import gpu_name
 from trainbed.schedulers.cluster.hardware import Pool
 
 T = TypeVar("T")
+DEFAULT_CLUSTERS = Path(__file__).with_name("default_clusters.yaml")
 _MOST_GPUS = 100_000
 _SHORTEST_REPEAT_S = 60
 

@@ -38,21 +38,28 @@ class Shape(NamedTuple):
 class Market(World):
     def __init__(self, sites: tuple[Site, ...], restart_s: float, data_region: str, data_bytes: float | None) -> None:
         """`data_bytes` is for jobs whose trace gives no size; without it, each model has its own default."""
+        super().__init__(restart_s)
         self.sites = sites
-        self.restart_s = restart_s
         self.data_region = data_region
         self.data_bytes = data_bytes
         self.prices = dict(offer for site in sites for offer in site.offers)
         self.pools = tuple(self.prices)
         self._sites = {site.name: site for site in sites}
 
-    def rate(self, job: Job, pool: Pool, gpus: int, accumulation: int = 1) -> float | None:
-        return job.rate(pool.gpu_type, gpus) or None
+    def fit(
+        self, job: Job, steps: int, partner: Job, partner_steps: int, pool: Pool, gpus: tuple[int, int] | None = None
+    ) -> bool:
+        """A rented GPU serves one job."""
+        return False
 
     def price(self, pool: Pool, start_s: float, end_s: float) -> float:
         return self.prices[pool].cost(start_s, end_s)
 
-    def transfer(self, job: Job, last_cluster: str | None, cluster: str) -> tuple[float, float]:
+    def transfer(self, job: Job, last_cluster: str | None, cluster: str, now: float) -> tuple[float, float]:
+        return self.delivery(job, cluster, last_cluster)
+
+    def delivery(self, job: Job, cluster: str, last_cluster: str | None = None) -> tuple[float, float]:
+        """The seconds and dollars to bring its data, and its checkpoint if it was elsewhere before."""
         site = self._sites[cluster]
         if site.region == (self._sites[last_cluster].region if last_cluster else self.data_region):
             return 0.0, 0.0
@@ -64,7 +71,7 @@ class Market(World):
         """Powers of two up to 64, and the count that it asks for. Each is faster than all with fewer GPUs."""
         shapes: list[Shape] = []
         for gpus in sorted({*_USUAL_COUNTS, job.gpus}):
-            rate = self.rate(job, pool, gpus) if gpus <= pool.gpus else None
+            rate = self.rate(job, pool, gpus) if gpus <= pool.gpus else 0
             if rate and (not shapes or job.iterations / rate < shapes[-1].seconds):
                 shapes.append(Shape(pool, gpus, job.iterations / rate))
         return shapes

@@ -54,7 +54,7 @@ class Planner:
     def cheapest(self, job: Job, now: float, deadline: float, sites: Iterable[Site] | None = None) -> Plan | None:
         hopeful = []
         for site in sites or self.market.sites:
-            delay, fee = self.market.transfer(job, None, site.name)
+            delay, fee = self.market.delivery(job, site.name)
             fee *= not self._price_blind
             shapes = [shape for offer in site.offers for shape in self.market.shapes(job, offer.pool)]
             if any(now + delay + shape.seconds <= deadline + GRACE_S / 2 for shape in shapes):
@@ -68,15 +68,15 @@ class Planner:
             legs = tuple(Leg(*shapes[s.shape][:2], s.start, s.end) for s in stretches or ())
             if legs and (weight := fee + _total(legs, self._weights)) < below:
                 best, below = legs, weight * (1 - 1e-9)
-        return best and self.priced(job, best) or None
+        return (best and self.priced(job, best)) or None
 
     def priced(self, job: Job, legs: tuple[Leg, ...]) -> Plan:
-        return Plan(legs, self.market.transfer(job, None, legs[0].pool.cluster)[1] + _total(legs, self.market.prices))
+        return Plan(legs, self.market.delivery(job, legs[0].pool.cluster)[1] + _total(legs, self.market.prices))
 
     def quickest_s(self, job: Job, sites: Iterable[Site] | None = None) -> float:
         """With the clusters to itself. Infinite if it runs nowhere."""
         times = (
-            self.market.transfer(job, None, site.name)[0] + shape.seconds
+            self.market.delivery(job, site.name)[0] + shape.seconds
             for site in sites or self.market.sites
             for offer in site.offers
             for shape in self.market.shapes(job, offer.pool)

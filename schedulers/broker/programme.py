@@ -101,7 +101,9 @@ class _CostFloor:
         speeds = slots.speeds[by_speed].tolist()
         steps = sorted(
             (price / speed, slot, speed * length, price * length)
-            for slot, (length, prices) in enumerate(zip(lengths.tolist(), slots.prices[:, by_speed].tolist(), strict=True))
+            for slot, (length, prices) in enumerate(
+                zip(lengths.tolist(), slots.prices[:, by_speed].tolist(), strict=True)
+            )
             for speed, price in _hull_steps(speeds, prices)
         )
         _, self._slot, self._work, self._cost = np.array([(0.0, len(lengths), 0.0, 0.0), *steps]).T

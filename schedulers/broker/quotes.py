@@ -32,6 +32,18 @@ class Answer:
     plan: Plan | None  # on time and within the budget
     alternatives: tuple[Alternative, ...]  # if there is no such plan
 
+    @property
+    def figures(self) -> dict[str, object]:
+        return {
+            "job": self.job.name,
+            "deadline_s": due(self.job) - self.job.arrival,
+            "budget": self.job.budget,
+            "cluster": self.plan and self.plan.cluster,
+            "cost": self.plan and self.plan.cost,
+            "quotes": {quote.cluster: quote.plan and quote.plan.cost for quote in self.quotes},
+            "alternatives": [each._asdict() for each in self.alternatives],
+        }
+
 
 def answer(job: Job, market: Market) -> Answer:
     planner = Planner(market)

@@ -1,0 +1,50 @@
+"""The command that chooses clusters for jobs with deadlines and budgets."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trainbed.commands.options import Json
+
+_POLICIES = "cadds, fifo, edf, cheapest, fastest, elasticflow, all or FILE.py:Class; several with commas."
+
+
+def broker(
+    trace: Annotated[Path, typer.Argument(help="The job trace.", metavar="TRACE", show_default=False)],
+    policy: Annotated[str, typer.Option(metavar="NAME", help=_POLICIES)] = "cadds",
+    clusters: Annotated[Path | None, typer.Option(metavar="FILE", help="Clusters and their prices.")] = None,
+    profiles: Annotated[Path | None, typer.Option(metavar="PATH", help="Throughput tables.")] = None,
+    budget: Annotated[
+        list[str] | None, typer.Option(metavar="DOLLARS", help="Shared by all jobs; several as in 500,2000,none.")
+    ] = None,
+    budget_period: Annotated[
+        str | None, typer.Option(metavar="TIME", help="How long the shared budget has to last, as in 30d.")
+    ] = None,
+    job_budget: Annotated[str | None, typer.Option(metavar="DOLLARS", help="Every job's own budget.")] = None,
+    deadline: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Every job's: 6h after it arrives, or 1.5x its duration.")
+    ] = None,
+    job: Annotated[str | None, typer.Option(metavar="NAME", help="Ask about this job alone.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Simulate which clusters meet the jobs' deadlines, and for how much."""
+    from trainbed.broker_views import show_broker
+    from trainbed.schedulers.broker import request
+
+    result = request.broker(
+        trace,
+        policy,
+        clusters=clusters,
+        profiles=profiles,
+        budget=budget,
+        budget_period=budget_period,
+        job_budget=job_budget,
+        deadline=deadline,
+        job=job,
+    )
+    print(json.dumps(result.summary)) if as_json else show_broker(result)
+
+
+COMMANDS = (broker,)
