@@ -7,6 +7,7 @@ _MODULES = {
     "api": ("run", "predict", "compare", "sweep"),
     "cluster_api": ("cluster",),
     "schedulers.cluster.comparing": ("ClusterResult",),
+    "schedulers.broker.request": ("broker", "BrokerResult"),
     "schedulers.cluster.policy": ("Policy",),
     "schedulers.cluster.state": ("ClusterState",),
     "experiment.report.saved": ("read_results", "report"),

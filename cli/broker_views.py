@@ -46,9 +46,8 @@ def _budget(budget: float | None) -> str:
 
 def _show_answer(answer: Answer) -> None:
     job = answer.job
-    terms = f"within {show_span(due(job) - job.arrival)}" + (
-        "" if job.budget is None else f" and {_budget(job.budget)}"
-    )
+    terms = f"within {show_span(due(job) - job.arrival)}"
+    terms += "" if job.budget is None else f" and {show_dollars(job.budget)}"
     if answer.plan:
         print(f"Cluster '{answer.plan.cluster}' ends job '{job.name}' {terms}, for {show_dollars(answer.plan.cost)}.")
     else:
@@ -60,11 +59,7 @@ def _show_answer(answer: Answer) -> None:
     rows = (
         (
             quote.cluster,
-            _legs(quote.plan, job.arrival)
-            if quote.plan
-            else "cannot run"
-            if quote.quickest_s == math.inf
-            else "too slow",
+            _legs(quote.plan, job.arrival) if quote.plan else "none",
             show_dollars(quote.plan.cost) if quote.plan else "-",
             show_span(quote.plan.legs[-1].end - job.arrival) if quote.plan else "-",
             "-" if quote.quickest_s == math.inf else show_span(quote.quickest_s),

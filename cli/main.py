@@ -8,7 +8,18 @@ from typing import Annotated
 
 import typer
 
-from trainbed.commands import cluster, live, machine, planning, profiling, reporting, running, starting, wireshark
+from trainbed.commands import (
+    brokering,
+    cluster,
+    live,
+    machine,
+    planning,
+    profiling,
+    reporting,
+    running,
+    starting,
+    wireshark,
+)
 from trainbed.core.errors import TrainbedError
 from trainbed.system.interrupts import interrupt_on
 
@@ -35,7 +46,7 @@ def _options(
     pass
 
 
-for group in starting, running, planning, cluster, profiling, reporting, live, wireshark, machine:
+for group in starting, running, planning, cluster, brokering, profiling, reporting, live, wireshark, machine:
     for command in group.COMMANDS:
         # What follows the first word of `exec` belongs to the user's command, options too.
         app.command(context_settings={"allow_interspersed_args": command is not live.execute})(command)

@@ -7,6 +7,7 @@ states that hold the same shape, one with no more progress and no less cost is d
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -126,4 +127,4 @@ def _hull_steps(speeds: list[float], prices: list[float]) -> list[tuple[float, f
                 break
             hull.pop()
         hull.append((speed, price))
-    return [(b[0] - a[0], b[1] - a[1]) for a, b in zip(hull, hull[1:], strict=False)]
+    return [(b[0] - a[0], b[1] - a[1]) for a, b in pairwise(hull)]

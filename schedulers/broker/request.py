@@ -54,7 +54,7 @@ def broker(
 ) -> BrokerResult:
     """Simulate brokers on a trace, as `trainbed broker` does. Bad input raises InputError."""
     market = read_market(Path(clusters) if clusters else DEFAULT_CLUSTERS)
-    names = [each for name in split_policies(policy) for each in (POLICIES if name == "all" else [name])]
+    names = split_policies(each for name in split_policies(policy) for each in (POLICIES if name == "all" else [name]))
     for name in names:
         make_policy(name, Terms(market))
     budgets = _budgets(budget)
@@ -67,9 +67,7 @@ def broker(
     if job_budget is not None:
         own = _option("--job-budget", parse_dollars, job_budget)
         jobs = [replace(each, budget=own) for each in jobs]
-    runs = tuple(
-        run_broker(jobs, name, Terms(market, each, period)) for each in budgets for name in dict.fromkeys(names)
-    )
+    runs = tuple(run_broker(jobs, name, Terms(market, each, period)) for each in budgets for name in names)
     answers = tuple(answer(alone(jobs[0], each), market) for each in budgets) if len(jobs) == 1 else ()
     notes = [*loaded.explain_skipped(), *loaded.notes, *_market_notes(market, clusters), *_speed_notes(runs)]
     if deadline is None and (without := sum(each.deadline is None for each in chosen)):
