@@ -6,7 +6,7 @@ model predicts the experiment three times to find out: scaled, at full size, and
 
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -48,11 +48,24 @@ class _Figures:
 
 
 def check_scale(full: Plan, scaled: Plan) -> Findings:
-    try:
-        with redirect_stdout(sys.stderr):  # what a user's scheme prints must not spoil --json
-            real, ideal, shown = _simulate(full), _simulate(full, unbound=True), _simulate(scaled)
-    except RunError:
-        return Findings(["the scheme failed in the flow-level model, so what `scale` hides could not be checked"])
+    return next(check_scales(full, [scaled]))
+
+
+def check_scales(full: Plan, candidates: Iterable[Plan]) -> Iterator[Findings]:
+    """For each scaled plan in turn. Full size is predicted once."""
+    at_full_size = None
+    for scaled in candidates:
+        try:
+            with redirect_stdout(sys.stderr):  # what a user's scheme prints must not spoil --json
+                at_full_size = at_full_size or (_simulate(full), _simulate(full, unbound=True))
+                shown = _simulate(scaled)
+        except RunError:
+            yield Findings(["the scheme failed in the flow-level model, so what `scale` hides could not be checked"])
+        else:
+            yield _judge(full, scaled, *at_full_size, shown)
+
+
+def _judge(full: Plan, scaled: Plan, real: Simulation, ideal: Simulation, shown: Simulation) -> Findings:
     findings = Findings(list(_hidden_drops(real, shown, full, scaled)))
     for job in full.jobs:
         figures = [_figures(simulation, job) for simulation in (real, ideal, shown)]

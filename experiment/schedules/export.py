@@ -9,22 +9,21 @@ from typing import Any
 from trainbed.core.errors import InputError
 from trainbed.core.units import SECOND
 from trainbed.experiment.folder import as_yaml, make_folders
-from trainbed.experiment.loading import Loaded
 from trainbed.experiment.report.page import counted, milliseconds
 from trainbed.experiment.report.writing import write_whole
+from trainbed.experiment.scale_check import check_scales
 from trainbed.experiment.schedules.entries import Placed, as_time
 from trainbed.experiment.schedules.moment import Moment
 from trainbed.experiment.schedules.network import PoolNetwork
 from trainbed.model.demands import rough_iteration_time, tensor_memory
 from trainbed.model.plan import Plan
-from trainbed.model.scaling import largest_scale
+from trainbed.model.scaling import largest_scale, scale_plan
 from trainbed.testbed.memory import needed_memory
 
 _HEADING = "# Exported by Trainbed from a simulated schedule."
 _ITERATIONS = 10  # of the slowest job
-_PAYLOAD, _TENSORS = 10**9, 10**9  # bytes that a run sends and holds in comfort
-_SCALES = [first * 10**power for power in range(6) for first in (1, 2, 5)]
-_MOST_SCALES_TRIED = 3
+_PAYLOAD, _TENSORS = 3 * 10**9, 10**9  # bytes that a run sends and holds in comfort
+_SCALES = [first * 10**power for power in range(6) for first in (2, 5, 10)]
 _MOST_NAMES = 8
 
 
@@ -64,9 +63,10 @@ def export_moment(moment: Moment, network: PoolNetwork, file: Path, overwrite: b
     draft = network.load(name, jobs=[job | {"iterations": 1} for job in jobs]).plan
     slowest = max(rough_iteration_time(draft, job) / SECOND for job in draft.jobs)
     duration = as_time(float(f"{_ITERATIONS * max(slowest, *(p.assumed_s for p in moment.placed)):.2g}"))
-    loaded, notes = _at_a_scale_that_fits(network, name, {"duration": duration, "jobs": jobs})
-    notes = [*_account(moment, network), *notes]
-    head = as_yaml(network.keys | {"duration": duration, "scale": loaded.plan.scale})
+    plan, doubts = _at_a_scale_that_fits(network.load(name, duration=duration, jobs=jobs).plan)
+    network.load(name, duration=duration, jobs=jobs, scale=plan.scale)  # so that no invalid file is written
+    notes = [*_account(moment, network), *_on_size(plan, doubts)]
+    head = as_yaml(network.keys | {"duration": duration, "scale": plan.scale})
     entries = (f"{_comment(_about(placed))}{as_yaml([job])}" for placed, job in zip(moment.placed, jobs, strict=True))
     text = f"{_HEADING}\n{''.join(map(_comment, notes))}{head}jobs:\n{textwrap.indent(''.join(entries), '  ')}"
     try:
@@ -74,26 +74,33 @@ def export_moment(moment: Moment, network: PoolNetwork, file: Path, overwrite: b
         write_whole(file, text)
     except OSError as error:
         raise InputError(f"cannot write {file}: {error.strerror}. Choose another with --export.") from None
-    return Export(file, moment, loaded.plan.scale, notes)
+    return Export(file, moment, plan.scale, notes)
 
 
-def _at_a_scale_that_fits(network: PoolNetwork, name: str, keys: dict[str, Any]) -> tuple[Loaded, list[str]]:
-    """The least that makes the run small, or a lower one where the model says that this would distort it."""
-    full = network.load(name, **keys)
-    excess = max(_payload(full.plan) / _PAYLOAD, tensor_memory(full.plan) / _TENSORS)
-    allowed = [scale for scale in _SCALES if scale <= largest_scale(full.plan.network)]
-    wanted = next((scale for scale in allowed if scale >= excess), allowed[-1])
-    for scale in [scale for scale in reversed(allowed) if scale <= wanted][:_MOST_SCALES_TRIED]:
-        loaded = network.load(name, scale=scale, **keys)
-        if not loaded.scale_findings.doubts:
-            break
-    needs = (
-        f"about {_payload(loaded.plan) / 1e9:,.1f} GB, and needs {needed_memory(loaded.plan) / 1e9:,.1f} GB of memory"
+def _at_a_scale_that_fits(full: Plan) -> tuple[Plan, list[str]]:
+    """The least scale that makes the run small, or a lower one where the model says that this would distort it."""
+    excess = max(_payload(full) / _PAYLOAD, tensor_memory(full) / _TENSORS)
+    if excess <= 1:
+        return full, []
+    allowed = [scale for scale in _SCALES if scale <= largest_scale(full.network)]
+    wanted = next((scale for scale in allowed if scale >= excess), max(allowed, default=1))
+    plans = [scale_plan(full, scale) for scale in reversed(allowed) if scale <= wanted]
+    tried: list[tuple[Plan, list[str]]] = []
+    for plan, findings in zip(plans, check_scales(full, plans), strict=True):
+        if not findings.doubts:
+            return plan, []
+        tried.append((plan, findings.doubts))
+        if len(tried) > 1 and set(tried[-2][1]) & set(findings.doubts):
+            break  # the same doubt again, word for word: no scale will be rid of it
+    return tried[0] if tried else (full, [])
+
+
+def _on_size(plan: Plan, doubts: list[str]) -> list[str]:
+    needs = f"about {_payload(plan) / 1e9:,.1f} GB, and needs {needed_memory(plan) / 1e9:,.1f} GB of memory"
+    warnings = (
+        f"Warning: a run will be marked untrustworthy: {doubt}. `--set scale=1` is full size." for doubt in doubts[:1]
     )
-    notes = [f"At `scale: {loaded.plan.scale}` a run sends {needs}."]
-    if doubts := loaded.scale_findings.doubts:
-        notes.append(f"Warning: a run will be marked untrustworthy: {doubts[0]}. `--set scale=1` runs it at full size.")
-    return loaded, notes
+    return [f"At `scale: {plan.scale}` a run sends {needs}.", *warnings]
 
 
 def _payload(plan: Plan) -> float:
