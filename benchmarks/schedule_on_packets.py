@@ -1,0 +1,33 @@
+"""The busiest moment of Castor's schedule of an ElasticFlow trace: the speeds that it assumed, and those on packets.
+
+Usage: schedule_on_packets.py DATA DIR, where DATA has traces/elasticflow/ and throughput/elasticflow/.
+"""
+
+import resource
+import subprocess
+import sys
+from pathlib import Path
+
+from markdown_table import print_table
+from measuring import TRAINBED, describe_machine
+
+import trainbed
+from trainbed.experiment.compare.against_assumed import assumed_rows
+
+SCHEMES = ["dctcp", "gsched"]
+CLUSTER = ["--gpus", "16", "--gpus-per-node", "4", "--policy", "castor"]
+
+
+def main(data: Path, folder: Path) -> None:
+    moment = folder / "moment.yaml"
+    inputs = [data / "traces/elasticflow/195job.csv", "--profiles", data / "throughput/elasticflow/throughputs_A100"]
+    subprocess.run([TRAINBED, "cluster", *inputs, *CLUSTER, "--export", moment, "--overwrite"], check=True)
+    result = trainbed.compare(moment, SCHEMES, repeats=1, out=folder / "compare")
+    print_table(["Job", "Assumed ms", "Alone", *SCHEMES], assumed_rows(result, SCHEMES))
+    used = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+    print(f"\nRuns: {result.statuses}.", *result.cautions, sep="\n")
+    print(f"{sum(own.ru_utime + own.ru_stime for own in used):.0f} s of CPU on {describe_machine()}")
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:])) if len(sys.argv) == 3 else sys.exit(__doc__)
