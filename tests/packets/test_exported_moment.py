@@ -10,6 +10,7 @@ from trainbed.experiment.schedules.network import pool_network
 from trainbed.schedulers.cluster.jobs import make_job
 
 RATE, PASSES, SLOWDOWN, RANKS = 2e9, 2, 1.4, 4
+SEGMENT = 2**20
 
 
 def test_it_takes_its_slowed_passes_and_the_rings_time_on_the_wire(tmp_path):
@@ -24,7 +25,9 @@ def test_it_takes_its_slowed_passes_and_the_rings_time_on_the_wire(tmp_path):
     parts = wide.iteration("V100", RANKS, PASSES)
     on_the_wire = 8 * wide.gradient_bytes * 2 * (RANKS - 1) / RANKS / goodput(RATE, 9000)
     theory = SLOWDOWN * (parts.seconds - parts.communication) + on_the_wire
-    assert run.times("wide")[-1] == pytest.approx(theory, rel=0.03)
+    assert min(run.times("wide")) == pytest.approx(theory, rel=0.01)
+    # Ranks of a host drift apart by one of gloo's segments, and the ring may then wait for the two in flight.
+    assert max(run.times("wide")) < 1.01 * theory + 2 * 8 * SEGMENT / goodput(RATE, 9000)
     assumed = run.summary["jobs"]["wide"]["assumed_iteration_s"]
     assert assumed == pytest.approx(SLOWDOWN * parts.seconds, rel=1e-4) and theory > 1.2 * assumed
     assert f"{1000 * assumed:.3f}" in run.process.stdout
