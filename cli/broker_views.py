@@ -16,8 +16,7 @@ def show_broker(result: BrokerResult) -> None:
     for answer in result.answers:
         _show_answer(answer)
     budgets = list(dict.fromkeys(run.budget for run in runs))
-    headings = "Policy", "budget", "on time", "share", "late", "refused", "cost", "a deadline met", "restarts"
-    print_table(headings, (_row(run, jobs) for run in runs))
+    print_table(*runs_table(result))
     if len(budgets) > 1:
         rows = ((_budget(budget), *(f"{run.on_time:,}" for run in runs if run.budget == budget)) for budget in budgets)
         print_table(("Deadlines met at", *dict.fromkeys(run.schedule.policy for run in runs)), rows)
@@ -30,7 +29,12 @@ def show_broker(result: BrokerResult) -> None:
         print(f"Note: {note}")
 
 
-def _row(run: BrokerRun, jobs: int) -> tuple[object, ...]:
+def runs_table(result: BrokerResult) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
+    headings = "Policy", "budget", "on time", "share", "late", "refused", "cost", "a deadline met", "restarts"
+    return headings, [_row(run, len(result.trace.jobs)) for run in result.runs]
+
+
+def _row(run: BrokerRun, jobs: int) -> tuple[str, ...]:
     schedule, on_time = run.schedule, run.on_time
     return (
         *(schedule.policy, _budget(run.budget), f"{on_time:,}", f"{on_time / jobs:.1%}"),

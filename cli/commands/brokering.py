@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from trainbed.commands.options import Json
+from trainbed.commands.schedule_options import At, Export, ExportCluster, Figures, NetworkFile, Out, Overwrite
 
 _POLICIES = "cadds, fifo, edf, cheapest, fastest, elasticflow, all or FILE.py:Class; several with commas."
 
@@ -27,12 +28,23 @@ def broker(
         str | None, typer.Option(metavar="TIME", help="Every job's: 6h after it arrives, or 1.5x its duration.")
     ] = None,
     job: Annotated[str | None, typer.Option(metavar="NAME", help="Ask about this job alone.")] = None,
+    out: Out = None,
+    figures: Figures = None,
+    export: Export = None,
+    at: At = None,
+    export_cluster: ExportCluster = None,
+    network: NetworkFile = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Simulate which clusters meet the jobs' deadlines, and for how much."""
-    from trainbed.broker_views import show_broker
+    from trainbed.broker_views import runs_table, show_broker
+    from trainbed.experiment.schedules.outputs import Outputs
+    from trainbed.experiment.schedules.results import Results, Run
     from trainbed.schedulers.broker import request
+    from trainbed.schedulers.broker.brokering import is_on_time
 
+    outputs = Outputs(out, overwrite, figures, export, at, network, export_cluster)
     result = request.broker(
         trace,
         policy,
@@ -44,7 +56,15 @@ def broker(
         deadline=deadline,
         job=job,
     )
-    print(json.dumps(result.summary)) if as_json else show_broker(result)
+    if not as_json:
+        show_broker(result)
+    summary, runs = result.summary, [Run(run.schedule, run.budget) for run in result.runs]
+    table = *runs_table(result), "All figures are simulated."
+    written, lines = outputs.write(
+        Results("broker", trace.name, result.trace, runs, summary, *table, result.notes, is_on_time)
+    )
+    for line in [json.dumps(summary | written)] if as_json else lines:
+        print(line)
 
 
 COMMANDS = (broker,)

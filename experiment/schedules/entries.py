@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from trainbed.core.units import MICROSECOND, SECOND, format_size, format_time
@@ -29,7 +29,9 @@ class Placed:
 
     @classmethod
     def during(cls, job: Job, pool: Pool, segment: Segment) -> "Placed":
-        return cls.on(job, pool, segment.gpus, segment.steps, segment.slowdown)
+        placed = cls.on(job, pool, segment.gpus, segment.steps, segment.slowdown)
+        pace = 1 / (segment.iterations_per_s * placed.assumed_s)  # 1, unless a World has speeds of its own
+        return replace(placed, iteration=placed.iteration.scaled(pace, placed.iteration.source))
 
     @property
     def assumed_s(self) -> float:

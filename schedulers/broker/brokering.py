@@ -13,7 +13,7 @@ from trainbed.schedulers.broker.planning import GRACE_S, due
 from trainbed.schedulers.cluster.jobs import Job
 from trainbed.schedulers.cluster.loading import load_policy
 from trainbed.schedulers.cluster.policy import Policy
-from trainbed.schedulers.cluster.schedule import Schedule
+from trainbed.schedulers.cluster.schedule import Outcome, Schedule
 from trainbed.schedulers.cluster.simulator import simulate
 
 POLICIES: dict[str, Callable[[Terms], Policy]] = {
@@ -35,7 +35,7 @@ class BrokerRun:
 
     @property
     def on_time(self) -> int:
-        return sum(each.segments[-1].end_s <= due(each.job) + GRACE_S for each in self.schedule.finished)
+        return sum(map(is_on_time, self.schedule.outcomes))
 
     @property
     def refusals(self) -> dict[str, int]:
@@ -57,6 +57,10 @@ class BrokerRun:
             "mean_jct_s": schedule.mean_jct_s,
             "refusals": self.refusals,
         }
+
+
+def is_on_time(outcome: Outcome) -> bool:
+    return outcome.end_s is not None and outcome.end_s <= due(outcome.job) + GRACE_S
 
 
 def make_policy(reference: str, terms: Terms) -> Policy:
