@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from trainbed.core.documents import read_text
 from trainbed.core.errors import InputError
@@ -22,14 +23,14 @@ _TOTAL_LABELS = ("total", "totals", "grand total", "subtotal", "sum")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,. '\u2019\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,](\d+))?")
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _DECIMAL_COMMA = re.compile(r'(?:^|[;\t|"])(?:0,\d+|\d{4,},\d+|[\d.]+,(?:\d\d?|\d{4,}))(?:$|[;\t|"])', re.MULTILINE)
+_DECIMAL_POINT = re.compile(r'(?:^|[;\t"])(?:0\.\d+|\d{4,}\.\d+|[\d,]+\.(?:\d\d?|\d{4,}))(?:$|[;\t"])', re.MULTILINE)
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(NamedTuple):
     place: str  # the file and line
     cells: Mapping[str, str]
     fault: str = ""  # why its cells cannot be trusted
-    decimal_comma: bool = False  # other numbers in the file show that it uses one
+    decimal_mark: str = "."  # empty if the file leaves it open
 
     def error(self, column: str, problem: str) -> InputError:
         return InputError(f"{self.place}: {column}: {problem}")
@@ -37,11 +38,11 @@ class Row:
     def number(self, column: str, text: str | None = None) -> float:
         """The cell, or `text` from it. ValueError if it is no number; InputError if it could be two."""
         text = self.cells[column] if text is None else text
-        if (self.decimal_comma or "," in text) and _EITHER_MARK.fullmatch(text):
-            if self.decimal_comma and "," in text:
+        if (self.decimal_mark != "." or "," in text) and _EITHER_MARK.fullmatch(text):
+            if self.decimal_mark == "," and "," in text:
                 return float(text.replace(",", "."))
             problem = f"the mark in '{text}' could be for decimals or thousands."
-            raise self.error(column, f"{problem} Save the file with decimal points and no thousands separators.")
+            raise self.error(column, f"{problem} Save it with commas only between cells, and points only for decimals.")
         try:
             return float(text)
         except ValueError:
@@ -72,7 +73,7 @@ class Table:
     def rows(self, places: Mapping[str, int], *, quoted: bool = True) -> Iterator[Row]:
         """All but empty rows, comments and repeats of the headings."""
         width = max(index for index, heading in enumerate(self.headings) if heading.strip()) + 1
-        decimal_comma = "," in self.text and self._has_decimal_commas()
+        decimal_mark = self._decimal_mark()
         for line, cells in _records(self.name, self.text, self.delimiter, quoted=quoted):
             if line <= self.line or cells == self.headings or not "".join(cells).strip():
                 continue
@@ -85,7 +86,7 @@ class Table:
                 fault = _TOTALS
             cells += [""] * (len(self.headings) - len(cells))
             found = {key: cells[index].strip() for key, index in places.items()}
-            yield Row(f"{self.name}:{line}", found, fault, decimal_comma)
+            yield Row(f"{self.name}:{line}", found, fault, decimal_mark)
 
     def whole_rows(self, places: Mapping[str, int]) -> list[Row]:
         """For a table that is of no use with a row missing."""
@@ -95,8 +96,11 @@ class Table:
                 raise InputError(f"{row.place}: {row.fault}. Use a decimal point, or add quotes.")
         return rows
 
-    def _has_decimal_commas(self) -> bool:
-        return (self.delimiter != "," or '"' in self.text) and bool(_DECIMAL_COMMA.search(self.text))
+    def _decimal_mark(self) -> str:
+        """Spreadsheets that use decimal commas put semicolons or tabs between cells, or else quote the numbers."""
+        if (self.delimiter != "," or '"' in self.text) and _DECIMAL_COMMA.search(self.text):
+            return ","
+        return "" if self.delimiter in ";\t" and not _DECIMAL_POINT.search(self.text) else "."
 
 
 def read_user_table(path: Path, columns: Columns, optional: Sequence[str] = ()) -> list[Row]:

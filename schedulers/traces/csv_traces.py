@@ -1,6 +1,7 @@
 """Traces with a row of headings: our own, and those of ElasticFlow, Chronus, Pollux and Tiresias."""
 
 import difflib
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -42,7 +43,9 @@ _COLUMNS = {
     **{key: [f"{name}_{unit}" for name in names for unit in ("", *TIME_UNITS)] for key, names in _TIMES.items()},
 }
 _CHRONUS_ONLY = ("expect_time_list", "best_effort", "job_type")
-_NOTHING = ("", "none", "null", "na", "n/a", "-")
+_NOTHING = {"", "-", "none", "None", "null", "NULL", "NA", "N/A", "n/a"}
+_LENGTHS = ("duration", "iterations")
+_SAMPLE_ROWS = 1000
 
 
 class _Format(NamedTuple):
@@ -87,18 +90,21 @@ def read_csv_trace(name: str, text: str) -> Reading | None:
     if table is None:
         return None
     plain = set(map(plain_heading, table.headings))
+    if {"besteffort", "interval"} <= plain:  # Chronus's even without its deadlines: Tiresias's is in other units
+        plain.add("expecttimelist")
     layout = next((layout for layout in _FORMATS if set(map(plain_heading, layout.marks)) <= plain), _OURS)
     places = table.find({k: v for k, v in _COLUMNS.items() if layout.name == "chronus" or k not in _CHRONUS_ONLY})
     _check_columns(table, places, layout)
     stated = {key: _heading_unit(key, table.headings[places[key]]) for key in _TIMES if key in places}
     units = {key: unit or layout.unit for key, unit in stated.items()}
     reading = Reading(layout.name, layout.gpu, notes=[layout.note] if layout.note else [])
-    rows = list(table.rows(places))
-    if layout is _OURS and (bare := [key for key in stated if not stated[key] and _has_bare_numbers(rows, key)]):
+    rows = table.rows(places)
+    first = list(itertools.islice(rows, _SAMPLE_ROWS))
+    if layout is _OURS and (bare := [key for key in stated if not stated[key] and _has_bare_numbers(first, key)]):
         reading.notes.append(f"Numbers with no unit are read as seconds in: {', '.join(bare)}.")
     reading.notes += _unused_columns(table, places, layout)
-    dated = 2 * sum(is_date(row.cells["arrival"]) for row in rows) > len(rows)
-    reading.add(rows, lambda row: _entry(row, units, dated))
+    dated = 2 * sum(is_date(row.cells["arrival"]) for row in first) > len(first)
+    reading.add(itertools.chain(first, rows), lambda row: _entry(row, units, dated))
     if layout is _OURS and not stated["arrival"] and _are_spreadsheet_dates(reading.entries):
         raise InputError(
             f"{reading.entries[0].place}: arrivals such as {reading.entries[0].arrival:.5f} could be seconds or a "
@@ -114,7 +120,7 @@ def _are_spreadsheet_dates(entries: Sequence[Entry]) -> bool:
 
 def _check_columns(table: Table, places: dict[str, int], layout: _Format) -> None:
     missing = [key for key in ("arrival", "gpus") if key not in places]
-    if layout.name != "pollux" and not {"duration", "iterations"} & set(places):
+    if layout.name != "pollux" and places.keys().isdisjoint(_LENGTHS):
         missing.append("duration or iterations")
     if missing:
         raise InputError(
@@ -143,14 +149,13 @@ def _unused_columns(table: Table, places: dict[str, int], layout: _Format) -> li
 
 
 def _entry(row: Row, units: dict[str, float], dated: bool) -> Entry:
-    given = {key for key, cell in row.cells.items() if cell.lower() not in _NOTHING}
+    given = {key for key, cell in row.cells.items() if cell not in _NOTHING}
     gpus, arrival = gpu_count(row), moment(row, "arrival", units["arrival"])
     deadline = _deadline(row, given, units, arrival)
-    for column in given & {"arrival", "deadline"}:
-        if is_date(row.cells[column]) != dated:
+    for column in ("arrival", "deadline"):
+        if column in given and is_date(row.cells[column]) != dated:
             raise UnusableRowError("arrivals and deadlines must be all dates or all numbers", row.cells[column])
-    lengths = row.cells.keys() & {"duration", "iterations"}
-    if lengths and not lengths & given:
+    if given.isdisjoint(_LENGTHS) and not row.cells.keys().isdisjoint(_LENGTHS):
         raise UnusableRowError("it has neither a duration nor iterations")
     return Entry(
         row.place,

@@ -17,9 +17,10 @@ TIME_UNITS = {
     **dict.fromkeys(("d", "day", "days"), 86400.0),
     "ms": 1e-3,
 }
-_LARGEST = 1e15  # above it, adding a second changes nothing
+_SMALLEST, _LARGEST = 1e-15, 1e15  # beyond them, a double cannot add it to a second
 _CLOCK = re.compile(r"(?:(\d+)(?:-| days?,? ))?(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)")
 _WITH_UNIT = re.compile(r"(.*\d)\s*([a-z]+)")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # a terminal would act on them
 _DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d")
 
 
@@ -58,7 +59,10 @@ class Reading:
             try:
                 if row.fault:
                     raise UnusableRowError(row.fault)
-                self.entries.append(read(row))
+                entry = read(row)
+                if not (entry.name + entry.model).isprintable():
+                    entry = entry._replace(name=_CONTROL.sub(" ", entry.name), model=_CONTROL.sub(" ", entry.model))
+                self.entries.append(entry)
             except UnusableRowError as fault:
                 self.skipped.append(Skipped(row.place, row.cells.get("name", ""), fault.reason, fault.value[:80]))
 
@@ -75,16 +79,26 @@ def some(names: Iterable[str]) -> str:
 def amount(row: Row, column: str, text: str | None = None, *, may_be_zero: bool = False) -> float:
     cell = row.cells[column]
     try:
-        value = row.number(column, text)
+        value = float(cell) if text is None and cell.isdecimal() else row.number(column, text)
     except ValueError:
         raise UnusableRowError(f"{column} is not a number" if cell else f"{column} is empty", cell) from None
-    if not 0 < value < _LARGEST and not (may_be_zero and value == 0):
-        fault = "not a number" if math.isnan(value) else "too large" if value > 0 else "negative" if value else "0"
-        raise UnusableRowError(f"{column} is {fault}", cell)
+    if not _SMALLEST < value < _LARGEST and not (may_be_zero and value == 0):
+        raise UnusableRowError(f"{column} is {_fault(value)}", cell)
     return value
 
 
+def _fault(value: float) -> str:
+    if math.isnan(value):
+        return "not a number"
+    if value > 0:
+        return "too large" if value > 1 else "too small"
+    return "negative" if value else "0"
+
+
 def count(row: Row, column: str) -> int:
+    cell = row.cells[column]
+    if cell.isdecimal() and len(cell) < 15 and int(cell):
+        return int(cell)
     value = amount(row, column)
     if not value.is_integer():
         raise UnusableRowError(f"{column} is not a whole number", row.cells[column])
@@ -92,7 +106,7 @@ def count(row: Row, column: str) -> int:
 
 
 def gpu_count(row: Row) -> int:
-    if amount(row, "gpus", may_be_zero=True) == 0:
+    if "0" in row.cells["gpus"] and amount(row, "gpus", may_be_zero=True) == 0:
         raise UnusableRowError("it asks for no GPUs")
     return count(row, "gpus")
 

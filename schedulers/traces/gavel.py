@@ -9,11 +9,14 @@ from trainbed.core.errors import InputError
 from trainbed.core.user_tables import COMMENTED_OUT, Row
 from trainbed.schedulers.cluster.defaults import gpu_name, model_key
 from trainbed.schedulers.cluster.speeds import Sharer
-from trainbed.schedulers.traces.entries import Entry, Reading, amount, gpu_count, span
+from trainbed.schedulers.traces.entries import Entry, Reading, UnusableRowError, amount, gpu_count, span
 from trainbed.schedulers.traces.measured import Family
 
 # By the number of fields. The command is never looked at.
-_LAYOUTS = {7: {"type": 0, "steps": 4, "arrival": 5, "gpus": 6}, 10: {"type": 0, "steps": 5, "arrival": 9, "gpus": 6}}
+_LAYOUTS = {
+    7: {"type": 0, "option": 2, "steps": 4, "arrival": 5, "gpus": 6},
+    10: {"type": 0, "option": 3, "steps": 5, "arrival": 9, "gpus": 6},
+}
 _STEP_OPTION = re.compile(r'\t *"?--?[A-Za-z][\w-]*"? *\t *"?[01]"? *\t')
 _JOB_TYPE = re.compile(r"(.*?) *\(batch size ([1-9]\d{0,8})\)", re.IGNORECASE)
 _KEY = re.compile(r"\('(.+)', *([1-9]\d{0,8})\)")
@@ -41,11 +44,14 @@ def _row(name: str, line: int, fields: list[str]) -> Row:
 
 
 def _entry(row: Row) -> Entry:
+    if not row.cells["option"].startswith("-"):
+        raise UnusableRowError("it names no option for its steps, such as --steps", row.cells["option"])
+    if not row.cells["steps"].isdecimal():
+        raise UnusableRowError("steps is not a plain whole number", row.cells["steps"])
     model, sub_batch = _job_type(row.cells["type"])
     gpus, arrival = gpu_count(row), span(row, "arrival", may_be_zero=True)
-    return Entry(
-        row.place, row.cells["name"], arrival, gpus, model, None, amount(row, "steps") / gpus, sub_batch * gpus
-    )
+    iterations = amount(row, "steps") / gpus
+    return Entry(row.place, row.cells["name"], arrival, gpus, model, iterations=iterations, batch=sub_batch * gpus)
 
 
 def _job_type(text: str) -> tuple[str, int]:

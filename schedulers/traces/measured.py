@@ -16,7 +16,7 @@ class SpeedTable:
     times: dict[int, dict[float, float]] = field(default_factory=dict)  # by GPUs, then samples a GPU
     pass_times: dict[int, dict[float, float]] = field(default_factory=dict)  # without synchronisation, where known
     memories: dict[float, float] = field(default_factory=dict)
-    _curves: dict[ModelFacts, Curve] = field(default_factory=dict)
+    _curves: dict[float, Curve] = field(default_factory=dict)
 
     def add(self, place: str, gpus: int, sub_batch: float, seconds: float) -> None:
         if not math.isclose(self.times.setdefault(gpus, {}).setdefault(sub_batch, seconds), seconds):
@@ -52,11 +52,11 @@ class SpeedTable:
         return _between(self.memories, sub_batch) * max(1, sub_batch / max(self.memories))
 
     def curve(self, facts: ModelFacts) -> Curve:
-        if facts not in self._curves:
+        if facts.parameters not in self._curves:
             from trainbed.schedulers.traces.fitting import fit_curve  # SciPy is slow to import
 
-            self._curves[facts] = fit_curve(self.times, Curve.assumed(facts, USUAL_GPU))
-        return self._curves[facts]
+            self._curves[facts.parameters] = fit_curve(self.times, Curve.assumed(facts, USUAL_GPU))
+        return self._curves[facts.parameters]
 
 
 @dataclass

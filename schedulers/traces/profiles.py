@@ -106,6 +106,9 @@ def _folder_gpu(folder: str) -> str | None:
 def _read_elasticflow(table: Table, model: str, gpu: str, family: Family) -> None:
     counts = {f"{int(name)} GPUs": int(name) for name in table.headings if name.strip().isdecimal() and int(name)}
     places = table.find(_ELASTICFLOW | {column: (str(gpus),) for column, gpus in counts.items()})
+    for index, heading in enumerate(table.headings):
+        if heading.strip() and index not in places.values():
+            raise InputError(f"{table.name}:{table.line}: '{heading}' is not a GPU count. Head the column as in 8.")
     for row in table.whole_rows(places):
         batch = _count(row, "global_batch_size")
         for column, gpus in counts.items():

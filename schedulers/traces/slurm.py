@@ -7,7 +7,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from trainbed.core.errors import InputError
 from trainbed.core.user_tables import Row, find_columns, find_table
 from trainbed.schedulers.cluster.defaults import gpu_name
-from trainbed.schedulers.traces.entries import Entry, Reading, UnusableRowError, jobs_phrase, moment, some, span
+from trainbed.schedulers.traces.entries import (
+    Entry,
+    Reading,
+    UnusableRowError,
+    is_date,
+    jobs_phrase,
+    moment,
+    some,
+    span,
+)
 
 SACCT = "sacct -a -X -P -S 2026-01-01 -o JobID,JobName,Submit,Elapsed,State,AllocTRES"
 _COLUMNS = {
@@ -20,7 +29,11 @@ _COLUMNS = {
     "State": ("State",),
     "AllocTRES": ("AllocTRES", "AllocGRES", "ReqTRES"),
 }
-_ONLY_SLURM = {"any": ("AllocTRES", "AllocGRES", "ReqTRES", "ReqGRES", "AllocCPUS", "ExitCode", "JobIDRaw")}
+_MARKS = {
+    "id": _COLUMNS["name"],
+    "slurm": ("AllocTRES", "AllocGRES", "ReqTRES", "ReqGRES", "AllocCPUS", "ExitCode"),
+    "ours": ("gpus", "num_gpu", "num_gpus"),
+}
 _RULE = re.compile(r"^ *-{2,}(?: +-+)+ *$", re.MULTILINE)
 _UNFINISHED = ("PENDING", "RUNNING", "SUSPENDED", "REQUEUED", "RESIZING", "PD", "R", "S", "RQ", "RS")
 _NO_TIME = ("unknown", "none")
@@ -69,7 +82,8 @@ def _use_one_gpu_type(reading: Reading) -> None:
 
 
 def _are_headings(headings: list[str]) -> bool:
-    return "name" in find_columns(headings, _COLUMNS) and bool(find_columns(headings, _ONLY_SLURM))
+    found = find_columns(headings, _MARKS)
+    return "id" in found and "slurm" in found and "ours" not in found
 
 
 def _parsable(name: str, text: str) -> tuple[Mapping[str, int], Iterable[Row]] | None:
@@ -115,13 +129,21 @@ def _entry(row: Row) -> Entry:
     if cells.get("Start", "").lower() in _NO_TIME or (not cells["AllocTRES"] and "CANCEL" in state):
         raise UnusableRowError("it never started", state)
     gpus, gpu = _gpus(cells["AllocTRES"])
-    arrival = moment(row, "Submit" if "Submit" in cells else "Start")
+    arrival = _date(row, "Submit" if "Submit" in cells else "Start")
     return Entry(row.place, cells["name"], arrival, gpus, cells.get("JobName", ""), _elapsed(row), gpu=gpu)
+
+
+def _date(row: Row, column: str) -> float:
+    """Also seconds since 1970, from SLURM_TIME_FORMAT=%s. A smaller number is a date that a spreadsheet rewrote."""
+    cell = row.cells[column]
+    if not is_date(cell) and not (cell.isdigit() and len(cell) >= 9):
+        raise UnusableRowError(f"{column} is not a date like 2026-01-31T09:00:00", cell)
+    return moment(row, column)
 
 
 def _elapsed(row: Row) -> float:
     if "Elapsed" not in row.cells:
-        seconds = moment(row, "End") - moment(row, "Start")
+        seconds = _date(row, "End") - _date(row, "Start")
     elif short := re.fullmatch(r"(\d\d):(\d\d)", row.cells["Elapsed"]):
         seconds = 60 * int(short[1]) + int(short[2])
     else:

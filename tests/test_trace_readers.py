@@ -1,0 +1,237 @@
+"""Trace readers, against small files worked by hand and the counts that come with the public traces."""
+
+import csv
+from pathlib import Path
+
+import pytest
+
+from trainbed.core.errors import InputError
+from trainbed.schedulers.cluster.jobs import Trace
+from trainbed.schedulers.traces.loading import load_trace
+
+ROOT = Path(__file__).parents[1]
+DATA = ROOT.parent / "shared" / "data" / "traces"
+public = pytest.mark.skipif(not DATA.exists(), reason="the public traces are not in ../shared/data")
+OURS = "name,arrival_s,gpus,duration_s\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text: str, encoding: str = "utf-8") -> Trace:
+        (tmp_path / "trace").write_text(text, encoding=encoding)
+        return load_trace(tmp_path / "trace")
+
+    return read
+
+
+def facts(trace: Trace) -> list[tuple]:
+    return [(job.name, job.arrival, job.gpus, job.duration, job.deadline) for job in trace.jobs]
+
+
+def reasons(trace: Trace) -> dict[str, str]:
+    return {row.name: row.reason for row in trace.skipped}
+
+
+def test_units_come_from_headings_or_cells_and_times_count_from_the_first_arrival(read):
+    trace = read("Name,Arrival (min),GPUs,duration,deadline_h,budget,data\nb,3,2,1-01:00:01,,,\na,1,1,90min,2,$4.5,2GB")
+    assert facts(trace) == [("a", 0, 1, 5400, 7140), ("b", 120, 2, 90001, None)]
+    assert (trace.origin, trace.jobs[0].budget, trace.jobs[0].data_bytes, trace.jobs[1].budget) == (60, 4.5, 2e9, None)
+
+
+def test_dates_and_relative_deadlines(read):
+    trace = read("arrival,gpus,duration,due_in\n2026-01-02 09:00,1,5,1h\n2026-01-02T11:00:00+01:00,1,5,\n7,1,5,\n")
+    assert facts(trace) == [("job2", 0, 1, 5, 3600), ("job3", 3600, 1, 5, None)]
+    assert "all dates or all numbers" in trace.skipped[0].reason
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("My jobs\n\nname;arrival_s;gpus;duration_s\r\na;0;2;1.200,5\r\n;;;\r\n", "utf-8-sig"),
+        ("name;arrival_s;gpus;duration_s\na;0.0;2.000;1200.5", "utf-8"),
+        ("name\tarrival_s\tgpus\tduration_s\na\t0\t2.0\t1 200.5", "utf-16"),
+        ('# a comment\n"duration_s", "gpus", "name", "arrival_s",\n"1,200.5", 2, a, 0,\n```\n', "utf-8"),
+    ],
+)
+def test_spreadsheets_forms_give_the_same_job(read, text, encoding):
+    trace = read(text, encoding)
+    assert (facts(trace), trace.skipped) == ([("a", 0, 2, 1200.5, None)], ())
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"),
+    [
+        ("x,NaN,1,5", "arrival is not a number"),
+        ("x,-1,1,5", "arrival is negative"),
+        ("x,0,1,inf", "duration is too large"),
+        ("x,0,1,0", "duration is 0"),
+        ("x,0,1,1:30", "duration is not written as H:MM:SS"),
+        ("x,0,1", "neither a duration nor iterations"),
+        ("x,0,0,5", "asks for no GPUs"),
+        ("x,0,1.5,5", "gpus is not a whole number"),
+        ("x,0,1,5,5", "more cells"),
+        ("#x,0,1,5", "commented out"),
+        ("Total,0,1,5", "totals"),
+        ("a,0,1,5", "repeats an earlier row"),
+    ],
+)
+def test_a_row_that_cannot_run_is_explained(read, row, reason):
+    trace = read(f"{OURS}a,0,1,5\n{row}\n")
+    (skipped,) = trace.skipped
+    assert len(trace.jobs) == 1
+    assert reason in skipped.reason
+    assert skipped.place.endswith("trace:3")
+
+
+def test_different_jobs_with_one_id_get_their_own(read):
+    trace = read(f"{OURS}a,0,1,5\na,1,1,5\na-2,2,1,5\n")
+    assert [job.name for job in trace.jobs] == ["a", "a-3", "a-2"]
+    assert any("is 'a-3'" in note for note in trace.notes)
+
+
+def test_a_column_that_slurm_also_has_does_not_make_it_sacct(read):
+    assert read("job_id,submit,gpus,elapsed,exit_code\n1,0,1,5,0").format == "csv"
+
+
+def test_names_lose_control_characters(read):
+    assert read(f"{OURS}a\x1b[2Jb,0,1,5").jobs[0].name == "a [2Jb"
+
+
+def test_a_misspelt_column_is_pointed_out(read):
+    assert "The column 'dedline' is not used. Did you mean 'deadline'?" in read(f"{OURS[:-1]},dedline\na,0,1,5,9").notes
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "not a trace"),
+        (OURS, "no job that can run"),
+        (f"{OURS}a,0,0,5", "1 skipped: it asks for no GPUs"),
+        ("name,arrival,gpus\na,0,1", "needs a column for duration or iterations"),
+        ("arrival,gpus,duration,GPUs\n0,1,5,2", "two columns are named"),
+        (f'{OURS}a,0,1,"1,200"', "trace:2: duration: the mark in '1,200'"),
+        (f"{OURS.replace(',', ';')}a;0,5;1;1.200", "the mark in '1.200'"),
+        (f"{OURS.replace(',', ';')}a;0;1;1.200", "the mark in '1.200'"),
+        (f'{OURS}a,0,1,5\n"b,0,1,5\nc,0,1,5\n', "trace:3: a quote opens here"),
+        ("arrival,gpus,duration\n46024.375,1,5", "spreadsheet's dates"),
+        ("JobID|JobName|AllocCPUS|State|ExitCode\n1|a|1|COMPLETED|0:0", "lacks Submit and Elapsed and AllocTRES"),
+    ],
+)
+def test_a_file_that_cannot_be_trusted_is_refused(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_a_trace_may_be_larger_than_other_inputs(read):
+    assert len(read(OURS + "a,0,1,5\n" + f"#{'x' * 999}\n" * 4100).jobs) == 1
+
+
+def test_chronus_is_in_minutes_and_tiresias_in_seconds(read):
+    chronus = read(
+        "job_id,user,num_gpu,submit_time,iterations,model_name,duration,interval,expect_time_list,expect_value_list,"
+        "best_effort,job_type\n0,u,1,12,50,vgg16,3,5,7-9-11,10-8-5,0,soft\n1,u,2,10,50,vgg16,4,5,10,1,1,best\n"
+    )
+    tiresias = read("job_id,num_gpu,submit_time,iterations,model_name,duration,interval\n0,1,12,50,vgg16,3,5\n")
+    assert (chronus.format, facts(chronus)) == ("chronus", [("1", 0, 2, 240, None), ("0", 120, 1, 180, 540)])
+    assert (tiresias.format, facts(tiresias)) == ("tiresias", [("0", 0, 1, 3, None)])
+
+
+def test_both_of_gavels_layouts(read):
+    trace = read(
+        'LM (batch size 20)\tcd a, "b && run\t--steps\t1\t800\t2.0\t4\n'
+        "A3C\trun\tfolder\t--max-steps\t0\t50\t1\t1.0\t-1\t9.5\n"
+        "A3C\trun\t--max-steps\t0\t50\n"
+        "A3C\trun\t--max-steps\t0\t10.000\t1\t1\n"
+    )
+    found = [(job.model, job.arrival, job.gpus, job.iterations, job.batch, job.duration_source) for job in trace.jobs]
+    assert found == [("LM", 0, 4, 200, 80, "default"), ("A3C", 7.5, 1, 50, 1, "default")]
+    assert reasons(trace) == {"job3": "it does not have 7 or 10 fields", "job4": "steps is not a plain whole number"}
+
+
+SACCT = [
+    ("JobID", "JobName", "Submit", "Elapsed", "State", "AllocTRES"),
+    ("7", '"bert', "2026-01-02T09:00:00", "1-02:00:03", "COMPLETED", "gres/gpu:a100=4,gres/gpu=4,gres/gpumem=9"),
+    ("7.batch", "batch", "2026-01-02T09:00:00", "1-02:00:03", "COMPLETED", "gres/gpu=4"),
+    ("8_1", "a b", "2026-01-03T09:00:10", "05:30", "CANCELLED by 5", "cpu=2,gres/gpu:a100=2"),
+    ("9", "c", "2026-01-03T10:00:00", "00:10:00", "RUNNING", "gres/gpu=1"),
+    ("10", "d", "2026-01-03T10:00:00", "00:00:00", "CANCELLED", ""),
+    ("11", "e", "2026-01-03T10:00:00", "00:10:00", "COMPLETED", "cpu=4,gres/gpuutil=0"),
+    ("12", "f", "2026-01-03T10:00:00", "00:10:00", "COMPLETED", "cpu=4,gres/gpu=1+"),
+    ("13", "g", "2026-01-03T09:00:20", "00:10:00", "TIMEOUT", "gres/gpu:v100=1,gres/gpu=1,me+"),
+]
+WIDTHS = (12, 10, 19, 10, 14, 45)
+
+
+@pytest.mark.parametrize("form", ["-P", "-p", "fixed"])
+def test_sacct(read, form):
+    if form == "fixed":
+        rows = [SACCT[0], ["-" * width for width in WIDTHS], *SACCT[1:]]
+        lines = [" ".join(map(str.rjust, row, WIDTHS)) + " " for row in rows]
+    else:
+        lines = ["|".join(row) + "|" * (form == "-p") for row in SACCT]
+    trace = read("\n".join(lines))
+    assert facts(trace) == [("7", 0, 4, 93603, None), ("8_1", 86410, 2, 330, None), ("13", 86420, 1, 600, None)]
+    assert {trace.gpu, *(job.gpu for job in trace.jobs)} == {"A100"}
+    assert any("1 job ran on V100" in note for note in trace.notes)
+    assert reasons(trace) == {
+        "7.batch": "it is a step of a job, not a job",
+        "9": "it had not finished",
+        "10": "it never started",
+        "11": "it had no GPUs",
+        "12": "sacct cut AllocTRES short; run it with -P",
+    }
+
+
+def test_older_sacct_with_gres_and_no_elapsed(read):
+    trace = read(
+        "JobID|Start|End|AllocGRES\n1|2026-01-02T23:00:00|2026-01-03T01:00:00|gpu:v100:2\n"
+        "2|2026-01-02T23:00:00|Unknown|gpu:1\n3|46024.375|46024.5|gpu:1\n"
+    )
+    assert facts(trace) == [("1", 0, 2, 7200, None)]
+    assert reasons(trace) == {"2": "it had not finished", "3": "Start is not a date like 2026-01-31T09:00:00"}
+    assert any("no Submit column" in note for note in trace.notes)
+
+
+def test_the_example_loads_with_and_without_its_table():
+    folder = ROOT / "examples" / "cluster"
+    for trace in (load_trace(folder / "jobs.csv"), load_trace(folder / "jobs.csv", folder / "throughput.csv")):
+        assert (len(trace.jobs), trace.skipped) == (40, ())
+        assert all(job.deadline > job.arrival for job in trace.jobs)
+
+
+@public
+@pytest.mark.parametrize(
+    ("file", "trace_format", "jobs"),
+    [
+        ("elasticflow/cluster06.csv", "elasticflow", 2396),
+        ("elasticflow/cluster10.csv", "elasticflow", 260),
+        ("elasticflow/195job.csv", "elasticflow", 195),
+        ("adaptdl/workload-1.csv", "pollux", 160),
+        ("adaptdl/workload-6.csv", "pollux", 160),
+        ("gavel/0e4a51.trace", "gavel", 1181),
+        ("tiresias/60_job.csv", "tiresias", 60),
+    ],
+)
+def test_public_traces_need_no_tables(file, trace_format, jobs):
+    trace = load_trace(DATA / file)
+    assert (trace.format, len(trace.jobs), trace.skipped) == (trace_format, jobs, ())
+    for job in trace.jobs:
+        assert job.iterations / job.rate(trace.gpu, job.gpus) == pytest.approx(job.duration, rel=1e-12)
+
+
+@public
+def test_elasticflows_deadlines_are_absolute():
+    jobs = load_trace(DATA / "elasticflow/195job.csv").jobs
+    assert all(0.49 < (job.deadline - job.arrival) / job.duration < 1.51 for job in jobs)
+
+
+@public
+def test_chronus_counts():
+    file = DATA / "chronus/trace_job_Philly_MIX2.csv"
+    trace = load_trace(file)
+    assert (len(trace.jobs), len(trace.skipped)) == (30_940 - 194, 194)
+    assert round(trace.jobs[-1].arrival / 86400) == 14
+    with file.open() as rows:
+        best_effort = {row["job_id"] for row in csv.DictReader(rows) if row["job_type"] == "best"}
+    assert len(best_effort) == 3139
+    assert all((job.deadline is None) == (job.name in best_effort) for job in trace.jobs)
