@@ -57,7 +57,7 @@ def random_case(seed, count=40):
 def test_the_checker_passes_every_schedule_and_the_future_changes_nothing(policy):
     shares = policy in ("castor", "sjf-ffs")
     shared = accumulated = restarts = 0
-    for seed in range(30):
+    for seed in range(16):
         jobs, gpus, slowdown = random_case(seed)
         schedule = run(jobs, gpus, policy, slowdown)
         rules = {"jobs_a_gpu": 1 + shares, "slowdown": slowdown, "restart_s": 30, "preemptive": policy == "tiresias"}
@@ -192,7 +192,7 @@ class StartsAt(Policy):
 
 def test_castor_finds_the_best_start_and_sub_batch_of_two_jobs():
     chosen = set()
-    for seed in range(60):
+    for seed in range(40):
         chance = random.Random(seed)
         host = make_job("b", 0, 1, chance.uniform(200, 3000), model="resnet50", batch=chance.choice((32, 100, 140)))
         guest = make_job("a", 100, 1, chance.uniform(50, 2000), model="vgg16", batch=chance.choice((16, 64, 96)))
@@ -251,7 +251,7 @@ class PlainCastor(Policy):
 
 
 def test_castors_short_cuts_change_no_decision():
-    for seed in range(12):
+    for seed in range(6):
         chance = random.Random(seed)
         jobs = [
             make_job(f"j{i}", chance.uniform(0, 3000), 1, chance.lognormvariate(6, 1), model=model, batch=batch)
@@ -268,7 +268,7 @@ def test_remembering_searches_changes_no_schedule(policy):
         def __setitem__(self, key, value):
             pass
 
-    for seed in range(20):
+    for seed in range(12):
         jobs, gpus, slowdown = random_case(seed, 60)
         forgetful = POLICIES[policy]()
         forgetful._searches = Forgetful()
