@@ -67,7 +67,7 @@ def test_a_curve_is_the_share_of_jobs_done_by_each_time():
     assert list(zip(curve.x, curve.y, strict=True)) == [(100, 0), (100, 50), (300, 100)]
 
 
-@pytest.mark.parametrize("nodes", [4, 50])
+@pytest.mark.parametrize("nodes", [4, 48])
 def test_the_timeline_holds_every_gpu_second(nodes):
     draw = random.Random(nodes)
     jobs = [make_job(f"j{n}", draw.randrange(50), 1, draw.randrange(5, 60), model="ncf") for n in range(4 * nodes)]

@@ -220,7 +220,7 @@ function drawTimeline(figure, width, timeline, view) {
     for (const [kind, start, end, share] of lane.bars.filter((bar) => bar[2] >= x.low && bar[1] <= x.high)) {
       const mark = kind === "decision", left = x(Math.max(start, x.low)), span = x(Math.min(end, x.high)) - left;
       const size = mark ? 1.5 : span > 4 && share === 1 ? span - 0.7 : Math.max(span, 0.4); // a gap parts two steps
-      const top = mark ? 0 : kind === "transfer" || kind === "shared" ? half : half * (1 - share), key = `${kind} ${share < 1 ? 0.55 : 1}`;
+      const top = mark ? 0 : kind === "transfer" || kind === "shared" ? half : half * (1 - share), key = `${kind} ${share < 1 && timeline.unit === "ms" ? 0.55 : 1}`;
       paths.set(key, `${paths.get(key) ?? ""}M${left} ${tops[n] + top}h${size}v${mark ? 2 * half : half * share}h${-size}z`);
     }
     for (const [key, d] of paths) {

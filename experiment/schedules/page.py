@@ -21,7 +21,9 @@ def schedules_report(results: Results) -> Report:
     timelines = [gpu_timeline(s, f"gpus-{s.policy}", f"GPUs under {s.policy}", end_s) for s in schedules]
     plots, notes = [_completion_times(results)], list(results.notes)
     if results.on_time:
-        plots += [*_by_budget(results, results.on_time), _by_spending(results, results.on_time)]
+        plots += _by_budget(results, results.on_time)
+        if len({run.budget for run in results.runs} - {None}) < 2:
+            plots.append(_by_spending(results, results.on_time))
     if len(schedules) < len(results.runs):
         notes.insert(0, "The headline and all figures but the one against budget are of the first budget given.")
     pools = schedules[0].pools

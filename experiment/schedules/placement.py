@@ -26,7 +26,6 @@ class PredictingPlacer:
         self._network = network
         built = network.built
         self._switch_of = [next(iter(built.ports[host])) for host in built.hosts]
-        self.predictions = 0
 
     def __call__(self, state: ClusterState, job: Job, pool: Pool, count: int) -> Sequence[int]:
         tightest = tuple(sorted(packed(state, job, pool, count)))
@@ -93,7 +92,6 @@ class PredictingPlacer:
         horizon = _FEWEST_ITERATIONS * max(placed.assumed_s for placed in jobs)
         entries = [p.entry() | {"iterations": min(round(horizon / p.assumed_s), _MOST_ITERATIONS)} for p in jobs]
         summary = predict_experiment(self._network.load(f"placing job '{jobs[-1].job.name}'", jobs=entries)).summary
-        self.predictions += 1
         if summary["status"] != "ok":
             return math.inf
         return sum(

@@ -79,7 +79,9 @@ def _exact(pool: Pool, held: list[tuple[str, Segment]], unit: Unit) -> Iterator[
 def _merged(
     pool: Pool, segments: list[Segment], unit: Unit, end_s: float, most: int
 ) -> Iterator[tuple[str, list[Bar]]]:
-    each, edges, all_gpus = -(-pool.gpus // most), np.linspace(0, end_s, _SPANS + 1), _stretches(segments)
+    each = -(-pool.gpus // most)
+    each += -each % pool.gpus_per_node if each > pool.gpus_per_node / 2 else 0  # whole nodes, where they are near
+    edges, all_gpus = np.linspace(0, end_s, _SPANS + 1), _stretches(segments)
     places = (edges / unit.seconds).tolist()
     for first in range(0, pool.gpus, each):
         count, bars = min(each, pool.gpus - first), []
