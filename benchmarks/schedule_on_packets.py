@@ -15,12 +15,16 @@ import trainbed
 from trainbed.experiment.compare.against_assumed import assumed_rows
 
 SCHEMES = ["dctcp", "gsched"]
-CLUSTER = ["--gpus", "16", "--gpus-per-node", "4", "--policy", "castor"]
+CLUSTER = ["--gpus", "4", "--gpus-per-node", "1", "--policy", "castor"]  # small, so that it takes minutes
 
 
 def main(data: Path, folder: Path) -> None:
     moment = folder / "moment.yaml"
-    inputs = [data / "traces/elasticflow/195job.csv", "--profiles", data / "throughput/elasticflow/throughputs_A100"]
+    inputs: list[str | Path] = [
+        data / "traces/elasticflow/195job.csv",
+        "--profiles",
+        data / "throughput/elasticflow/throughputs_A100",
+    ]
     subprocess.run([TRAINBED, "cluster", *inputs, *CLUSTER, "--export", moment, "--overwrite"], check=True)
     result = trainbed.compare(moment, SCHEMES, repeats=1, out=folder / "compare")
     print_table(["Job", "Assumed ms", "Alone", *SCHEMES], assumed_rows(result, SCHEMES))

@@ -22,7 +22,7 @@ from trainbed.testbed.memory import needed_memory
 
 _HEADING = "# Exported by Trainbed from a simulated schedule."
 _ITERATIONS = 10  # of the slowest job
-_PAYLOAD, _TENSORS = 3 * 10**9, 10**9  # bytes that a run sends and holds in comfort
+_PAYLOAD, _TENSORS = 10**9, 10**9  # bytes that a run sends and holds in comfort
 _SCALES = [first * 10**power for power in range(6) for first in (2, 5, 10)]
 _MOST_NAMES = 8
 
@@ -104,9 +104,8 @@ def _on_size(plan: Plan, doubts: list[str]) -> list[str]:
 
 
 def _payload(plan: Plan) -> float:
-    return sum(
-        sum(job.crossings.values()) * (plan.duration or 0) / rough_iteration_time(plan, job) for job in plan.jobs
-    )
+    """With what stays inside hosts, which takes no virtual time but as much CPU."""
+    return sum(sum(job.volumes.values()) * (plan.duration or 0) / rough_iteration_time(plan, job) for job in plan.jobs)
 
 
 def _account(moment: Moment, network: PoolNetwork) -> list[str]:
