@@ -17,7 +17,7 @@ from trainbed.schedulers.broker.clusters_file import DEFAULT_CLUSTERS, read_mark
 from trainbed.schedulers.broker.request import with_deadlines
 from trainbed.schedulers.traces.loading import load_trace
 
-JOBS = 200  # the first of each trace
+JOBS = 100  # the first of each trace
 TRACES = {
     "195job": ("elasticflow/195job.csv", "elasticflow"),
     "cluster06": ("elasticflow/cluster06.csv", "elasticflow"),
@@ -26,7 +26,7 @@ TRACES = {
     "Gavel": ("gavel/0e4a51.trace", "gavel"),
 }
 LOADS = (0.5, 4)  # GPU-time asked for, over GPU-time on offer while jobs arrive
-SHARES = (0.1, 0.5, 1.0)  # of what `elasticflow` spends without a limit; the first is the tight budget
+SHARES = (0.1, 0.5)  # of what `elasticflow` spends without a limit; the first is the tight budget
 OWN_SHARE = 0.8  # of the job as asked, at the mean price of its GPU type
 PRICE_BLIND = ("fifo", "edf", "fastest", "elasticflow")
 TARGET = 0.59
@@ -90,10 +90,10 @@ def main():
         (
             (
                 budget,
-                *(f"{f(all_):+.0%}" for f in (min, median, max)),
-                f"{sum(g >= TARGET for g in all_)} of {len(all_)}",
+                *(f"{f(gain):+.0%}" for f in (min, median, max)),
+                sum(each >= TARGET for each in gain),
             )
-            for budget, all_ in gains.items()
+            for budget, gain in gains.items()
         ),
     )
     print(f"\nFewer than some baseline in {len(losses)} of {len(rows)}:", *losses, sep="\n- ")

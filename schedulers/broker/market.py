@@ -1,6 +1,7 @@
 """The clusters on offer: their speeds and prices, and what it takes to bring a job's data to each."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from trainbed.schedulers.broker.prices import Prices
@@ -69,9 +70,14 @@ class Market(World):
 
     def shapes(self, job: Job, pool: Pool) -> list[Shape]:
         """Powers of two up to 64, and the count that it asks for. Each is faster than all with fewer GPUs."""
-        shapes: list[Shape] = []
-        for gpus in sorted({*_USUAL_COUNTS, job.gpus}):
-            rate = self.rate(job, pool, gpus) if gpus <= pool.gpus else 0
-            if rate and (not shapes or job.iterations / rate < shapes[-1].seconds):
-                shapes.append(Shape(pool, gpus, job.iterations / rate))
-        return shapes
+        return [Shape(pool, gpus, seconds) for gpus, seconds in _times(job, pool.gpu_type) if gpus <= pool.gpus]
+
+
+@lru_cache(maxsize=256)
+def _times(job: Job, gpu_type: str) -> list[tuple[int, float]]:
+    times: list[tuple[int, float]] = []
+    for gpus in sorted({*_USUAL_COUNTS, job.gpus}):
+        rate = job.rate(gpu_type, gpus)
+        if rate and (not times or job.iterations / rate < times[-1][1]):
+            times.append((gpus, job.iterations / rate))
+    return times

@@ -11,7 +11,7 @@ import numpy as np
 from trainbed.schedulers.broker.bookings import Bookings
 from trainbed.schedulers.broker.market import Market, Shape, Site
 from trainbed.schedulers.broker.prices import HOUR, Prices
-from trainbed.schedulers.broker.programme import Slots, cheapest_stretches
+from trainbed.schedulers.broker.programme import Slots, cheapest_stretches, cost_floor
 from trainbed.schedulers.cluster.hardware import Pool
 from trainbed.schedulers.cluster.jobs import Job
 
@@ -58,7 +58,8 @@ class Planner:
             fee *= not self._price_blind
             shapes = [shape for offer in site.offers for shape in self.market.shapes(job, offer.pool)]
             if any(now + delay + shape.seconds <= deadline + GRACE_S / 2 for shape in shapes):
-                floor = min(shape.gpus * shape.seconds * self._weights[shape.pool].lowest for shape in shapes) / HOUR
+                ways = ((1 / each.seconds, each.gpus * self._weights[each.pool].lowest / HOUR) for each in shapes)
+                floor = cost_floor(ways, deadline + GRACE_S / 2 - now - delay)
                 hopeful.append((fee + floor, fee, now + delay, shapes))
         best, below = None, math.inf
         for floor, fee, ready, shapes in sorted(hopeful, key=lambda entry: entry[0]):
@@ -67,7 +68,7 @@ class Planner:
             stretches = cheapest_stretches(self._slots(shapes, ready, deadline + GRACE_S / 2), below - fee)
             legs = tuple(Leg(*shapes[s.shape][:2], s.start, s.end) for s in stretches or ())
             if legs and (weight := fee + _total(legs, self._weights)) < below:
-                best, below = legs, weight * (1 - 1e-9)
+                best, below = legs, weight * (1 - 1e-8)
         return (best and self.priced(job, best)) or None
 
     def priced(self, job: Job, legs: tuple[Leg, ...]) -> Plan:

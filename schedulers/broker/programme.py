@@ -5,7 +5,7 @@ states that hold the same shape, one with no more progress and no less cost is d
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 # Beyond this many states after a slot, those with the highest bound on their final cost go. Below it the plan is exact.
-MOST_STATES = 128
+MOST_STATES = 48
 _TIE = 1e-9
 
 
@@ -45,7 +45,7 @@ def cheapest_stretches(slots: Slots, below: float = math.inf) -> list[Stretch] |
     history: list[tuple[NDArray[np.intp], NDArray[np.intp]]] = []
     best: tuple[int, int, int, float] | None = None
     for slot, length in enumerate(lengths):
-        shapes = np.flatnonzero(np.isfinite(slots.prices[slot]))
+        shapes = np.isfinite(slots.prices[slot]).nonzero()[0]
         speeds, prices = slots.speeds[shapes, None], slots.prices[slot, shapes, None]
         # A restart that outlasts its slot counts as negative progress, which the next slots make up.
         lost = np.where((shapes[:, None] == held) | (held == unstarted), 0.0, slots.restart_s)
@@ -57,15 +57,15 @@ def cheapest_stretches(slots: Slots, below: float = math.inf) -> list[Stretch] |
             if totals[row, state] < below:
                 below = totals[row, state] * (1 - _TIE)
                 best = slot, state, int(shapes[row]), float(needed[row, state])
-        parents = np.tile(np.arange(len(left)), len(shapes) + 1)
-        held = np.append(np.repeat(shapes, len(left)), np.maximum(held, idle))
-        left = np.append(np.where(finishes, math.inf, left - (length - lost) * speeds), left)
-        cost = np.append(cost + length * prices, cost)
+        states = len(left)
+        held = np.concatenate((shapes.repeat(states), np.maximum(held, idle)))
+        left = np.concatenate((np.where(finishes, math.inf, left - (length - lost) * speeds).ravel(), left))
+        cost = np.concatenate(((cost + length * prices).ravel(), cost))
         kept = _survivors(left, cost, held, cost + floor.of(slot + 1, left), below)
         if not len(kept):
             break
         left, cost, held = left[kept], cost[kept], held[kept]
-        history.append((parents[kept], held))
+        history.append((kept % states, held))
     if best is None:
         return None
     slot, state, shape, seconds = best
@@ -80,18 +80,29 @@ def cheapest_stretches(slots: Slots, below: float = math.inf) -> list[Stretch] |
 
 
 def _survivors(left: Floats, cost: Floats, held: NDArray[np.intp], bound: Floats, below: float) -> NDArray[np.intp]:
-    hopeful = np.flatnonzero(bound < below)
+    hopeful = (bound < below).nonzero()[0]
     if not len(hopeful):
         return hopeful
     order = hopeful[np.lexsort((cost[hopeful], left[hopeful], held[hopeful]))]
     # Each shape's costs are shifted below those of the shape before, so that one running minimum serves them all.
     shifted = cost[order] - held[order] * (2 * cost[order].max() + _TIE)
-    front = order[np.append(True, shifted[1:] < np.minimum.accumulate(shifted)[:-1])]
+    front = order[np.concatenate(([True], shifted[1:] < np.minimum.accumulate(shifted)[:-1]))]
     if len(front) <= MOST_STATES:
         return front
     # The bound ignores restarts, so each shape's most advanced state stays: it may be the only one that is on time.
-    most_advanced = np.append(True, held[front][1:] != held[front][:-1])
+    most_advanced = np.concatenate(([True], held[front[1:]] != held[front[:-1]]))
     return front[np.argsort(np.where(most_advanced, -1.0, bound[front]), kind="stable")[:MOST_STATES]]
+
+
+def cost_floor(ways: Iterable[tuple[float, float]], seconds: float) -> float:
+    """A quick bound from each shape's (speed, lowest price): the cheapest blend that is fast enough on average."""
+    speeds, prices = zip(*sorted(ways), strict=True)
+    missing, total = (1 - _TIE) / seconds, 0.0
+    for speed, price in _hull_steps(speeds, prices):
+        if speed >= missing:
+            return (total + price * missing / speed) * seconds
+        missing, total = missing - speed, total + price
+    return math.inf
 
 
 class _CostFloor:
@@ -99,13 +110,12 @@ class _CostFloor:
 
     def __init__(self, slots: Slots, lengths: Floats) -> None:
         by_speed = np.argsort(slots.speeds)
-        speeds = slots.speeds[by_speed].tolist()
+        speeds, rows = slots.speeds[by_speed].tolist(), list(map(tuple, slots.prices[:, by_speed].tolist()))
+        hulls = {row: _hull_steps(speeds, row) for row in set(rows)}
         steps = sorted(
             (price / speed, slot, speed * length, price * length)
-            for slot, (length, prices) in enumerate(
-                zip(lengths.tolist(), slots.prices[:, by_speed].tolist(), strict=True)
-            )
-            for speed, price in _hull_steps(speeds, prices)
+            for slot, (length, row) in enumerate(zip(lengths.tolist(), rows, strict=True))
+            for speed, price in hulls[row]
         )
         _, self._slot, self._work, self._cost = np.array([(0.0, len(lengths), 0.0, 0.0), *steps]).T
 
@@ -115,7 +125,7 @@ class _CostFloor:
         return np.interp(left, work, cost, right=math.inf)
 
 
-def _hull_steps(speeds: list[float], prices: list[float]) -> list[tuple[float, float]]:
+def _hull_steps(speeds: Sequence[float], prices: Sequence[float]) -> list[tuple[float, float]]:
     """The (added speed, added price) of each step along the lower convex hull, from idling on."""
     hull = [(0.0, 0.0)]
     for speed, price in zip(speeds, prices, strict=True):
