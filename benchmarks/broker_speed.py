@@ -22,7 +22,7 @@ def main():
     data = parser.parse_args().data
     jobs = load_trace(data / "traces/elasticflow/cluster06.csv", data / "throughput/elasticflow").jobs
     rows = []
-    for count in 300, 600, len(jobs):
+    for count in 600, len(jobs):
         began = time.process_time()
         run = run_broker(jobs[:count], "cadds", Terms(read_market(DEFAULT_CLUSTERS)))
         seconds, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
