@@ -55,7 +55,7 @@ def simulate(
 
 def _ask(policy: Policy, name: str, state: ClusterState) -> None:
     try:
-        returned: object = policy.schedule(state)  # type: ignore[func-returns-value]
+        returned: object = policy.schedule(state)
         if returned is not None:
             raise DecisionError(f"schedule() returned {returned!r}. Decide by calling state.start(); return nothing.")
     except DecisionError as error:
