@@ -13,9 +13,9 @@ from trainbed.views import print_table
 def show_broker(result: BrokerResult) -> None:
     jobs, runs = len(result.trace.jobs), result.runs
     print(f"Jobs: {jobs:,}. Skipped rows: {len(result.trace.skipped):,}. All figures are simulated.\n")
-    for answer in result.answers:
-        _show_answer(answer)
     budgets = list(dict.fromkeys(run.budget for run in runs))
+    for answer, budget in zip(result.answers, budgets, strict=False):
+        _show_answer(answer, budget)
     print_table(*runs_table(result))
     if len(budgets) > 1:
         rows = ((_budget(budget), *(f"{run.on_time:,}" for run in runs if run.budget == budget)) for budget in budgets)
@@ -48,7 +48,7 @@ def _budget(budget: float | None) -> str:
     return "no limit" if budget is None else show_dollars(budget)
 
 
-def _show_answer(answer: Answer) -> None:
+def _show_answer(answer: Answer, shared_budget: float | None) -> None:
     job = answer.job
     terms = f"within {show_span(due(job) - job.arrival)}"
     terms += "" if job.budget is None else f" and {show_dollars(job.budget)}"
@@ -58,7 +58,11 @@ def _show_answer(answer: Answer) -> None:
         print(f"No cluster ends job '{job.name}' {terms}.{' The nearest that would work:' * bool(answer.alternatives)}")
     for each in answer.alternatives:
         flags = f"--deadline {each.deadline_s:.0f}s --job-budget {each.budget:.2f}"
-        print(f"  {show_span(each.deadline_s)} and {show_dollars(each.budget)} on '{each.cluster}': {flags}")
+        offer = f"{show_span(each.deadline_s)} and {show_dollars(each.budget)} on '{each.cluster}'"
+        if shared_budget is not None and shared_budget < each.budget:
+            offer += ", in place of your --budget"
+            flags += f" --budget {each.budget:.2f}"
+        print(f"  {offer}: {flags}")
     print()
     rows = (
         (

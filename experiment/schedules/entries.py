@@ -37,6 +37,16 @@ class Placed:
     def assumed_s(self) -> float:
         return self.iteration.seconds * self.slowdown
 
+    def unpaced(self, gpu_type: str) -> Iteration:
+        """As a throughput table or the defaults have it, before it is stretched to the trace's duration."""
+        iteration = self.job.speeds.iteration(gpu_type, len(self.nodes), self.iteration.steps)
+        assert iteration
+        return iteration
+
+    def pace(self, gpu_type: str) -> float:
+        """The factor on its compute and exchange times. Its bytes have none."""
+        return self.iteration.seconds / self.unpaced(gpu_type).seconds
+
     def entry(self) -> dict[str, Any]:
         """Only compute is taken from the scheduler. Its time for the exchange is left out: packets supply that."""
         parts, size = self.iteration, ELEMENT_BYTES["fp32"]

@@ -25,6 +25,7 @@ _ITERATIONS = 10  # of the slowest job
 _PAYLOAD, _TENSORS = 10**9, 10**9  # bytes that a run sends and holds in comfort
 _SCALES = [first * 10**power for power in range(6) for first in (2, 5, 10)]
 _MOST_NAMES = 8
+_FAR_PACE = 1.25  # either way
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,12 @@ def export_moment(moment: Moment, network: PoolNetwork, file: Path, overwrite: b
     duration = as_time(float(f"{_ITERATIONS * max(slowest, *(p.assumed_s for p in moment.placed)):.2g}"))
     plan, doubts = _at_a_scale_that_fits(network.load(name, duration=duration, jobs=jobs).plan)
     network.load(name, duration=duration, jobs=jobs, scale=plan.scale)  # so that no invalid file is written
-    notes = [*_account(moment, network), *_on_size(plan, doubts)]
+    notes = [*_account(moment, network), *_on_pace(moment), *_on_size(plan, doubts)]
     head = as_yaml(network.keys | {"duration": duration, "scale": plan.scale})
-    entries = (f"{_comment(_about(placed))}{as_yaml([job])}" for placed, job in zip(moment.placed, jobs, strict=True))
+    entries = (
+        f"{_comment(_about(placed, moment.pool.gpu_type))}{as_yaml([job])}"
+        for placed, job in zip(moment.placed, jobs, strict=True)
+    )
     text = f"{_HEADING}\n{''.join(map(_comment, notes))}{head}jobs:\n{textwrap.indent(''.join(entries), '  ')}"
     try:
         make_folders(file.parent)
@@ -125,12 +129,24 @@ def _account(moment: Moment, network: PoolNetwork) -> list[str]:
     return notes
 
 
-def _about(placed: Placed) -> str:
-    parts = placed.iteration
-    source = "fitted to a throughput table" if placed.job.speeds.tables else "by default speeds"
+def _on_pace(moment: Moment) -> list[str]:
+    paces = (placed.pace(moment.pool.gpu_type) for placed in moment.placed)
+    far = sorted(pace for pace in paces if not 1 / _FAR_PACE <= pace <= _FAR_PACE)
+    if not far:
+        return []
+    factors = " to ".join(dict.fromkeys(f"{pace:.3g}x" for pace in (far[0], far[-1])))
+    return [
+        f"Warning: to match the trace's durations, the assumed times of {counted(len(far), 'job')} were scaled by "
+        f"{factors}, and the bytes were not. A gap from assumed to alone is then partly that factor, not the network."
+    ]
+
+
+def _about(placed: Placed, gpu_type: str) -> str:
+    parts, pace = placed.iteration, placed.pace(gpu_type)
+    source = "by default speeds" if placed.unpaced(gpu_type).source == "default" else "fitted to a throughput table"
     return (
         f"{placed.job.model!a}, {parts.sub_batch} samples a pass. Before sharing, the scheduler gave its exchange "
-        f"{milliseconds(parts.communication)} ms ({source})."
+        f"{milliseconds(parts.communication)} ms ({source}, then scaled by {pace:.3g}x to match the trace)."
     )
 
 

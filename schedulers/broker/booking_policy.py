@@ -8,7 +8,7 @@ from typing import NamedTuple
 from trainbed.schedulers.broker.amounts import show_span
 from trainbed.schedulers.broker.budgets import Purse
 from trainbed.schedulers.broker.market import Market
-from trainbed.schedulers.broker.planning import GRACE_S, Leg, Plan, Planner, due
+from trainbed.schedulers.broker.planning import GRACE_S, MOST_CHANGES, Leg, Plan, Planner, due
 from trainbed.schedulers.cluster.jobs import Job
 from trainbed.schedulers.cluster.policy import Policy
 from trainbed.schedulers.cluster.state import ClusterState
@@ -18,6 +18,7 @@ class Terms(NamedTuple):
     market: Market
     budget: float | None = None  # shared by all jobs
     period_s: float | None = None  # how long it has to last, from the first arrival
+    most_price_changes: int = MOST_CHANGES  # that begin a slot of a plan
 
 
 class BookingPolicy(Policy):
@@ -25,7 +26,7 @@ class BookingPolicy(Policy):
 
     def __init__(self, terms: Terms) -> None:
         self.market = terms.market
-        self.planner = Planner(terms.market, self.price_blind)
+        self.planner = Planner(terms.market, self.price_blind, terms.most_price_changes)
         self.purse = Purse(terms.budget)
         self._agenda: list[tuple[float, int, Job, Leg | None]] = []  # no leg: stop
         self._starting: dict[Job, Leg] = {}

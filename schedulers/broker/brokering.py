@@ -9,7 +9,7 @@ from trainbed.schedulers.broker.baselines import Cheapest, Edf, ElasticFlow, Fas
 from trainbed.schedulers.broker.booking_policy import BookingPolicy, Terms
 from trainbed.schedulers.broker.cadds import Cadds
 from trainbed.schedulers.broker.own_policies import WithinBudget
-from trainbed.schedulers.broker.planning import GRACE_S, due
+from trainbed.schedulers.broker.planning import GRACE_S, MOST_CHANGES_ALONE, due
 from trainbed.schedulers.cluster.jobs import Job
 from trainbed.schedulers.cluster.loading import load_policy
 from trainbed.schedulers.cluster.policy import Policy
@@ -72,7 +72,7 @@ def run_broker(jobs: Sequence[Job], policy: str, terms: Terms) -> BrokerRun:
     """Every job needs a deadline."""
     budget = terms.budget
     if len(jobs) == 1:
-        jobs, terms = [alone(jobs[0], budget)], terms._replace(budget=None)
+        jobs, terms = [alone(jobs[0], budget)], terms._replace(budget=None, most_price_changes=MOST_CHANGES_ALONE)
     return BrokerRun(budget, simulate(jobs, terms.market.pools, terms.market, make_policy(policy, terms), name=policy))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,8 +28,9 @@ def read_market(path: Path) -> Market:
     root = _Value(document, (), document.data).with_keys("clusters", "restart", "data", "transfer")
     transfer = _transfer(root["transfer"], ("5Gbit/s", "0.02"))
     sites: dict[str, Site] = {}
+    calendar = _Calendar()
     for entry in root["clusters"].entries("[{name: east, gpus: [{type: V100, count: 32, price: 2.50}]}]"):
-        site = _site(entry, transfer)
+        site = _site(entry, transfer, calendar)
         if sites.setdefault(site.name, site) is not site:
             raise entry["name"].error(f"another cluster is named '{site.name}'. Rename one.")
     data = root["data"].with_keys("size", "region")
@@ -80,6 +82,28 @@ class _Value:
             raise self.error(str(error)) from None
 
 
+class _Calendar:
+    """Time 0 is one date for all of a file's price tables."""
+
+    def __init__(self) -> None:
+        self._first: tuple[float, str] | None = None
+
+    def check(self, table: _Value, start: float) -> None:
+        self._first = self._first or (start, table.data)
+        if start != self._first[0]:
+            raise table.error(
+                f"'{table.data}' begins at {_date(start)} and '{self._first[1]}' at {_date(self._first[0])}, so their "
+                "prices would not line up. Make both begin at the same date and time."
+            )
+
+
+def _date(seconds: float) -> str:
+    try:
+        return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    except (ValueError, OverflowError, OSError):
+        return f"{seconds:.0f}s"
+
+
 def _transfer(value: _Value, default: tuple[str, str]) -> tuple[str, str]:
     value.with_keys("rate", "price")
     if not value["rate"].read(parse_rate, default[0]):
@@ -88,14 +112,14 @@ def _transfer(value: _Value, default: tuple[str, str]) -> tuple[str, str]:
     return value["rate"].read(str, default[0]), value["price"].read(str, default[1])
 
 
-def _site(value: _Value, default_transfer: tuple[str, str]) -> Site:
+def _site(value: _Value, default_transfer: tuple[str, str], calendar: _Calendar) -> Site:
     name = value.with_keys("name", "region", "gpus", "transfer")["name"].read(str)
     offers: dict[str, Offer] = {}
     for entry in value["gpus"].entries("[{type: V100, count: 32, price: 2.50}]"):
         entry.with_keys("type", "count", "per_node", "price")
         gpu_type, count = gpu_name(entry["type"].read(str)), entry["count"].read(_count)
         per_node = entry["per_node"].read(_count, str(min(count, 8)))
-        offer = Offer(Pool(name, gpu_type, count, per_node), _prices(entry["price"], gpu_type))
+        offer = Offer(Pool(name, gpu_type, count, per_node), _prices(entry["price"], gpu_type, calendar))
         if offers.setdefault(gpu_type, offer) is not offer:
             raise entry["type"].error(f"'{name}' already has {gpu_type}. Add up the counts, or make a second cluster.")
     rate, price = _transfer(value["transfer"], default_transfer)
@@ -108,14 +132,14 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _prices(value: _Value, gpu_type: str) -> Prices:
+def _prices(value: _Value, gpu_type: str, calendar: _Calendar) -> Prices:
     if not isinstance(value.data, dict):
         return Prices([(0.0, value.read(parse_dollars))])
     if "from" in value.data:
         steps = _inline_steps(value.with_keys("from", "repeat")["from"])
     else:
         value.with_keys("from", "table", "column", "instances", "gpus", "dates", "repeat")
-        steps = _table_steps(value, gpu_type)
+        steps = _table_steps(value, gpu_type, calendar)
     repeat = value["repeat"].read(parse_span) if "repeat" in value.data else None
     if repeat is not None and (repeat <= steps[-1][0] or repeat < _SHORTEST_REPEAT_S):
         raise value["repeat"].error(f"use a minute or more, and more than the last price's {steps[-1][0] / 3600:g}h.")
@@ -136,12 +160,14 @@ def _inline_steps(value: _Value) -> list[tuple[float, float]]:
     return sorted(steps.items())
 
 
-def _table_steps(value: _Value, gpu_type: str) -> list[tuple[float, float]]:
+def _table_steps(value: _Value, gpu_type: str, calendar: _Calendar) -> list[tuple[float, float]]:
     folder, column = value.document.folder, value["column"].read(str, gpu_type)
     order = value["dates"].data
     if order not in (None, *DATE_ORDERS):
         raise value["dates"].error(f"'{order}' is not a choice here. {suggest(order, DATE_ORDERS)}")
     steps = value["table"].read(lambda file: read_price_table(folder / file, column, order))
+    if start := steps[0][0]:
+        calendar.check(value["table"], start)
     if "instances" in value.data:
         if "gpus" in value.data:
             raise value["gpus"].error("`instances` already gives the count. Keep one of the two.")
@@ -152,4 +178,4 @@ def _table_steps(value: _Value, gpu_type: str) -> list[tuple[float, float]]:
         gpus = value["gpus"].read(_count, "1")
     else:
         raise value["column"].error(f"how many GPUs does '{column}' pay for? Add 'gpus: N' or 'instances: FILE'.")
-    return [(time, price / gpus) for time, price in steps]
+    return [(time - start, price / gpus) for time, price in steps]

@@ -24,13 +24,17 @@ class WithinBudget(Policy):
 
 
 class _PayingState:
-    """The simulator's state, except that a job is refused as soon as a decision about it could not be paid for."""
+    """The simulator's state, except that a job is refused as soon as a decision about it could not be paid for.
+
+    The policy did not ask for that refusal, so its later decisions about the job are ignored rather than errors.
+    """
 
     def __init__(self, state: ClusterState, terms: Terms) -> None:
         self._state = state
         self._market = terms.market
         self._purse = Purse(terms.budget)
         self._data_at: dict[Job, str] = {}
+        self._unaffordable: set[Job] = set()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._state, name)
@@ -40,6 +44,8 @@ class _PayingState:
         return self._purse.left
 
     def send(self, job: Job, cluster: str) -> float:
+        if job in self._unaffordable:
+            return self._state.now
         if self._state.is_waiting(job) and any(site.name == cluster for site in self._market.sites):
             if not self._pays(job, self._delivery(job, cluster)[1]):
                 return self._state.now
@@ -49,6 +55,8 @@ class _PayingState:
     def start(
         self, job: Job, gpus: int | Iterable[int] | None = None, *, pool: Pool | None = None, steps: int | None = None
     ) -> None:
+        if job in self._unaffordable:
+            return
         state = self._state
         gpus = list(gpus) if isinstance(gpus, Iterable) else gpus
         count = len(gpus) if isinstance(gpus, list) else job.gpus if gpus is None else gpus
@@ -65,14 +73,20 @@ class _PayingState:
         self._settle(job)
 
     def set_steps(self, job: Job, steps: int | None = None) -> None:
+        if job in self._unaffordable:
+            return
         self._state.set_steps(job, steps)
         self._settle(job)
 
     def stop(self, job: Job) -> None:
+        if job in self._unaffordable:
+            return
         self._state.stop(job)
         self._purse.promise(job, self._state.cost(job))
 
     def refuse(self, job: Job, reason: str) -> None:
+        if job in self._unaffordable:
+            return
         self._state.refuse(job, reason)
         self._purse.promise(job, self._state.cost(job))
 
@@ -92,6 +106,7 @@ class _PayingState:
         cost = self._state.cost(job) + more
         if objection := self._purse.objection(job, cost):
             self.refuse(job, objection)
+            self._unaffordable.add(job)
         else:
             self._purse.promise(job, cost)
         return not objection

@@ -17,7 +17,8 @@ from trainbed.schedulers.cluster.jobs import Job
 
 EVEN_SLOTS = 12
 GRACE_S = 1e-6  # for rounding: a job that ends this much after its deadline is on time
-_MOST_CHANGES = 12  # of price, and of free GPUs, that begin a slot
+MOST_CHANGES = 12  # of price, and of free GPUs, that begin a slot
+MOST_CHANGES_ALONE = 400  # of price, for a single job, which has the time
 _MOST_CHANGES_READ = 2000
 _GPU_HOURS = Prices([(0.0, 1.0)])
 
@@ -44,11 +45,12 @@ def due(job: Job) -> float:
 
 
 class Planner:
-    def __init__(self, market: Market, price_blind: bool = False) -> None:
+    def __init__(self, market: Market, price_blind: bool = False, most_price_changes: int = MOST_CHANGES) -> None:
         """A price-blind planner takes the fewest GPU-hours instead of the fewest dollars."""
         self.market = market
         self.bookings = {pool: Bookings(pool.gpus) for pool in market.pools}
         self._price_blind = price_blind
+        self._most_price_changes = most_price_changes
         self._weights: Mapping[Pool, Prices] = dict.fromkeys(market.pools, _GPU_HOURS) if price_blind else market.prices
 
     def cheapest(self, job: Job, now: float, deadline: float, sites: Iterable[Site] | None = None) -> Plan | None:
@@ -100,7 +102,7 @@ class Planner:
             fitting = ((time, bisect_right(counts, free)) for time, free in self.bookings[pool].steps(start, end))
             refitted.update(after[0] for before, after in pairwise(fitting) if before[1] != after[1])
         even = (start + (end - start) * slot / EVEN_SLOTS for slot in range(EVEN_SLOTS))
-        edges = sorted({*even, end, *_thinned(repriced), *_thinned(refitted)})
+        edges = sorted({*even, end, *_thinned(repriced, self._most_price_changes), *_thinned(refitted, MOST_CHANGES)})
         prices = []
         for begin, finish in pairwise(edges):
             row = []
@@ -115,7 +117,16 @@ def _total(legs: Iterable[Leg], prices: Mapping[Pool, Prices]) -> float:
     return sum(leg.gpus * prices[leg.pool].cost(leg.start, leg.end) for leg in legs)
 
 
-def _thinned(times: set[float]) -> list[float]:
+def sees_more_price_changes(job: Job, market: Market, most: int) -> bool:
+    """In some cluster, before its deadline."""
+    return any(
+        len({time for offer in site.offers for time in islice(offer.prices.changes(job.arrival, due(job)), most + 1)})
+        > most
+        for site in market.sites
+    )
+
+
+def _thinned(times: set[float], most: int) -> list[float]:
     """The first few, and the rest at even steps."""
-    ordered, half = sorted(times), _MOST_CHANGES // 2
+    ordered, half = sorted(times), most // 2
     return ordered[:half] + ordered[half :: max(1, math.ceil((len(ordered) - half) / half))]

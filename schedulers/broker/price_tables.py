@@ -11,10 +11,11 @@ from trainbed.schedulers.broker.amounts import parse_dollars, parse_span
 
 _DATE = re.compile(r"(\d{1,4})([/.-])(\d{1,2})\2(\d{1,4})(?:[ T](\d{1,2}):(\d\d)(?::(\d\d))?)?")
 DATE_ORDERS = ("mdy", "dmy")
+_EARLIEST_DATE = 1e8  # seconds since 1970; anything less is a time since the first arrival
 
 
 def read_price_table(path: Path, column: str, date_order: str | None = None) -> list[tuple[float, float]]:
-    """(seconds since the earliest row, dollars an hour), in order of time."""
+    """(seconds, dollars an hour), in order of time. Dates count from 1970; other times begin at 0."""
     rows = read_user_table(path, {"time": ("date", "time", "timestamp"), "price": (column,)})
     if not rows:
         raise InputError(f"{path}: it has no prices. Add a row below the headings.")
@@ -26,8 +27,9 @@ def read_price_table(path: Path, column: str, date_order: str | None = None) -> 
             raise row.error(column, str(error)) from None
         if prices.setdefault(time, price) != price:
             raise row.error("date", f"'{row.cells['time']}' already has another price. Keep one of the two rows.")
-    first = min(prices)
-    return [(time - first, price) for time, price in sorted(prices.items())]
+    if 0 < min(prices) < _EARLIEST_DATE:
+        raise InputError(f"{path}: it has no price to begin with. Add a row for '0h'.")
+    return sorted(prices.items())
 
 
 def read_instance(path: Path, instance: str) -> tuple[str, int]:
@@ -54,7 +56,7 @@ def _times(rows: Sequence[Row], date_order: str | None) -> list[float]:
         row = next(row for row, one, other in zip(rows, *whole, strict=True) if one != other)
         problem = f"'{row.cells['time']}' could begin with the month or the day"
         raise row.error("date", f"{problem}. Add 'dates: mdy' or 'dates: dmy' beside `table`.")
-    if min(whole[0]) < 1e8 < max(whole[0]):
+    if min(whole[0]) < _EARLIEST_DATE < max(whole[0]):
         row = rows[whole[0].index(min(whole[0]))]
         raise row.error("date", f"'{row.cells['time']}' is far from the other rows. Give every row a date.")
     return whole[0]

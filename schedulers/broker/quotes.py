@@ -7,7 +7,7 @@ from typing import NamedTuple
 from trainbed.schedulers.broker.amounts import up_to_cents
 from trainbed.schedulers.broker.budgets import ROUNDING
 from trainbed.schedulers.broker.market import Market
-from trainbed.schedulers.broker.planning import Plan, Planner, due
+from trainbed.schedulers.broker.planning import MOST_CHANGES_ALONE, Plan, Planner, due
 from trainbed.schedulers.cluster.jobs import Job
 
 _LONGEST_WAIT_S = 366 * 86400
@@ -46,7 +46,7 @@ class Answer:
 
 
 def answer(job: Job, market: Market) -> Answer:
-    planner = Planner(market)
+    planner = Planner(market, most_price_changes=MOST_CHANGES_ALONE)
     quotes = sorted(
         (
             Quote(site.name, planner.cheapest(job, job.arrival, due(job), [site]), planner.quickest_s(job, [site]))

@@ -12,6 +12,7 @@ from trainbed.schedulers.broker.booking_policy import Terms
 from trainbed.schedulers.broker.brokering import POLICIES, BrokerRun, alone, make_policy, run_broker
 from trainbed.schedulers.broker.clusters_file import DEFAULT_CLUSTERS, read_market
 from trainbed.schedulers.broker.market import Market
+from trainbed.schedulers.broker.planning import MOST_CHANGES, MOST_CHANGES_ALONE, sees_more_price_changes
 from trainbed.schedulers.broker.quotes import Answer, answer
 from trainbed.schedulers.cluster.defaults import GPU_TYPES, USUAL_GPU
 from trainbed.schedulers.cluster.jobs import Job, Trace
@@ -70,6 +71,8 @@ def broker(
     runs = tuple(run_broker(jobs, name, Terms(market, each, period)) for each in budgets for name in names)
     answers = tuple(answer(alone(jobs[0], each), market) for each in budgets) if len(jobs) == 1 else ()
     notes = [*loaded.explain_skipped(), *loaded.notes, *_market_notes(market, clusters), *_speed_notes(runs)]
+    if answers or "cadds" in names:
+        notes += _slot_notes(jobs, market)
     if deadline is None and (without := sum(each.deadline is None for each in chosen)):
         notes.append(
             f"{without:,} of {len(jobs):,} jobs have no deadline, and get {USUAL_SLACK:g} times their duration. "
@@ -130,6 +133,17 @@ def _market_notes(market: Market, clusters: str | Path | None) -> list[str]:
     if unknown := sorted({pool.gpu_type for pool in market.pools} - set(GPU_TYPES)):
         notes.append(f"Unknown GPU types count as a {USUAL_GPU} where no table has them: {', '.join(unknown)}.")
     return notes
+
+
+def _slot_notes(jobs: Sequence[Job], market: Market) -> list[str]:
+    most = MOST_CHANGES_ALONE if len(jobs) == 1 else MOST_CHANGES
+    thinned = sum(sees_more_price_changes(job, market, most) for job in jobs)
+    if not thinned:
+        return []
+    return [
+        f"For {thinned:,} of {len(jobs):,} jobs, a cluster's prices change over {most} times before the deadline. "
+        f"CADDS follows the first {most // 2} changes and averages over later ones, so a cheaper plan may exist."
+    ]
 
 
 def _speed_notes(runs: Sequence[BrokerRun]) -> list[str]:
