@@ -15,7 +15,7 @@ import trainbed
 from trainbed.experiment.compare.against_assumed import assumed_rows
 
 SCHEMES = ["dctcp", "gsched"]
-CLUSTER = ["--gpus", "4", "--gpus-per-node", "1", "--policy", "castor"]  # small, so that it takes minutes
+CLUSTER = ["--gpus", "8", "--gpus-per-node", "2", "--policy", "castor"]  # small, so that it takes minutes
 
 
 def main(data: Path, folder: Path) -> None:

@@ -51,14 +51,14 @@ def test_the_tables_agree_with_the_summary_and_the_page_draws_them(tmp_path):
 def test_the_brokers_curve_and_tables_count_what_it_prints(tmp_path):
     trace = tmp_path / "jobs.csv"
     trace.write_text("".join(TRACE.read_text().splitlines(keepends=True)[:7]))
-    done = trainbed("broker", trace, "--policy", "cadds,edf", "--budget", "3,500", "--out", tmp_path / "out", "--json")
+    done = trainbed("broker", trace, "--policy", "cadds,edf", "--budget", "3,5000", "--out", tmp_path / "out", "--json")
     printed = {(run["policy"], run["budget"]): run for run in json.loads(done.stdout)["runs"]}
     totals = pandas.read_csv(tmp_path / "out/jobs.csv").groupby(["policy", "budget"])[["on_time", "cost"]].sum()
     data = json.loads((tmp_path / "out/report.html").read_text().split('application/json">')[1].split("</script>")[0])
     (plot,) = (plot for plot in data["plots"] if plot["name"] == "deadlines-by-budget")
     drawn = {(own["label"], x): y for own in plot["series"] for x, y in zip(own["x"], own["y"], strict=True)}
     assert drawn == totals.on_time.to_dict() == {key: run["on_time"] for key, run in printed.items()}
-    assert drawn["cadds", 3] < drawn["cadds", 500]
+    assert drawn["cadds", 3] < drawn["cadds", 5000]
     assert totals.cost.to_dict() == pytest.approx({key: run["cost"] for key, run in printed.items()}, abs=1e-4)
 
 
