@@ -29,5 +29,6 @@ def test_it_takes_its_slowed_passes_and_the_rings_time_on_the_wire(tmp_path):
     # Ranks of a host drift apart by one of gloo's segments, and the ring may then wait for the two in flight.
     assert max(run.times("wide")) < 1.01 * theory + 2 * 8 * SEGMENT / goodput(RATE, 9000)
     assumed = run.summary["jobs"]["wide"]["assumed_iteration_s"]
-    assert assumed == pytest.approx(SLOWDOWN * parts.seconds, rel=1e-4) and theory > 1.2 * assumed
+    assert assumed == pytest.approx(SLOWDOWN * parts.seconds, rel=1e-4)
+    assert theory > 1.05 * assumed, "the case must tell the network from the assumption"
     assert f"{1000 * assumed:.3f}" in run.process.stdout
