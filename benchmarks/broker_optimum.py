@@ -7,6 +7,7 @@ round the GPUs. With several it is an upper bound.
 """
 
 import random
+from collections.abc import Sequence
 
 import numpy as np
 from markdown_table import print_table
@@ -17,12 +18,12 @@ from trainbed.schedulers.broker.brokering import POLICIES, run_broker
 from trainbed.schedulers.broker.market import Market, Offer, Site
 from trainbed.schedulers.broker.prices import HOUR, Prices
 from trainbed.schedulers.cluster.hardware import Pool
-from trainbed.schedulers.cluster.jobs import make_job
+from trainbed.schedulers.cluster.jobs import Job, make_job
 
 CASES, JOBS, HOURS = 6, 8, 8
 
 
-def make_case(seed, gpus):
+def make_case(seed: int, gpus: int) -> tuple[list[Job], Market]:
     draw, sites = random.Random(seed), []
     for name, gpu, usual in ("a", "V100", 2), ("b", "A100", 5):
         prices = Prices([(hour * HOUR, usual * draw.uniform(0.5, 1.5)) for hour in range(HOURS)])
@@ -35,7 +36,7 @@ def make_case(seed, gpus):
     return jobs, Market(tuple(sites), 0, "one", None)
 
 
-def most_on_time(jobs, market, budget):
+def most_on_time(jobs: list[Job], market: Market, budget: float | None) -> int:
     """The variables: whether each job runs in each pool; then the share of an hour that it holds each shape."""
     places = [(job, pool) for job in jobs for pool in market.pools]
     uses = [
@@ -45,7 +46,7 @@ def most_on_time(jobs, market, budget):
         for hour in range(round(job.arrival / HOUR), round(job.deadline / HOUR))
     ]
     nowhere, unused = [0] * len(places), [0] * len(uses)
-    rows = [([job is each for each, _ in places] + unused, 1) for job in jobs]
+    rows: list[tuple[Sequence[float], float]] = [([job is each for each, _ in places] + unused, 1) for job in jobs]
     for job, pool in places:
         done = [-(each is job and shape.pool == pool) * HOUR / shape.seconds for each, shape, _ in uses]
         rows.append(([place == (job, pool) for place in places] + done, 0))
@@ -58,13 +59,14 @@ def most_on_time(jobs, market, budget):
     limits = LinearConstraint(np.array([row for row, _ in rows], float), ub=[limit for _, limit in rows])
     found = milp(-chosen, constraints=limits, integrality=chosen, bounds=Bounds(0, 1))
     assert found.success, found.message
-    return round(-found.fun)
+    return round(-float(found.fun))
 
 
-def main():
+def main() -> None:
     rows = []
     for gpus, budget in (1, None), (1, 20), (4, None), (4, 80):
-        best, met = [], {policy: [] for policy in POLICIES}
+        best = []
+        met: dict[str, list[int]] = {policy: [] for policy in POLICIES}
         for seed in range(CASES):
             jobs, market = make_case(seed, gpus)
             best.append(most_on_time(jobs, market, budget))
