@@ -16,6 +16,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 from trainbed.schedulers.broker.booking_policy import Terms
 from trainbed.schedulers.broker.brokering import POLICIES, run_broker
 from trainbed.schedulers.broker.market import Market, Offer, Site
+from trainbed.schedulers.broker.planning import due
 from trainbed.schedulers.broker.prices import HOUR, Prices
 from trainbed.schedulers.cluster.hardware import Pool
 from trainbed.schedulers.cluster.jobs import Job, make_job
@@ -43,7 +44,7 @@ def most_on_time(jobs: list[Job], market: Market, budget: float | None) -> int:
         (job, shape, hour)
         for job, pool in places
         for shape in market.shapes(job, pool)
-        for hour in range(round(job.arrival / HOUR), round(job.deadline / HOUR))
+        for hour in range(round(job.arrival / HOUR), round(due(job) / HOUR))
     ]
     nowhere, unused = [0] * len(places), [0] * len(uses)
     rows: list[tuple[Sequence[float], float]] = [([job is each for each, _ in places] + unused, 1) for job in jobs]

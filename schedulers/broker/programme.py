@@ -122,7 +122,7 @@ class _CostFloor:
     def of(self, slot: int, left: Floats) -> Floats:
         ahead = self._slot >= slot
         work, cost = self._work[ahead].cumsum() * (1 + _TIE), self._cost[ahead].cumsum()
-        return np.interp(left, work, cost, right=math.inf)
+        return np.asarray(np.interp(left, work, cost, right=math.inf))
 
 
 def _hull_steps(speeds: Sequence[float], prices: Sequence[float]) -> list[tuple[float, float]]:
