@@ -7,6 +7,7 @@ from trainbed.core.units import format_time
 from trainbed.model.plan import LARGEST_TCP_WINDOW, USUAL_INITIAL_WINDOW, Plan
 from trainbed.model.stages import delay_stage, shaping_error
 from trainbed.topologies.sizing import MAX_BUFFER
+from trainbed.workloads.program import Kind
 
 _NOTABLE_SHAPING_ERROR = 0.005
 _MOST_JOBS = 4
@@ -35,6 +36,8 @@ def _on_congestion_control(plan: Plan, scheme: Scheme) -> Iterator[str]:
 
 
 def _on_jobs(plan: Plan) -> Iterator[str]:
+    if any(step.kind is Kind.REDUCE_SCATTER for job in plan.jobs for step in job.programs[0]):
+        yield "gloo does a reduce-scatter as an all-reduce, so it sends twice what NCCL would."
     for job in plan.jobs:
         varied = {straggler.rank for straggler in job.variation.stragglers} | (
             {None} if job.variation.jitter else set()

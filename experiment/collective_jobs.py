@@ -48,8 +48,6 @@ class CollectiveJob(ComputingJob):
             notes.append(
                 f"Job '{self.name}' has its tensor padded to {size:,} bytes: whole {self.dtype} numbers{each}."
             )
-        if self.kind == "reduce-scatter":
-            notes.append(f"Job '{self.name}' sends twice what NCCL would, as gloo's reduce-scatter is an all-reduce.")
         return replace(super().compile(seed, network), notes=tuple(notes))
 
 

@@ -49,7 +49,8 @@ class GpuSection(Section):
 
     @model_validator(mode="after")
     def _from_the_table(self) -> Self:
-        self.type = find_gpu(self.type) or self.type
+        if (known := find_gpu(self.type)) and (not self.memory or known.lower() == self.type.lower()):
+            self.type = known  # with its own `memory` it keeps its name, by which `layers_on` may tell it apart
         if self.type not in GPUS and not (self.memory or self.tflops):
             own = f"For another, write {{type: {self.type}, memory: 80GiB, tflops: 300}}."
             raise ValueError(f"unknown GPU '{self.type}'. Choose from: {', '.join(GPUS)}. {own}")
@@ -61,11 +62,11 @@ class GpuSection(Section):
         return [key for key in ("tflops", "efficiency") if getattr(self, key)]
 
     def is_called(self, name: str) -> bool:
-        return (find_gpu(name) or name).lower() == self.type.lower()
+        return (find_gpu(name) or name).lower() == (find_gpu(self.type) or self.type).lower()
 
     def figures(self) -> Gpu:
         """The type's are not written into the section, where they would outlast a change of type."""
-        usual = GPUS.get(self.type, Gpu(0, 0))
+        usual = GPUS.get(find_gpu(self.type) or self.type, Gpu(0, 0))
         return usual._replace(memory=self.memory or usual.memory)
 
     def peak(self, dtype: Precision) -> float:
@@ -196,7 +197,8 @@ class ModelSection(ArchitectureSection):
 
     def _layers_on(self, gpu: GpuSection, dtype: Precision) -> list[Layer]:
         if self.layers_on is not None:
-            rows = next((rows for name, rows in self.layers_on.items() if gpu.is_called(name)), None)
+            exact_first = sorted(self.layers_on.items(), key=lambda item: item[0].lower() != gpu.type.lower())
+            rows = next((rows for name, rows in exact_first if gpu.is_called(name)), None)
             if rows is None:
                 raise SettingError(("model", "layers_on"), f"it has no entry for the GPU '{gpu.type}'. Add one.")
             return [Layer(*(getattr(row, key) for key in Layer._fields)) for row in rows for _ in range(row.count)]

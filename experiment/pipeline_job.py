@@ -148,6 +148,10 @@ class PipelineJob(ComputingJob):
         )
         if self.replicas > 1 and not any(plan.gradients):
             notes.append(f"The replicas of job '{self.name}' wait for each other, but have no `gradients` to sum.")
+        if self.model and not self.model.is_measured:
+            details["dtype"] = self.dtype or "fp16"
+            if not self.dtype:
+                notes.append(f"Job '{self.name}' has no `dtype`, so it computes and sends in 16 bits.")
         notes += self._tensor_notes()
         notes += dict.fromkeys(remark for gpu in self.gpu or () if (remark := gpu.remark_on(self.dtype)))
         job = self.compiled(with_dtype(plan.programs(), self.dtype or "fp32"), seed)
@@ -158,7 +162,8 @@ class PipelineJob(ComputingJob):
             idle = (key for key in ("blocks", "scatter_gather") if getattr(self, key) is not None)
             return [f"Job '{self.name}' has no `tensor_parallel`, so its `{key}` does nothing." for key in idle]
         if self.model and self.model.is_measured:
-            return [f"Job '{self.name}' adds its all-reduces to profiled times, which may include the profiler's own."]
+            taken = f"Job '{self.name}' takes its measured times as each rank's, not dividing them by `tensor_parallel`"
+            return [f"{taken}. It adds its all-reduces to profiled times, which may include the profiler's own."]
         if not (self.model or self.blocks):
             return [f"Job '{self.name}' has no `blocks`, so each pass is one transformer block, with two all-reduces."]
         return []

@@ -83,6 +83,8 @@ def make_plan(experiment: Experiment, choice: SchemeChoice, clock: Clock) -> tup
         plan = replace(plan, scheme=replace(plan.scheme, ecn=bool(scheme.ecn), queues=tuple(scheme.queues)))
         notes += scale_notes(full_size, plan)
     notes += [*caveats(plan, scheme), *(note for job in jobs[:_MOST_DESCRIBED] for note in job.notes)]
+    if more := sum(bool(job.notes) for job in jobs[_MOST_DESCRIBED:]):
+        notes.append(f"Notes on {more} more jobs are left out. The summary says where each job's times come from.")
     notes += [*arrival_notes(experiment, expanded) + sharing_notes(experiment, expanded)]
     notes = list(dict.fromkeys(notes))
     return experiment.model_copy(update={"jobs": [job for _, job in expanded]}), plan, notes, full_size

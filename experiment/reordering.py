@@ -1,10 +1,12 @@
 """Lets a scheme order the gradients of the jobs that have layers, and says which jobs have none."""
 
+import re
 import traceback
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import accumulate
+from typing import cast
 
 from trainbed.core.errors import InputError
 from trainbed.core.gradient_order import BackwardPass, GradientInfo, Partition, order_problems
@@ -27,17 +29,12 @@ def reorder_jobs(jobs: Sequence[Job], scheme: Scheme, network: Network) -> tuple
     routes, changed = Routes(network), dict[str, Job]()
     for job in jobs:
         if isinstance(job, TrainingJob) and (order := _order(scheme, _backward_pass(job, scheme, routes))):
-            changed[job.name] = replace(job, programs=(reordered_program(job.training, order),) * len(job.hosts))
+            changed[job.name] = _reordered(job, order)
     notes = []
     if changed:
         notes.append(
             f"The scheme orders the gradients of {_named(list(changed))} before the run, in place of DDP's buckets. "
             "An iteration is a backward pass and the forward pass after it."
-        )
-    if shaken := [name for name, job in changed.items() if job.variation.jitter]:
-        notes.append(
-            f"`jitter` is drawn for each compute step, and the scheme cuts the compute of {_named(shaken)} into other "
-            "steps. More steps vary less in sum, which is no merit of the scheme."
         )
     if others := [job.name for job in jobs if not isinstance(job, TrainingJob) and not job.traffic]:
         notes.append(
@@ -45,6 +42,14 @@ def reorder_jobs(jobs: Sequence[Job], scheme: Scheme, network: Network) -> tuple
             f"`profile`. There it sends in the usual order, on {scheme.congestion_control}."
         )
     return tuple(changed.get(job.name, job) for job in jobs), notes
+
+
+def _reordered(job: TrainingJob, order: list[Partition]) -> Job:
+    program = reordered_program(job.training, order)
+    sizes = [step.bytes for step in program if step.kind.is_collective]
+    notes = tuple(re.sub(r" in \d+ buckets?, and ", f" in {len(sizes)} partitions, and ", note) for note in job.notes)
+    training = cast("dict[str, object]", job.details["training"]) | {"buckets": sizes}
+    return replace(job, programs=(program,) * len(job.hosts), notes=notes, details={"training": training})
 
 
 def _order(scheme: Scheme, backward: BackwardPass) -> list[Partition]:

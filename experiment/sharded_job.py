@@ -51,7 +51,9 @@ class ShardableJob(ModelJob):
         part = "unit" if self.sharding in _FULLY else "bucket"
         sent = f" in {len(sizes)} {part}{'s' * (len(sizes) > 1)} under {self.sharding}"
         notes, details = self.account(replace(step, optimizer=step.optimizer // ranks), sent)
-        if self.sharding != "zero1":
-            notes.append(f"gloo does the reduce-scatters of job '{self.name}' as all-reduces, with twice NCCL's bytes.")
+        if self.prefetch is not None and self.sharding not in _FULLY:
+            notes.append(f"Job '{self.name}' gathers no units under {self.sharding}, so its `prefetch` does nothing.")
+        kept_whole = {"zero1": 2, "zero2": 1}.get(str(self.sharding), 0)  # parameters, and gradients
+        notes += self.memory_notes(kept_whole * step.element_bytes)
         details |= {"sharding": self.sharding, "buckets": sizes}
         return replace(self.compiled((program,) * ranks, seed), notes=tuple(notes), details={"training": details})

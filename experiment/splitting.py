@@ -193,7 +193,9 @@ class Splitter:
 def _job_index(document: Document, name: str | None) -> int:
     entries = document.data.get("jobs")
     jobs: Sequence[Any] = entries if isinstance(entries, list) else []
-    pipelines = ((i, job) for i, job in enumerate(jobs) if isinstance(job, dict) and job.get("kind") != "allreduce")
+    pipelines = (
+        (i, job) for i, job in enumerate(jobs) if isinstance(job, dict) and str(job.get("kind")).lower() == "pipeline"
+    )
     modelled = {str(job.get("name")): i for i, job in pipelines if job.get("model")}
     if not modelled:
         example = "{name: gpt, kind: pipeline, model: gpt3-13b, gpu: A100-80, microbatches: 32}"

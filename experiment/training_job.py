@@ -1,5 +1,6 @@
 """The keys with which a job names a model or a profile, the training step that they give, and its account."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
@@ -13,6 +14,7 @@ from trainbed.experiment.model_schema import ArchitectureSection, Dtype, GpuSect
 from trainbed.workloads.models.architecture import Architecture
 from trainbed.workloads.models.estimate import STATE_BYTES, estimate_step, estimate_update
 from trainbed.workloads.models.gpus import USUAL_GPU
+from trainbed.workloads.program import Job, Program
 from trainbed.workloads.training import Precision, TrainingStep
 
 _ESTIMATE_KEYS = ("gpu", "batch", "autocast")
@@ -84,18 +86,25 @@ class ModelJob(ComputingJob):
         )
         return [note], details
 
-    def memory_notes(self) -> list[str]:
-        """For a job in which every rank holds the whole model."""
+    def memory_notes(self, whole_bytes: int | None = None) -> list[str]:
+        """With sharding, a rank keeps `whole_bytes` of each parameter's state, and its share of the rest."""
         if not self.model:
             return []
         model, gpu = self._model_and_gpu()
-        state, memory = model.elements * STATE_BYTES[model.optimizer], gpu.figures().memory
+        each, memory = STATE_BYTES[model.optimizer], gpu.figures().memory
+        kept = each if whole_bytes is None else whole_bytes
+        state = model.elements * (kept + (each - kept) / len(self.hosts))
         if not 0 < memory < state:
             return []
         return [
             f"Job '{self.name}' would not fit on a real {gpu.type}, which has {memory / 2**30:.0f} GiB: parameters, "
             f"gradients and the optimiser's state alone take {state / 2**30:.0f} GiB."
         ]
+
+    def compiled(self, programs: tuple[Program, ...], seed: int) -> Job:
+        """Buckets, sharding and schemes cut a model's compute differently, which must not change how it varies."""
+        job = super().compiled(programs, seed)
+        return replace(job, variation=replace(job.variation, by_iteration=self.trains))
 
     def _model_and_gpu(self) -> tuple[Architecture, GpuSection]:
         assert self.model and self.gpu
@@ -115,6 +124,8 @@ class ModelJob(ComputingJob):
         if self.optimizer is None and not figures.memory_rate:
             source += " The optimiser's time on this GPU is not known: set `optimizer`."
         details = {"model": model.name, "times": "estimated", "gpu": gpu.type, "batch": batch}
+        if self.model:
+            details |= self.model.model_dump(include={"sequence", "recompute"}, exclude_none=True)
         what = f"trains {model.name} on one {gpu.type} a rank, in batches of {batch} ({model.sample})"
         return what, source, details | {"tflops": peak, "efficiency": share}
 

@@ -18,10 +18,11 @@ class Variation:
     seed: int = 0
     jitter: float = 0.0
     stragglers: tuple[Straggler, ...] = ()
+    by_iteration: bool = False  # one draw of jitter for all of an iteration's steps
 
     def factor(self, job: str, rank: int, iteration: int, step: int) -> float:
         """What one compute step's duration is multiplied by. A rank straggles for a whole iteration."""
-        factor = 1 + self.jitter * (2 * uniform(self.seed, job, rank, iteration, step) - 1)
+        factor = 1 + self.jitter * (2 * uniform(self.seed, job, rank, iteration, 0 if self.by_iteration else step) - 1)
         for index, straggler in self._of(rank):
             if uniform(self.seed, job, rank, iteration, "straggler", index) < straggler.chance:
                 factor *= straggler.slowdown

@@ -10,6 +10,7 @@ from trainbed.core.errors import InputError, suggest
 from trainbed.core.units import SECOND
 from trainbed.schedulers.pipeline.layers import Layer
 from trainbed.schedulers.pipeline.transformer import STATE_BYTES, with_ends_folded
+from trainbed.workloads.models.gpus import find_gpu
 
 _SIZES = "llm_info.json"
 _LONGEST_PASS_S = 600
@@ -22,6 +23,7 @@ def read_profile(folder: Path, gpu: str, microbatch_size: int, tensor_parallel: 
     if not profiled:
         raise InputError(f"{folder} has no GPU/profile.json. Name a model's folder, or list `layers_on` yourself.")
     file = next((path for name, path in profiled.items() if name.lower() == gpu.lower()), None)
+    file = file or next((path for name, path in profiled.items() if find_gpu(name) == gpu), None)
     if file is None:
         raise InputError(f"{folder} has no profile for the GPU '{gpu}'. Choose from: {', '.join(profiled)}.")
     degree = "tensor_parallel", tensor_parallel
