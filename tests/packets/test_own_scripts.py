@@ -56,12 +56,19 @@ def run(folder, profile):
     (folder / "by_hand.py").write_text(BY_HAND)
     jobs = [
         job("ddp", "command", [0, 2], command=[sys.executable, DDP], profile="ddp.json"),
-        job("replay", "replay", [0, 2], profile="ddp.json", iterations=10, start="2s"),
-        job("stages", "command", [1, 3], command=[sys.executable, PIPELINE], gpu={"type": "mine", "tflops": 0.2}),
+        job("replay", "replay", [0, 2], profile="ddp.json", iterations=10, start="0.4s"),
+        job(
+            "stages",
+            "command",
+            [1, 3],
+            command=[sys.executable, PIPELINE, "--steps=99"],
+            gpu={"type": "mine", "tflops": 0.2},
+        ),
         job("by/hand", "command", [1, 1, 4], command="python by_hand.py", env={"WORD": "$HOME"}, compute="30ms"),
         job("shell", "command", [4, 5], command=["sh", "-c", "echo $RANK $(hostname) $(getent hosts h5)"]),
     ]
-    jobs[2]["start"], jobs[3]["start"] = "4s", "6s"
+    jobs[2] |= {"start": "0.8s", "iterations": 6}  # as many as it does by default
+    jobs[3] |= {"start": "1.2s"}
     return run_experiment(folder, topology=NETWORK, scheme="gsched", jobs=jobs, sample_interval="100ms")
 
 
