@@ -32,7 +32,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=["vgg16", "resnet50"])
     parser.add_argument("--rates", nargs="+", type=int, default=[10, 25], help="in Gbit/s")
-    parser.add_argument("--scale", type=int, default=20)
+    parser.add_argument("--scale", type=int, default=5)
     options = parser.parse_args()
     cases = list(product(options.models, options.rates))
     measured, predicted = [], []

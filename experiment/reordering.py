@@ -11,7 +11,7 @@ from typing import cast
 from trainbed.core.errors import InputError
 from trainbed.core.gradient_order import BackwardPass, GradientInfo, Partition, order_problems
 from trainbed.core.scheme import Scheme
-from trainbed.core.units import SECOND
+from trainbed.core.units import SECOND, format_size
 from trainbed.model.flow.ring import segments
 from trainbed.topologies.network import Network
 from trainbed.topologies.routes import Routes
@@ -20,9 +20,12 @@ from trainbed.workloads.reordering import reordered_program
 from trainbed.workloads.training import TrainingJob
 
 _MOST_NAMED = 4
+_SMALL_SUM = 500_000  # at 200 kB, VGG16 ran 8% slower on packets than at 800 kB
 
 
-def reorder_jobs(jobs: Sequence[Job], scheme: Scheme, network: Network) -> tuple[tuple[Job, ...], list[str]]:
+def reorder_jobs(
+    jobs: Sequence[Job], scheme: Scheme, network: Network, scale: int
+) -> tuple[tuple[Job, ...], list[str]]:
     """The jobs as they will run, and notes."""
     if type(scheme).order_gradients is Scheme.order_gradients:
         return tuple(jobs), []
@@ -35,6 +38,11 @@ def reorder_jobs(jobs: Sequence[Job], scheme: Scheme, network: Network) -> tuple
         notes.append(
             f"The scheme orders the gradients of {_named(list(changed))} before the run, in place of DDP's buckets. "
             "An iteration is a backward pass and the forward pass after it."
+        )
+    if scale > 1 and any(_largest_sum(job) / scale < _SMALL_SUM for job in changed.values()):
+        notes.append(
+            f"`scale` leaves the scheme's partitions under {format_size(_SMALL_SUM)}. Frames do not shrink, so each "
+            "all-reduce wastes more time than at full size, which can hide the scheme's gain. Lower `scale` to check."
         )
     if others := [job.name for job in jobs if not isinstance(job, TrainingJob) and not job.traffic]:
         notes.append(
@@ -87,6 +95,10 @@ def _sum_time(job: Job, scheme: Scheme, routes: Routes) -> Callable[[int], float
         return 2 * (round_trip + count * max(segment * per_byte, (round_trip + segment * per_byte) / 2))
 
     return sum_time
+
+
+def _largest_sum(job: Job) -> int:
+    return max(step.bytes for step in job.programs[0])
 
 
 def _named(names: list[str]) -> str:

@@ -73,6 +73,11 @@ def test_scale_keeps_the_order_and_the_time(tmp_path):
     assert milliseconds(written(tmp_path, credit=3, scale=2)) == pytest.approx(190, rel=0.015)
 
 
+def test_a_note_warns_of_partitions_that_scale_makes_small(tmp_path):
+    notes = (predict(written(tmp_path, scale=scale)).summary["notes"] for scale in (2, 4))
+    assert [any("can hide the scheme's gain" in note for note in own) for own in notes] == [False, True]
+
+
 def test_jobs_without_layers_run_as_under_dctcp_and_a_note_says_so(tmp_path):
     passes = {"forward": "1ms", "backward": "2ms", "activation": "1MB", "microbatches": 2, "iterations": 2}
     jobs = [job("a", "allreduce", [0, 1], bytes="4MB", iterations=2), job("b", "pipeline", [1, 2], **passes)]
