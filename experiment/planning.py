@@ -48,7 +48,7 @@ def make_plan(experiment: Experiment, choice: SchemeChoice, clock: Clock) -> tup
     control_delay = 0 if choice.kind.instant else experiment.control_delay
     scheme = _make_scheme(choice, choice.values, describe_cluster(network, jobs, experiment.seed, control_delay))
     try:
-        jobs, notes = reorder_jobs(jobs, scheme, network)
+        jobs, notes = reorder_jobs(jobs, scheme, network, experiment.scale)
     except InputError as error:
         raise SettingError(choice.place, str(error)) from None
     controls = choose_congestion_controls(experiment, scheme, clock)
@@ -83,6 +83,8 @@ def make_plan(experiment: Experiment, choice: SchemeChoice, clock: Clock) -> tup
         plan = replace(plan, scheme=replace(plan.scheme, ecn=bool(scheme.ecn), queues=tuple(scheme.queues)))
         notes += scale_notes(full_size, plan)
     notes += [*caveats(plan, scheme), *(note for job in jobs[:_MOST_DESCRIBED] for note in job.notes)]
+    if more := sum(bool(job.notes) for job in jobs[_MOST_DESCRIBED:]):
+        notes.append(f"Notes on {more} more jobs are left out. The summary says where each job's times come from.")
     notes += [*arrival_notes(experiment, expanded) + sharing_notes(experiment, expanded)]
     notes = list(dict.fromkeys(notes))
     return experiment.model_copy(update={"jobs": [job for _, job in expanded]}), plan, notes, full_size
