@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from itertools import combinations, pairwise
 
-from trainbed.schedulers.cluster.jobs import measured_slowdowns
+from trainbed.schedulers.cluster.jobs import measured_slowdowns, measured_together
 from trainbed.schedulers.cluster.speeds import gpu_memory
 
 CLOSE = 1e-6
@@ -105,16 +105,19 @@ def _check_segment(job, segment, sizes, neighbours, assumed):
     assert memory <= gpu_memory(gpu), f"{name} is out of memory"
     slowdowns = [1.0]
     for other, its in neighbours.values():
-        measured = (count, len(its.gpus)) == (job.gpus, other.gpus) and measured_slowdowns(
-            gpu, job, segment.steps, other, its.steps
-        )
+        as_asked = (count, len(its.gpus)) == (job.gpus, other.gpus)
+        pair = gpu, job, segment.steps, other, its.steps
+        measured, seen_to_fit = as_asked and measured_slowdowns(*pair), as_asked and measured_together(*pair)
         together = memory + other.memory(len(its.gpus), its.steps)
-        assert measured or together <= gpu_memory(gpu), f"{name} is out of memory beside {other.name}"
+        assert seen_to_fit or together <= gpu_memory(gpu), f"{name} is out of memory beside {other.name}"
         slowdowns.append(measured[0] if measured else assumed)
     if segment.end_s > segment.start_s:
         assert set(segment.partners) == {other.name for other, _ in neighbours.values()}, f"{name} has other partners"
         wanted = job.rate(gpu, count, segment.steps) / max(slowdowns)
         assert math.isclose(segment.iterations_per_s, wanted, rel_tol=CLOSE), f"{name} runs at the wrong speed"
+        if not neighbours and (gpu, count, segment.steps) == (job.gpu, job.gpus, job.step_choices(gpu, count)[0]):
+            stated = job.iterations / job.duration
+            assert math.isclose(segment.iterations_per_s, stated, rel_tol=CLOSE), f"{name} is not at its trace's speed"
 
 
 def _check_work(outcome):
@@ -129,6 +132,7 @@ def _check_work(outcome):
 def _check_sequence(outcome, restart_s, preemptive, transfer_s):
     job, segments = outcome.job, outcome.segments
     assert preemptive or not (outcome.refusal and segments), f"{job.name} is preempted for good"
+    assert preemptive or not outcome.restarts, f"{job.name} is preempted and restarted"
     owed = 0.0
     for before, after in pairwise(segments):
         assert before.end_s <= after.start_s, f"{job.name} is in two places at once"
@@ -139,6 +143,9 @@ def _check_sequence(outcome, restart_s, preemptive, transfer_s):
         owed -= after.overhead_s
         trains = after.end_s - after.start_s > after.overhead_s + CLOSE
         assert owed <= CLOSE or not trains, f"{job.name} restarts for free at {after.start_s}"
+    if not outcome.transfers:
+        idle_s = sum(segment.overhead_s for segment in segments)
+        assert idle_s <= outcome.restarts * restart_s + CLOSE, f"{job.name} idles for longer than its restarts take"
     for segment in segments if transfer_s else ():
         needed, trains_from = transfer_s(job, segment.cluster), segment.start_s + segment.overhead_s
         if needed and segment.end_s > trains_from + CLOSE:

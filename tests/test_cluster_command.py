@@ -47,6 +47,8 @@ def test_the_table_explains_what_is_left_out_and_assumed(trace):
     assert "1 refused: it asks for 16 GPUs and the cluster has 1 (first: huge)" in text
     assert "1 skipped" in text
     assert "assumed to run 1.5 times slower" in text
+    assert "after 1, 4, 16, ... GPU-hours" in text
+    assert "GPU-hours" not in command(trace, "--policy", "fifo")
 
 
 def test_a_cluster_too_small_for_every_job_has_no_times(tmp_path):

@@ -10,7 +10,7 @@ from schedule_checker import check_same_past, check_schedule
 from trainbed.schedulers.cluster.baselines import Tiresias
 from trainbed.schedulers.cluster.comparing import POLICIES
 from trainbed.schedulers.cluster.hardware import Pool
-from trainbed.schedulers.cluster.jobs import make_job
+from trainbed.schedulers.cluster.jobs import Job, make_job
 from trainbed.schedulers.cluster.pair_rule import mean_if_sharing, mean_if_waiting
 from trainbed.schedulers.cluster.policy import Policy
 from trainbed.schedulers.cluster.simulator import simulate
@@ -136,6 +136,30 @@ def test_the_checker_finds_faults(change, rules, fault):
         check_schedule(broken, jobs, **rules)
 
 
+def test_the_checker_sees_a_restart_in_place_and_idling():
+    class Blinks(Policy):
+        def schedule(self, state):
+            for job in state.running:
+                state.stop(job)
+            for job in state.waiting:
+                state.start(job)
+
+    jobs = [make_job("a", 0, 1, 1000), make_job("b", 100, 1, 2000)]
+    schedule = run(jobs, 2, Blinks(), restart_s=30, placer=lambda state, job, pool, count: [jobs.index(job)])
+    check_schedule(schedule, jobs, restart_s=30)
+    with pytest.raises(AssertionError, match="preempted"):
+        check_schedule(schedule, jobs, restart_s=30, preemptive=False)
+    with pytest.raises(AssertionError, match="idles"):
+        check_schedule(schedule, jobs, restart_s=29)
+
+
+def test_the_checker_holds_speeds_to_the_trace(monkeypatch):
+    monkeypatch.setattr(Job, "rate", lambda *_: 2.0)
+    jobs = [make_job("a", 0, 1, 1000, iterations=1000)]
+    with pytest.raises(AssertionError, match="trace's speed"):
+        check_schedule(run(jobs, 1, "fifo"), jobs)
+
+
 def test_tiresias_preempts_at_its_threshold_and_the_checker_sees_it():
     jobs = [make_job("long", 0, 2, 5000), make_job("short", 100, 1, 200)]
     schedule = run(jobs, 2, Tiresias(threshold=1000), restart_s=40)
@@ -223,6 +247,22 @@ def test_castor_picks_the_partner_and_sub_batch_that_were_measured_to_suit():
     castor, first_fit = (run(jobs, 2, policy).outcomes[2].segments[0] for policy in ("castor", "sjf-ffs"))
     assert (castor.partners, castor.sub_batch, castor.slowdown_measured) == (("suits",), 32, True)
     assert (first_fit.partners, first_fit.sub_batch) == (("clashes",), 64)
+
+
+def test_a_smaller_sub_batch_does_not_escape_a_measured_slowdown():
+    jobs = [make_job("a", 0, 1, 9000, model="resnet50", batch=16), make_job("b", 1, 1, 900, model="vgg16", batch=16)]
+    jobs = with_pairs(jobs, lambda one, other: one.sub_batch == other.sub_batch == 16 and (3.0, 3.0))
+    guest = run(jobs, 1, "castor").outcomes[1].segments[0]
+    assert (guest.sub_batch, guest.slowdown) == (16, 3)
+
+
+def test_a_measured_pair_does_not_show_that_larger_sub_batches_fit():
+    a, b = with_pairs(
+        [make_job("a", 0, 1, 9, model="resnet50", batch=128), make_job("b", 0, 1, 9, model="vgg16", batch=96)],
+        lambda one, other: max(one.sub_batch, other.sub_batch) < 4 and (3.0, 3.0),
+    )
+    pair = a, 1, b, 1, Pool("c", "V100", 1)
+    assert (World().slowdown(*pair), World().fit(*pair)) == (3, False)
 
 
 class PlainCastor(Policy):

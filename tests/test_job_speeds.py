@@ -9,7 +9,7 @@ import pytest
 
 from trainbed.core.errors import InputError
 from trainbed.schedulers.cluster.defaults import GPU_TYPES, MODELS
-from trainbed.schedulers.cluster.jobs import make_job, measured_slowdowns
+from trainbed.schedulers.cluster.jobs import make_job, measured_slowdowns, measured_together
 from trainbed.schedulers.cluster.speeds import gpu_memory
 from trainbed.schedulers.traces.loading import load_trace
 
@@ -77,9 +77,38 @@ def test_our_table_gives_pairs_and_memory(read):
     a, b = trace.jobs
     assert measured_slowdowns("V100", a, 1, b, 1) == (2, 1.5)
     assert measured_slowdowns("V100", b, 1, a, 1) == (1.5, 2)
-    assert measured_slowdowns("V100", a, 2, b, 1) is measured_slowdowns("T4", a, 1, b, 1) is None
+    assert measured_slowdowns("V100", a, 2, b, 1) == (2, 1.5)
+    assert measured_slowdowns("V100", a, 1, a, 1) is measured_slowdowns("T4", a, 1, b, 1) is None
     assert (a.memory(1, 1), a.memory(1, 2)) == (8e9, 5e9)
     assert "does not fit" in trace.skipped[0].reason
+
+
+def gavel_table(alone, shared):
+    """Each job type makes 12 steps a second alone; `shared` has the rates of pairs."""
+    jobs = {str((kind, 1)): {"null": 12} for kind in alone}
+    for (one, other), rates in shared.items():
+        jobs[str((one, 1))][str((other, 1))] = rates
+    return json.dumps({"v100": jobs})
+
+
+def test_a_pair_without_a_figure_takes_that_of_the_nearest_sub_batches(read):
+    small, middle, large, partner = *(f"m (batch size {size})" for size in (16, 32, 64)), "n (batch size 8)"
+    shared = {(small, partner): [4, 6], (middle, partner): [0, 0], (large, partner): [6, 3]}
+    table = gavel_table([small, middle, large, partner], shared)
+    a, b, c, n = read(TRACE + "a,0,1,9,m,16\nb,0,1,9,m,32\nc,0,1,9,m,64\nn,0,1,9,n,8", {"t.json": table}).jobs
+    assert [measured_slowdowns("V100", job, 1, n, 2) for job in (a, b, c)] == [(3, 2), (3, 4), (2, 4)]
+    assert measured_slowdowns("V100", a, 2, n, 1) == (3, 2)
+    assert measured_slowdowns("V100", n, 1, b, 1) == (4, 3)
+    assert [measured_together("V100", job, 1, n, 1) for job in (a, b, c)] == [True, False, True]
+
+
+def test_a_pair_needs_both_jobs_from_one_table(read):
+    m, n = "m (batch size 16)", "n (batch size 8)"
+    tables = {"t.json": gavel_table([m, n], {(m, n): [4, 6]}), "t.csv": TABLE + "n,V100,1,8,100"}
+    a, b = read(TRACE + "a,0,1,9,m,16\nb,0,1,9,n,8", tables).jobs
+    assert a.speeds.pairs
+    assert measured_slowdowns("V100", a, 1, b, 1) is measured_slowdowns("V100", b, 1, a, 1) is None
+    assert not measured_together("V100", a, 1, b, 1)
 
 
 def test_pollux_packs_nodes_and_accumulates_without_synchronising(read):
@@ -146,7 +175,9 @@ def test_gavels_durations_and_pairs_are_its_tables():
     unmeasured = 0
     for (key, job), (other_key, other) in itertools.product(singles.items(), repeat=2):
         found = measured_slowdowns("V100", job, 1, other, 1)
-        unmeasured += found is None
-        if found:
+        assert found
+        unmeasured += not rates[key][other_key][0]
+        assert measured_together("V100", job, 1, other, 1) == bool(rates[key][other_key][0])
+        if rates[key][other_key][0]:
             assert found[0] == pytest.approx(max(1, rates[key]["null"] / rates[key][other_key][0]))
     assert unmeasured == 40

@@ -74,6 +74,10 @@ class Tiresias(Policy):
             state.start(job)
             self._time_demotion(state, job)
 
+    def describe_queues(self) -> str:
+        first, second, third = (f"{self._threshold * self._growth**level / 3600:.3g}" for level in range(3))
+        return f"Tiresias is assumed to move a job down a queue after {first}, {second}, {third}, ... GPU-hours."
+
     def _plan(self, free: int) -> tuple[dict[Job, None], list[Job]]:
         """Planned before it is done, so that a job which is pushed out and finds room again is never stopped."""
         stops: dict[Job, None] = {}

@@ -37,6 +37,7 @@ class ClusterResult:
     pool: Pool
     world: World
     schedules: Mapping[str, Schedule]
+    policy_notes: tuple[str, ...] = ()
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -54,7 +55,7 @@ class ClusterResult:
             "offered_load": offered_load(self.trace, self.pool),
             "trace_format": self.trace.format,
             "skipped_reasons": self.trace.explain_skipped(),
-            "notes": [*self.trace.notes, *self._notes(policies)],
+            "notes": [*self.trace.notes, *self.policy_notes, *self._notes(policies)],
         }
 
     def _figures(self, schedule: Schedule) -> dict[str, Any]:
@@ -97,7 +98,10 @@ class ClusterResult:
         assumed = f"are assumed to run {self.world.assumed_slowdown:g} times slower each (--slowdown)"
         if any(shares.values()):
             listed = ", ".join(f"{share:.0%} under {name}" for name, share in shares.items())
-            notes.append(f"Measured pairs cover this much of the time spent sharing: {listed}. Other pairs {assumed}.")
+            notes.append(
+                "Measured pairs, each at its nearest measured sub-batches, cover this much of the time spent sharing: "
+                f"{listed}. Other pairs {assumed}."
+            )
         elif shares:
             notes.append(f"No measured pair applies, so jobs that share a GPU {assumed}. The ranking depends on it.")
         if any(p["restarts"] for p in policies.values()):
@@ -142,7 +146,8 @@ def compare_policies(
         )
         for name, policy in policies.items()
     }
-    return ClusterResult(trace, pool, world, schedules)
+    notes = tuple(policy.describe_queues() for policy in policies.values() if isinstance(policy, Tiresias))
+    return ClusterResult(trace, pool, world, schedules, notes)
 
 
 def offered_load(trace: Trace, pool: Pool) -> float | None:

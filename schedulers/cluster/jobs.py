@@ -82,12 +82,27 @@ class Job:
 
 
 def measured_slowdowns(gpu: str, a: Job, a_steps: int, b: Job, b_steps: int) -> tuple[float, float] | None:
-    """How many times slower each runs while they share GPUs, at least 1. None if nobody measured this pair."""
-    if not a.speeds.pairs:
+    """How many times slower each runs while they share GPUs, at least 1, at the nearest sub-batches measured.
+
+    None if nobody measured these two models together on this type and count of GPUs.
+    """
+    if not _same_pairs(a, b):
         return None
-    first = Sharer(model_key(a.model), a.sub_batch(a.gpus, a_steps), a.gpus)
-    second = Sharer(model_key(b.model), b.sub_batch(b.gpus, b_steps), b.gpus)
-    return a.speeds.pairs.get((gpu, first, second))
+    return a.speeds.nearest_pair(gpu, _sharer(a, a_steps), _sharer(b, b_steps))
+
+
+def measured_together(gpu: str, a: Job, a_steps: int, b: Job, b_steps: int) -> bool:
+    """Whether somebody ran the two at these very sub-batches."""
+    return _same_pairs(a, b) and (gpu, _sharer(a, a_steps), _sharer(b, b_steps)) in a.speeds.pairs
+
+
+def _same_pairs(a: Job, b: Job) -> bool:
+    """In another table, the same name may be another workload."""
+    return bool(a.speeds.pairs) and a.speeds.pairs is b.speeds.pairs
+
+
+def _sharer(job: Job, steps: int) -> Sharer:
+    return Sharer(model_key(job.model), job.sub_batch(job.gpus, steps), job.gpus)
 
 
 def model_facts(model: str, sub_batch: int) -> ModelFacts:

@@ -24,7 +24,7 @@ class Segment:
     cost: float  # dollars, for the GPUs
     partners: tuple[str, ...] = ()  # the jobs that share any of its GPUs
     slowdown: float = 1.0  # by them
-    slowdown_measured: bool = False  # otherwise it is assumed
+    slowdown_measured: bool = False  # at these sub-batches or the nearest; otherwise it is assumed
 
     @property
     def iterations(self) -> float:

@@ -93,6 +93,10 @@ class Sharer(NamedTuple):
 PairSlowdowns = Mapping[tuple[str, Sharer, Sharer], tuple[float, float]]  # the first key is the GPU type
 
 
+def _doublings(one: Sharer, other: Sharer) -> float:
+    return abs(math.log2(one.sub_batch) - math.log2(other.sub_batch))
+
+
 class Speeds:
     """Shared by the jobs of one model and global batch. Schedulers ask the Job, which adds its own pace."""
 
@@ -110,6 +114,7 @@ class Speeds:
         self.pairs = pairs or {}
         self._iterations: dict[tuple[str, int, int | None], Iteration | None] = {}
         self._step_choices: dict[tuple[str, int], tuple[int, ...]] = {}
+        self._pairs_by_models: dict[tuple[str, str, int, str, int], list[tuple[Sharer, Sharer]]] = {}
 
     def sub_batch(self, gpus: int, steps: int) -> int:
         return -(-self.batch // (gpus * steps))
@@ -139,6 +144,22 @@ class Speeds:
         if key not in self._iterations:
             self._iterations[key] = self._iteration(gpu, gpus, steps)
         return self._iterations[key]
+
+    def nearest_pair(self, gpu: str, own: Sharer, other: Sharer) -> tuple[float, float] | None:
+        """The slowdowns at the sub-batches that are nearest in ratio. Of several as near, each job gets its worst."""
+        if exact := self.pairs.get((gpu, own, other)):
+            return exact
+        models = gpu, own.model, own.gpus, other.model, other.gpus
+        if models not in self._pairs_by_models:
+            self._pairs_by_models[models] = [
+                (a, b) for on, a, b in self.pairs if (on, a.model, a.gpus, b.model, b.gpus) == models
+            ]
+        gaps = {(a, b): _doublings(a, own) + _doublings(b, other) for a, b in self._pairs_by_models[models]}
+        if not gaps:
+            return None
+        least = min(gaps.values())
+        nearest = [self.pairs[gpu, a, b] for (a, b), gap in gaps.items() if math.isclose(gap, least)]
+        return max(mine for mine, _ in nearest), max(theirs for _, theirs in nearest)
 
     def _iteration(self, gpu: str, gpus: int, steps: int | None) -> Iteration | None:
         choices = self.step_choices(gpu, gpus)

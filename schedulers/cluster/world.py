@@ -1,7 +1,7 @@
 """What the simulator asks about speeds, sharing, delays and prices. Policies get the same answers."""
 
 from trainbed.schedulers.cluster.hardware import Pool
-from trainbed.schedulers.cluster.jobs import Job, measured_slowdowns
+from trainbed.schedulers.cluster.jobs import Job, measured_slowdowns, measured_together
 from trainbed.schedulers.cluster.speeds import gpu_memory
 
 USUAL_SLOWDOWN = 1.5
@@ -37,7 +37,7 @@ class World:
         asked = job.gpus, partner.gpus
         own, others = gpus or asked
         # A pair that somebody measured did fit, whatever our estimate of its memory says.
-        if (own, others) == asked and measured_slowdowns(pool.gpu_type, job, steps, partner, partner_steps):
+        if (own, others) == asked and measured_together(pool.gpu_type, job, steps, partner, partner_steps):
             return True
         return job.memory(own, steps) + partner.memory(others, partner_steps) <= gpu_memory(pool.gpu_type)
 
