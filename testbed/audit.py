@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 
 from trainbed.core.errors import RunError
 from trainbed.core.events import QueueCounters
@@ -15,6 +16,7 @@ from trainbed.testbed.links import Links
 from trainbed.testbed.workspace import Outcome
 from trainbed.topologies.network import Network, Port
 
+_BAD_PAGE = 1 << 5
 _LONGEST_DRAIN = 1000 * SECOND
 # Signs that a host's kernel, and not the network, held TCP back.
 _HOST_TROUBLE = {
@@ -41,6 +43,8 @@ def audit(plan: Plan, links: Links, loop: Loop, outcome: Outcome) -> None:
         loop.run_for(pause)
         state, pause = (queues, arrivals), 2 * pause
     outcome.doubts += unexplained_losses(plan.network, queues, arrivals)
+    if plan.clock == "virtual" and int(Path("/proc/sys/kernel/tainted").read_text()) & _BAD_PAGE:
+        outcome.doubts.append("the guest's kernel found its own memory corrupted")
     outcome.timeouts = 0
     for host in plan.ranks_by_host:
         with inside_namespace(links.hosts[host].descriptor):

@@ -12,9 +12,11 @@ _PANIC = re.compile(r"Kernel panic - not syncing: (.*)")
 
 def explain_crash(log: Path, modules: Sequence[CongestionModule]) -> str | None:
     console = log.read_text(errors="replace") if log.exists() else ""
-    if not modules or not (panic := _PANIC.search(console)):
+    if not (panic := _PANIC.search(console)):
         return None
     crash = f"the guest's kernel crashed ({panic[1].strip()})"
+    if not modules:
+        return f"{crash}. That is a fault of Trainbed's, and its call trace is in logs/{log.name}."
     for module in modules:
         if frame := re.search(rf"(\w+)[.\w]*\+0x\w+/0x\w+ \[{kernel_name(module)}\]", console):
             return f"{crash} in {frame[1]} of {module.file}. The call trace is in logs/{log.name}."

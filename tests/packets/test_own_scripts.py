@@ -76,7 +76,9 @@ def output(run, name):
     return [(run.folder / path).read_text() for path in run.summary["jobs"][name]["script"]["output"]]
 
 
-@pytest.mark.parametrize(("name", "script", "lines"), [("ddp", DDP, 20), ("stages", PIPELINE, 6)])
+@pytest.mark.parametrize(
+    ("name", "script", "lines"), [("ddp", DDP, 20), ("stages", PIPELINE, 6)], ids=["ddp", "stages"]
+)
 def test_losses_equal_those_under_torchrun(run, tmp_path, name, script, lines):
     losses = losses_in("".join(output(run, name)))
     assert len(losses) == lines
