@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from trainbed.system.processor import processor_name
+
 ROOT = Path(__file__).parent.parent
 TRAINBED = str(Path(sys.executable).with_name("trainbed"))
 
@@ -31,8 +33,7 @@ def job(name: str, kind: str, hosts: Iterable[int], **keys: object) -> dict[str,
 
 
 def describe_machine() -> str:
-    model = next(line for line in Path("/proc/cpuinfo").read_text().splitlines() if line.startswith("model name"))
-    return f"{model.partition(': ')[2]}, {os.cpu_count()} cores, Python {platform.python_version()}"
+    return f"{processor_name()}, {os.cpu_count()} cores, Python {platform.python_version()}"
 
 
 def timed_run(experiment: Path | dict[str, Any], folder: Path) -> Cost:

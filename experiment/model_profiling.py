@@ -1,7 +1,6 @@
 """`trainbed profile MODEL`: builds a named model or the user's own, times it, and gives its profile."""
 
 import inspect
-import platform
 import re
 import runpy
 import sys
@@ -22,6 +21,7 @@ from trainbed.core.progress import Progress
 from trainbed.experiment.complaints import explain_validation
 from trainbed.experiment.model_profile import ModelProfile
 from trainbed.experiment.model_schema import ArchitectureSection
+from trainbed.system.processor import processor_name
 from trainbed.testbed.memory import available_memory
 from trainbed.workloads.models.architecture import Architecture, Optimizer
 from trainbed.workloads.models.catalogue import CONVOLUTIONAL
@@ -157,7 +157,5 @@ def _as_profile(name: str, batch: int | None, method: Method, timed: Timed) -> M
 def _device_name(device: str) -> str:
     if device != "cpu":
         return torch.cuda.get_device_name(device)
-    listing = Path("/proc/cpuinfo")
-    named = re.search(r"^model name\s*: (.+)$", listing.read_text() if listing.exists() else "", re.MULTILINE)
     threads = torch.get_num_threads()
-    return f"a CPU ({named[1] if named else platform.machine()}, {threads} thread{'s' * (threads > 1)})"
+    return f"a CPU ({processor_name()}, {threads} thread{'s' * (threads > 1)})"

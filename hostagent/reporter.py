@@ -57,9 +57,7 @@ class Reporter:
 
     def await_permission(self, run: StepRun) -> None:
         if self._asks_permission and self._concerns_schemes(self._rank, run.step):
-            with self._asking:
-                self._agent.post(Observed(self._transfer(TransferBegan, run)))
-                self._inbox.take()
+            self._ask(self._transfer(TransferBegan, run))
 
     def transfer_ended(self, run: StepRun) -> None:
         if TransferEnded in self._wanted and self._concerns_schemes(self._rank, run.step):
@@ -81,15 +79,24 @@ class Reporter:
         ]
         rows.append((*who, "iteration", "", None, 0, *self._span(start, end)))
         self._post_rows(rows)
-        if IterationEnded in self._wanted:
-            compute = sum(run.end - run.start for run in runs if run.step.kind is Kind.COMPUTE)
-            times = (start - self._origin) / SECOND, compute / SECOND
-            ended = IterationEnded((end - self._origin) / SECOND, self._job, self._rank, runs[0].iteration, *times)
-            self._agent.post(Observed(ended))
-        self._supervisor.post(IterationDone(self._job, self._rank, runs[0].iteration))
+        compute = sum(run.end - run.start for run in runs if run.step.kind is Kind.COMPUTE)
+        self._announce_iteration(runs[0].iteration, start, end, compute)
 
     def flow_ended(self, source: int, end: int) -> None:
         self._supervisor.post(FlowEnded(self._job, source, self._rank, end - self._origin))
+
+    def _ask(self, event: TransferBegan) -> None:
+        """It returns when the scheme lets the transfer begin."""
+        with self._asking:
+            self._agent.post(Observed(event))
+            self._inbox.take()
+
+    def _announce_iteration(self, number: int, start: int, end: int, compute: int) -> None:
+        if IterationEnded in self._wanted:
+            times = (start - self._origin) / SECOND, compute / SECOND
+            ended = IterationEnded((end - self._origin) / SECOND, self._job, self._rank, number, *times)
+            self._agent.post(Observed(ended))
+        self._supervisor.post(IterationDone(self._job, self._rank, number))
 
     def _post_rows(self, rows: list[tuple[object, ...]]) -> None:
         for first in range(0, len(rows), _ROWS_A_MESSAGE):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 _SO_SNDBUFFORCE = 32
 _MAX_MESSAGE = 1 << 18
-_MAX_DESCRIPTORS = 253
+MAX_DESCRIPTORS = 253  # that Linux passes in one message
 
 
 class Mailbox:
@@ -29,7 +29,7 @@ class Mailbox:
     def take(self) -> tuple[object, list[int]]:
         """The next message, and the descriptors that came with it."""
         self._buffer = self._buffer or bytearray(_MAX_MESSAGE)
-        size, rights, flags, _ = self._reader.recvmsg_into([self._buffer], socket.CMSG_SPACE(4 * _MAX_DESCRIPTORS))
+        size, rights, flags, _ = self._reader.recvmsg_into([self._buffer], socket.CMSG_SPACE(4 * MAX_DESCRIPTORS))
         if flags & (socket.MSG_TRUNC | socket.MSG_CTRUNC):
             raise OSError("a message between the run's processes was too long")
         descriptors = [descriptor for _, _, data in rights for descriptor in array.array("i", data)]

@@ -1,7 +1,6 @@
 """Runs a script's ranks on this machine's loopback, and records what each does in an iteration."""
 
 import os
-import platform
 import selectors
 import socket
 import tempfile
@@ -24,6 +23,7 @@ from trainbed.hostagent.script.launch import (
     launch_ranks,
     torchrun_variables,
 )
+from trainbed.system.processor import processor_name
 from trainbed.workloads.recording import UNSETTLED_ITERATIONS, Mark, Marks, Recording, mismatch, typical_iteration
 from trainbed.workloads.script import dtype_of
 
@@ -140,9 +140,4 @@ def _digest(ranks: list[_Rank], wanted: int, notes: list[str]) -> Recording:
         notes.append(f"Only {count} of {len(settled)} iterations made the same transfers. The others are left out.")
     if problem := mismatch(marks):
         notes.append(f"It cannot be replayed, since {problem}. A job of kind command can still be charged from it.")
-    return Recording(marks, gpus[0][0] if gpus else f"CPU ({_processor()})", count)
-
-
-def _processor() -> str:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    return next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), platform.machine())
+    return Recording(marks, gpus[0][0] if gpus else f"CPU ({processor_name()})", count)

@@ -7,9 +7,9 @@ from typing import Any
 
 from trainbed.core.errors import RunError
 from trainbed.hostagent.probe.line import LONGEST_MESSAGE
+from trainbed.system.mailbox import MAX_DESCRIPTORS
 
 Call = dict[str, Any]
-_MOST_DESCRIPTORS = 253
 
 
 def listen(address: str) -> socket.socket:
@@ -23,7 +23,7 @@ def calls(line: socket.socket) -> Iterator[tuple[Call, list[int]]]:
     """Each with the descriptors that it brought, until the script ends."""
     while True:
         try:
-            data, descriptors, _, _ = socket.recv_fds(line, LONGEST_MESSAGE, _MOST_DESCRIPTORS)
+            data, descriptors, _, _ = socket.recv_fds(line, LONGEST_MESSAGE, MAX_DESCRIPTORS)
         except ConnectionError:
             return
         if not data:

@@ -3,14 +3,16 @@
 import threading
 import time
 from dataclasses import dataclass
+from typing import TypeVar
 
-from trainbed.core.events import IterationEnded, TransferBegan, TransferEnded
+from trainbed.core.events import Transfer, TransferBegan, TransferEnded
 from trainbed.core.scheme import Scheme
-from trainbed.core.units import SECOND
 from trainbed.hostagent.reporter import Reporter
-from trainbed.system.messages import IterationDone, Mailboxes, Observed
+from trainbed.system.messages import Mailboxes, Observed
 from trainbed.workloads.recording import POINT_TO_POINT
 from trainbed.workloads.script import ScriptJob
+
+_T = TypeVar("_T", bound=Transfer)
 
 
 @dataclass
@@ -40,9 +42,7 @@ class Journal(Reporter):
     def begin(self, transfer: Posted) -> None:
         """It returns when the scheme lets it."""
         if self._asks_permission and transfer.kind != "receive" and self._leaves_host(transfer):
-            with self._asking:
-                self._agent.post(Observed(self._event(TransferBegan, transfer)))
-                self._inbox.take()
+            self._ask(self._event(TransferBegan, transfer))
         transfer.start = time.monotonic_ns()
 
     def end(self, transfer: Posted, end: int) -> None:
@@ -58,11 +58,7 @@ class Journal(Reporter):
         self.iteration, self.iteration_start, self._computed = number + 1, end, 0
         self._add(number, "iteration", "", None, 0, start, end)
         self.flush()
-        if IterationEnded in self._wanted:
-            times = (start - self._origin) / SECOND, computed / SECOND
-            ended = IterationEnded((end - self._origin) / SECOND, self._job, self._rank, number, *times)
-            self._agent.post(Observed(ended))
-        self._supervisor.post(IterationDone(self._job, self._rank, number))
+        self._announce_iteration(number, start, end, computed)
 
     def flush(self) -> None:
         with self._lock:
@@ -79,6 +75,6 @@ class Journal(Reporter):
         ranks = [transfer.peer] if transfer.kind in POINT_TO_POINT else transfer.group or range(len(self._hosts))
         return any(rank is not None and self._hosts[rank] != self._host for rank in ranks)
 
-    def _event(self, event: type[TransferBegan | TransferEnded], transfer: Posted) -> TransferBegan | TransferEnded:
+    def _event(self, event: type[_T], transfer: Posted) -> _T:
         what = transfer.kind, transfer.peer, transfer.bytes, None if transfer.kind in POINT_TO_POINT else transfer.group
         return event(self._now(), self._job, self._rank, transfer.iteration, *what)
