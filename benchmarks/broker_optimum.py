@@ -21,7 +21,7 @@ from trainbed.schedulers.broker.prices import HOUR, Prices
 from trainbed.schedulers.cluster.hardware import Pool
 from trainbed.schedulers.cluster.jobs import Job, make_job
 
-CASES, JOBS, HOURS = 6, 8, 8
+CASES, JOBS, HOURS = 15, 8, 8
 
 
 def make_case(seed: int, gpus: int) -> tuple[list[Job], Market]:

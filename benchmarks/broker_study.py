@@ -22,7 +22,7 @@ from trainbed.schedulers.broker.request import with_deadlines
 from trainbed.schedulers.cluster.jobs import Job
 from trainbed.schedulers.traces.loading import load_trace
 
-JOBS = 100  # the first of each trace
+JOBS = 200  # the first of each trace
 TRACES = {
     "195job": ("elasticflow/195job.csv", "elasticflow"),
     "cluster06": ("elasticflow/cluster06.csv", "elasticflow"),
@@ -31,7 +31,7 @@ TRACES = {
     "Gavel": ("gavel/0e4a51.trace", "gavel"),
 }
 LOADS = (0.5, 4)  # GPU-time asked for, over GPU-time on offer while jobs arrive
-SHARES = (0.1, 0.5)  # of what `elasticflow` spends without a limit; the first is the tight budget
+SHARES = (0.1, 0.5, 1.0)  # of what `elasticflow` spends without a limit; the first is the tight budget
 OWN_SHARE = 0.8  # of the job as asked, at the mean price of its GPU type
 PRICE_BLIND = ("fifo", "edf", "fastest", "elasticflow")
 TARGET = 0.59
