@@ -30,20 +30,26 @@ class ElasticFlow(BookingPolicy):
 class _Way(NamedTuple):
     shape: Shape
     delay: float  # for its data
-    last_call: float  # chosen any later, it ends late
+    start: float  # its GPUs are not free any sooner
+
+    @property
+    def call(self) -> float:
+        """When to send the data."""
+        return self.start - self.delay
 
 
 class _Queueing(BookingPolicy):
-    """A job waits until GPUs that meet its deadline are free and affordable, and keeps them to its end."""
+    """A job waits until GPUs that meet its deadline are affordable and free, and keeps them to its end.
+
+    As for CADDS, they need only be free once its data is there, and serve other jobs while it travels.
+    """
 
     overtaking = True
 
     def __init__(self, terms: Terms) -> None:
         super().__init__(terms)
         self._queue: dict[Job, list[_Way]] = {}
-        self._free = {pool: pool.gpus for pool in self.market.pools}
-        self._held: dict[Job, Leg] = {}
-        self._alarm = 0.0
+        self._calls: dict[Job, float] = {}  # when each may next go
 
     def shapes(self, job: Job) -> Iterable[Shape]:
         return (shape for pool in self.market.pools for shape in self.market.shapes(job, pool))
@@ -55,32 +61,23 @@ class _Queueing(BookingPolicy):
     def choose(self, plans: list[Plan]) -> Plan: ...
 
     def decide(self, state: ClusterState) -> None:
-        for job in state.ended:
-            leg = self._held.pop(job)
-            self._free[leg.pool] += leg.gpus
         for job in state.arrived:
             self._enqueue(state, job)
-        for job in self.in_turn(self._queue if state.ended or not self.overtaking else state.arrived):
-            if job in self._queue and not self._settle(state, job) and not self.overtaking:
-                # Those behind it may go as soon as it is too late for this one.
-                alarm = max(way.last_call for way in self._queue[job]) + GRACE_S
-                if alarm != self._alarm:
-                    self._alarm = alarm
-                    state.wake_at(alarm)
+        for job in self.in_turn(self._queue):
+            may_go = state.ended or self._calls.get(job, 0) <= state.now
+            if not (may_go and self._settle(state, job)) and not self.overtaking:
                 break
 
     def _enqueue(self, state: ClusterState, job: Job) -> None:
-        ways = []
-        for shape in self.shapes(job):
-            delay = self.market.delivery(job, shape.pool.cluster)[0]
-            ways.append(_Way(shape, delay, due(job) + GRACE_S / 2 - delay - shape.seconds))
-        ways = [way for way in ways if way.last_call >= state.now]
+        delays = {site.name: self.market.delivery(job, site.name)[0] for site in self.market.sites}
+        ways = [_Way(shape, delay := delays[shape.pool.cluster], state.now + delay) for shape in self.shapes(job)]
+        ways = [way for way in ways if _on_time(job, way)]
         if not ways:
             reason = self.why_no_plan(job)
             fixed = f"needs another GPU count: no cluster meets its deadline with the {job.gpus} that it asks for"
             state.refuse(job, fixed if reason.startswith("no room") else reason)
             return
-        costs = [self._plan(job, way, state.now).cost for way in ways]
+        costs = [self._plan(job, way).cost for way in ways]
         affordable = [way for way, cost in zip(ways, costs, strict=True) if not self.purse.objection(job, cost)]
         if affordable:
             self._queue[job] = affordable
@@ -89,26 +86,38 @@ class _Queueing(BookingPolicy):
 
     def _settle(self, state: ClusterState, job: Job) -> bool:
         """Admit or refuse it, unless it should wait on."""
-        ways = self._queue[job] = [way for way in self._queue[job] if way.last_call >= state.now]
-        plans = [self._plan(job, way, state.now) for way in ways if way.shape.gpus <= self._free[way.shape.pool]]
+        soonest = (self._soonest(way, state.now) for way in self._queue[job])
+        ways = self._queue[job] = [way for way in soonest if _on_time(job, way)]
+        later = [way.call for way in ways if way.call > state.now + GRACE_S]
+        plans = [self._plan(job, way) for way in ways if way.call <= state.now + GRACE_S]
         affordable = [plan for plan in plans if not self.purse.objection(job, plan.cost)]
         if affordable:
-            plan = self.choose(affordable)
-            leg = self._held[job] = plan.legs[0]
-            self._free[leg.pool] -= leg.gpus
-            self.admit(state, job, plan)
-        elif len(plans) < len(ways):
+            self.admit(state, job, self.choose(affordable))
+        elif later:
+            if min(later) != self._calls.get(job):
+                self._calls[job] = min(later)
+                state.wake_at(min(later))
             return False
         elif plans:
             state.refuse(job, str(self.purse.objection(job, min(plan.cost for plan in plans))))
         else:
-            state.refuse(job, "no room in time: no GPUs that it could afford came free soon enough")
+            state.refuse(job, "no room in time: no GPUs that it could afford come free soon enough")
         del self._queue[job]
+        self._calls.pop(job, None)
         return True
 
-    def _plan(self, job: Job, way: _Way, now: float) -> Plan:
+    def _soonest(self, way: _Way, now: float) -> _Way:
         pool, gpus, seconds = way.shape
-        return self.planner.priced(job, (Leg(pool, gpus, now + way.delay, now + way.delay + seconds),))
+        start = self.planner.bookings[pool].first_gap(max(way.start, now + way.delay), seconds, gpus)
+        return _Way(way.shape, way.delay, start)
+
+    def _plan(self, job: Job, way: _Way) -> Plan:
+        pool, gpus, seconds = way.shape
+        return self.planner.priced(job, (Leg(pool, gpus, way.start, way.start + seconds),))
+
+
+def _on_time(job: Job, way: _Way) -> bool:
+    return way.start + way.shape.seconds <= due(job) + GRACE_S / 2
 
 
 class Cheapest(_Queueing):

@@ -26,6 +26,14 @@ class Bookings:
         yield start, self._free[first - 1]
         yield from zip(self._times[first:last], self._free[first:last], strict=True)
 
+    def first_gap(self, start: float, seconds: float, gpus: int) -> float:
+        """The earliest time from `start` on at which so many GPUs are free for so long."""
+        for time, free in self.steps(start, math.inf):
+            if time >= start + seconds:
+                break
+            start = math.inf if free < gpus else min(start, time)
+        return start
+
     def forget_before(self, time: float) -> None:
         past = bisect_right(self._times, time) - 1
         del self._times[1 : past + 1], self._free[:past]

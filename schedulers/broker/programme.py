@@ -94,6 +94,11 @@ def _survivors(left: Floats, cost: Floats, held: NDArray[np.intp], bound: Floats
     return front[np.argsort(np.where(most_advanced, -1.0, bound[front]), kind="stable")[:MOST_STATES]]
 
 
+def least_cost(slots: Slots) -> float:
+    """No plan on these prices costs less, wherever it changes shape."""
+    return float(_CostFloor(slots, np.diff(slots.edges)).of(0, np.ones(1))[0])
+
+
 def cost_floor(ways: Iterable[tuple[float, float]], seconds: float) -> float:
     """A quick bound from each shape's (speed, lowest price): the cheapest blend that is fast enough on average."""
     speeds, prices = zip(*sorted(ways), strict=True)
