@@ -6,6 +6,7 @@ a pool is limited in GPU-hours. With one GPU a job that is exact, as any such sp
 round the GPUs. With several it is an upper bound.
 """
 
+import argparse
 import random
 from collections.abc import Sequence
 
@@ -22,6 +23,7 @@ from trainbed.schedulers.cluster.hardware import Pool
 from trainbed.schedulers.cluster.jobs import Job, make_job
 
 CASES, JOBS, HOURS = 15, 8, 8
+HELD_OUT_SEED = 1000
 
 
 def make_case(seed: int, gpus: int) -> tuple[list[Job], Market]:
@@ -64,11 +66,14 @@ def most_on_time(jobs: list[Job], market: Market, budget: float | None) -> int:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--held-out", action="store_true", help="the seeds that CADDS was not tuned on")
+    first = HELD_OUT_SEED * parser.parse_args().held_out
     rows = []
     for gpus, budget in (1, None), (1, 20), (4, None), (4, 80):
         best = []
         met: dict[str, list[int]] = {policy: [] for policy in POLICIES}
-        for seed in range(CASES):
+        for seed in range(first, first + CASES):
             jobs, market = make_case(seed, gpus)
             best.append(most_on_time(jobs, market, budget))
             for policy, counts in met.items():
