@@ -14,6 +14,7 @@ class Edit:
     file: str
     old: str
     new: str
+    fixes_bug: bool = False  # which a later release may have fixed itself
 
 
 _TRAP = "arch/um/kernel/trap.c"
@@ -95,6 +96,10 @@ _HOUSEKEEPING = (
     # Read-only files stay cached between programs; stock, each exec reads its libraries again.
     Edit("fs/hostfs/hostfs_kern.c", "\tsb->s_d_op = ", "\tif (!sb_rdonly(sb))\n\t\tsb->s_d_op = "),
 )
+
+# A fork maps the wrong pages of a block of three or more, and later frees them under their owners. torch's store has
+# such a block, its io_uring, so any script with DataLoader workers would corrupt the guest's memory.
+_FORK_FIX = Edit("arch/um/include/asm/pgtable.h", "(nr << PFN_PTE_SHIFT)", "PAGE_SIZE", fixes_bug=True)
 
 _FAULT_AHEAD = """\
 /* Each fault is three round trips to the machine's kernel, so fresh memory comes in blocks. */
@@ -187,7 +192,7 @@ _LAZY_REGISTERS = (
     ),
 )
 
-EDITS = (*_CLOCK, *_ENTROPY, *_HOUSEKEEPING, *_SPEED, *_LAZY_REGISTERS)
+EDITS = (*_CLOCK, *_ENTROPY, *_HOUSEKEEPING, _FORK_FIX, *_SPEED, *_LAZY_REGISTERS)
 
 
 def apply_edits(tree: Path) -> None:
@@ -195,6 +200,8 @@ def apply_edits(tree: Path) -> None:
     for edit in EDITS:
         path = tree / edit.file
         text = path.read_text() if path.exists() else ""
+        if edit.fixes_bug and text and edit.old not in text:
+            continue
         if text.count(edit.old) != 1:
             raise MachineError(
                 f"this kernel source does not take Trainbed's edits: {edit.file} should contain {edit.old.strip()!r} "

@@ -15,7 +15,7 @@ NETWORK = {
     "rate": "10Gbit/s",
     "wan": {"rate": "2Gbit/s", "delay": "500us"},
 }
-# No optimiser, a group made after the start, and each way of moving a tensor.
+# No optimiser, a group made after the start, each way of moving a tensor, and forked workers.
 BY_HAND = """
 import os, socket, time, torch, torch.distributed as dist
 dist.init_process_group("gloo")
@@ -34,6 +34,8 @@ elif rank == 2:
 draws = [None] * size
 dist.all_gather_object(draws, torch.rand(1).item())
 assert len(set(draws)) == size
+loader = torch.utils.data.DataLoader(range(8), batch_size=4, num_workers=2)
+assert [batch.sum().item() for batch in loader] == [6, 22]
 open(f"written{rank}", "w").close()
 dist.barrier()
 """
