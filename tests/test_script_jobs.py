@@ -2,14 +2,18 @@
 
 import json
 import sys
+from types import SimpleNamespace
 
 import pytest
 from harness import job, write_experiment
 
 import trainbed
 from trainbed.core.errors import InputError
+from trainbed.core.scheme import Scheme
 from trainbed.experiment.batch.point import make_point
 from trainbed.experiment.loading import load
+from trainbed.hostagent.script.journal import Journal, Posted
+from trainbed.system.messages import Mailboxes
 from trainbed.workloads.recording import Mark, typical_iteration
 
 STAR = {"kind": "star", "hosts": 3, "rate": "10Gbit/s", "delay": "1us"}
@@ -102,6 +106,29 @@ def test_a_bad_command_job_is_explained(tmp_path, keys, message):
     write_profile(tmp_path, DDP, DDP)
     with pytest.raises(InputError, match=rf"experiment.yaml:\d+: .*{message}"):
         load(experiment(tmp_path, **{"command": [sys.executable, "train.py"]} | keys))
+
+
+@pytest.mark.parametrize(
+    ("kind", "peer", "group", "is_heard"),
+    [
+        ("receive", 1, None, False),
+        ("receive", 2, None, True),
+        ("receive", None, None, True),  # from any rank
+        ("receive", None, (0, 1), False),
+        ("broadcast", 1, None, True),
+        ("broadcast", 1, (0, 1), False),
+    ],
+)
+def test_a_scheme_hears_of_what_may_leave_the_host(tmp_path, kind, peer, group, is_heard):
+    class Listening(Scheme):
+        def on_transfer_ended(self, event):
+            return ()
+
+    (script,) = load(experiment(tmp_path, hosts=(0, 0, 1), command=[sys.executable, "train.py"])).plan.jobs
+    heard = []
+    mail = Mailboxes(None, None, {"h0": SimpleNamespace(post=heard.append)}, {("a", 0): None})
+    Journal(script, 0, mail, Listening).end(Posted(kind, peer, 8, group, 0), 0)
+    assert len(heard) == is_heard
 
 
 def test_a_script_without_a_profile_is_not_predicted(tmp_path):

@@ -149,9 +149,13 @@ class Job:
         return {(a, b): volume for (a, b), volume in self.volumes.items() if self.hosts[a] != self.hosts[b]}
 
     def concerns_schemes(self, rank: int, step: Step) -> bool:
-        """Of a transfer. No scheme hears of, or can hold, one whose ranks are all on one host."""
-        members = self.members(step) if step.kind.is_collective else (step.peer,)
-        return not step.is_signal and any(m is None or self.hosts[m] != self.hosts[rank] for m in members)
+        """Of a transfer. No scheme hears of, or can hold, a signal or what stays on one host."""
+        return not step.is_signal and self.leaves_host(rank, step.peer, step.group)
+
+    def leaves_host(self, rank: int, peer: int | None, group: Sequence[int] | None) -> bool:
+        """Without a `peer`, as in a collective or a receive from any rank, the whole group may take part."""
+        others = (group or range(len(self.hosts))) if peer is None else (peer,)
+        return any(self.hosts[other] != self.hosts[rank] for other in others)
 
     def peers(self, rank: int) -> list[int]:
         return sorted(target for source, target in self.volumes if source == rank)

@@ -18,7 +18,7 @@ _T = TypeVar("_T", bound=Transfer)
 @dataclass
 class Posted:
     kind: str
-    peer: int | None
+    peer: int | None  # or the root
     bytes: int
     group: tuple[int, ...] | None
     iteration: int
@@ -28,7 +28,7 @@ class Posted:
 class Journal(Reporter):
     def __init__(self, job: ScriptJob, rank: int, mail: Mailboxes, scheme: type[Scheme]) -> None:
         super().__init__(job, rank, mail, scheme)
-        self._hosts = job.hosts
+        self._leaves_host = job.leaves_host
         self._lock = threading.Lock()
         self._rows: list[tuple[object, ...]] = []
         self._computed = 0
@@ -41,15 +41,14 @@ class Journal(Reporter):
 
     def begin(self, transfer: Posted) -> None:
         """It returns when the scheme lets it."""
-        if self._asks_permission and transfer.kind != "receive" and self._leaves_host(transfer):
+        if self._asks_permission and transfer.kind != "receive" and self._crosses(transfer):
             self._ask(self._event(TransferBegan, transfer))
         transfer.start = time.monotonic_ns()
 
     def end(self, transfer: Posted, end: int) -> None:
-        if TransferEnded in self._wanted and self._leaves_host(transfer):
+        if TransferEnded in self._wanted and self._crosses(transfer):
             self._agent.post(Observed(self._event(TransferEnded, transfer)))
-        peer = transfer.peer if transfer.kind in POINT_TO_POINT else None
-        self._add(transfer.iteration, transfer.kind, "", peer, transfer.bytes, transfer.start, end)
+        self._add(transfer.iteration, transfer.kind, "", transfer.peer, transfer.bytes, transfer.start, end)
         if transfer.iteration < self.iteration:
             self.flush()
 
@@ -71,9 +70,8 @@ class Journal(Reporter):
             self.last_end = max(self.last_end, end)
             self._rows.append((*who, kind, label, peer, size, *self._span(start, end)))
 
-    def _leaves_host(self, transfer: Posted) -> bool:
-        ranks = [transfer.peer] if transfer.kind in POINT_TO_POINT else transfer.group or range(len(self._hosts))
-        return any(rank is not None and self._hosts[rank] != self._host for rank in ranks)
+    def _crosses(self, transfer: Posted) -> bool:
+        return self._leaves_host(self._rank, transfer.peer if transfer.kind in POINT_TO_POINT else None, transfer.group)
 
     def _event(self, event: type[_T], transfer: Posted) -> _T:
         what = transfer.kind, transfer.peer, transfer.bytes, None if transfer.kind in POINT_TO_POINT else transfer.group

@@ -31,6 +31,7 @@ if rank == 0:
     assert dist.recv(share) == 2 and share.tolist() == [24.0, 30.0]
 elif rank == 2:
     dist.send(share, 0)
+dist.broadcast(share, 2, group=pair) if rank != 1 else None
 draws = [None] * size
 dist.all_gather_object(draws, torch.rand(1).item())
 assert len(set(draws)) == size
@@ -128,6 +129,11 @@ def test_a_script_without_an_optimiser_is_one_iteration(run):
     assert run.summary["jobs"]["by/hand"]["verified"] is None
 
 
+def test_a_broadcast_names_its_root_as_a_rank_of_the_job(run):
+    steps = run.table("steps").query("job == 'by/hand' and kind == 'broadcast'")
+    assert dict(zip(steps["rank"], steps.peer, strict=True)) == {0: 2, 2: 2}
+
+
 def test_the_scheme_governs_a_group_made_after_the_start(run):
     sockets = run.table("connections").query("job == 'by/hand' and source == 0 and target == 2")
     assert sorted(sockets.bytes_acked > 1_000_000) == [False, True]
@@ -136,7 +142,7 @@ def test_the_scheme_governs_a_group_made_after_the_start(run):
 
 
 def test_a_script_that_wants_a_gpu_is_told_what_to_do(tmp_path):
-    source = 'raise RuntimeError("Distributed package doesn\'t have NCCL built in")'
+    source = "import torch.distributed as dist; dist.init_process_group('nccl')"
     jobs = [job("a", "command", [0, 1], command=["python", "-c", source])]
     run = run_experiment(tmp_path, status="failed", topology={"kind": "star", "hosts": 2}, jobs=jobs)
     assert "asks for NCCL or CUDA" in run.process.stderr
