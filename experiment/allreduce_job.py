@@ -12,7 +12,7 @@ from trainbed.experiment.sharded_job import ShardableJob
 from trainbed.experiment.training_job import ModelJob
 from trainbed.topologies.network import Network
 from trainbed.workloads import simple
-from trainbed.workloads.program import ELEMENT_BYTES, Job
+from trainbed.workloads.program import ELEMENT_BYTES, Job, Program
 from trainbed.workloads.training import TrainingJob, ddp_programs
 
 MOST_PASSES = 10_000
@@ -62,6 +62,17 @@ class AllReduceJob(ShardableJob, GradientJob):
         job = self._compile(seed)
         return replace(job, details={**job.details, ASSUMED: self.assumed / SECOND}) if self.assumed else job
 
+    def summed_by(self, job: TrainingJob, program: Program, part: str) -> TrainingJob:
+        """With every rank on this program, and the account of it. `part` is the word for one of its all-reduces."""
+        sizes = [item.bytes for item in program if item.kind.is_collective]
+        notes, details = self.account(job.training, f" in {len(sizes)} {part}{'s' * (len(sizes) > 1)}")
+        return replace(
+            job,
+            programs=(program,) * len(job.hosts),
+            notes=(*notes, *self.memory_notes()),
+            details={**job.details, "training": details | {"buckets": sizes}},
+        )
+
     def _compile(self, seed: int) -> Job:
         if self.bytes:
             one_pass, overlap = (round((time or 0) * (self.gpu_slowdown or 1)) for time in (self.compute, self.overlap))
@@ -72,12 +83,5 @@ class AllReduceJob(ShardableJob, GradientJob):
             return self.compile_sharded(seed, self.bucket)
         step = self.training_step()
         programs = ddp_programs(step, len(self.hosts), self.bucket)
-        buckets = [item.bytes for item in programs[0] if item.bytes]
-        notes, details = self.account(step, f" in {len(buckets)} bucket{'s' * (len(buckets) > 1)}")
-        return TrainingJob.of(
-            self.compiled(programs, seed),
-            training=step,
-            bucket=self.bucket,
-            notes=(*notes, *self.memory_notes()),
-            details={"training": details | {"buckets": buckets}},
-        )
+        job = TrainingJob.of(self.compiled(programs, seed), training=step, bucket=self.bucket)
+        return self.summed_by(job, programs[0], "bucket")

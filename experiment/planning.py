@@ -48,7 +48,7 @@ def make_plan(experiment: Experiment, choice: SchemeChoice, clock: Clock) -> tup
     control_delay = 0 if choice.kind.instant else experiment.control_delay
     scheme = _make_scheme(choice, choice.values, describe_cluster(network, jobs, experiment.seed, control_delay))
     try:
-        jobs, notes = reorder_jobs(jobs, scheme, network, experiment.scale)
+        jobs, notes = reorder_jobs(jobs, expanded, scheme, network, experiment.scale)
     except InputError as error:
         raise SettingError(choice.place, str(error)) from None
     controls = choose_congestion_controls(experiment, scheme, clock)

@@ -1,18 +1,18 @@
 """Lets a scheme order the gradients of the jobs that have layers, and says which jobs have none."""
 
-import re
 import traceback
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from functools import partial
 from itertools import accumulate
-from typing import cast
 
 from trainbed.core.errors import InputError
 from trainbed.core.gradient_order import BackwardPass, GradientInfo, Partition, order_problems
 from trainbed.core.scheme import Scheme
 from trainbed.core.units import SECOND, format_size
-from trainbed.model.flow.ring import segments
+from trainbed.experiment.allreduce_job import AllReduceJob
+from trainbed.experiment.job_expansion import Expanded
+from trainbed.model.flow.ring import idle_sum_time
 from trainbed.topologies.network import Network
 from trainbed.topologies.routes import Routes
 from trainbed.workloads.program import Job
@@ -24,15 +24,16 @@ _SMALL_SUM = 500_000  # at 200 kB, VGG16 ran 8% slower on packets than at 800 kB
 
 
 def reorder_jobs(
-    jobs: Sequence[Job], scheme: Scheme, network: Network, scale: int
+    jobs: Sequence[Job], entries: Sequence[Expanded], scheme: Scheme, network: Network, scale: int
 ) -> tuple[tuple[Job, ...], list[str]]:
-    """The jobs as they will run, and notes."""
+    """The jobs as they will run, and notes. `entries` are what they were compiled from."""
     if type(scheme).order_gradients is Scheme.order_gradients:
         return tuple(jobs), []
     routes, changed = Routes(network), dict[str, Job]()
-    for job in jobs:
+    for job, (_, entry) in zip(jobs, entries, strict=True):
         if isinstance(job, TrainingJob) and (order := _order(scheme, _backward_pass(job, scheme, routes))):
-            changed[job.name] = _reordered(job, order)
+            assert isinstance(entry, AllReduceJob)
+            changed[job.name] = entry.summed_by(job, reordered_program(job.training, order), "partition")
     notes = []
     if changed:
         notes.append(
@@ -50,14 +51,6 @@ def reorder_jobs(
             f"`profile`. There it sends in the usual order, on {scheme.congestion_control}."
         )
     return tuple(changed.get(job.name, job) for job in jobs), notes
-
-
-def _reordered(job: TrainingJob, order: list[Partition]) -> Job:
-    program = reordered_program(job.training, order)
-    sizes = [step.bytes for step in program if step.kind.is_collective]
-    notes = tuple(re.sub(r" in \d+ buckets?, and ", f" in {len(sizes)} partitions, and ", note) for note in job.notes)
-    training = cast("dict[str, object]", job.details["training"]) | {"buckets": sizes}
-    return replace(job, programs=(program,) * len(job.hosts), notes=notes, details={"training": training})
 
 
 def _order(scheme: Scheme, backward: BackwardPass) -> list[Partition]:
@@ -83,18 +76,12 @@ def _backward_pass(job: TrainingJob, scheme: Scheme, routes: Routes) -> Backward
 
 
 def _sum_time(job: Job, scheme: Scheme, routes: Routes) -> Callable[[int], float]:
-    """gloo's ring at its slowest edge, which carries at most two segments in a round trip."""
     ranks, paths = len(job.hosts), scheme.cluster.jobs[job.name].paths
     edges = [routes.ports_on(paths.get((rank, (rank - 1) % ranks), ())) for rank in range(ranks)]
     users = Counter(port.name for ports in edges for port in ports)
     per_byte = max((8 * users[port.name] / port.settings.goodput for ports in edges for port in ports), default=0)
     round_trip = max(sum(2 * port.settings.delay + port.settings.frame_ns for port in own) for own in edges) / SECOND
-
-    def sum_time(size: int) -> float:
-        count, segment = segments(size, ranks, gathers=False)
-        return 2 * (round_trip + count * max(segment * per_byte, (round_trip + segment * per_byte) / 2))
-
-    return sum_time
+    return partial(idle_sum_time, ranks, round_trip, per_byte)
 
 
 def _largest_sum(job: Job) -> int:

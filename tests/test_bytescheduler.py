@@ -73,6 +73,13 @@ def test_scale_keeps_the_order_and_the_time(tmp_path):
     assert milliseconds(written(tmp_path, credit=3, scale=2)) == pytest.approx(190, rel=0.015)
 
 
+def test_the_account_counts_partitions_and_keeps_the_rest(tmp_path):
+    file = written(tmp_path, jobs=[LAYERED | {"assumed": "1s"}])
+    ddp, ordered = (load(file, scheme=scheme).plan.jobs[0] for scheme in ("dctcp", "bytescheduler"))
+    assert "in 2 buckets" in ddp.notes[0] and "in 13 partitions" in ordered.notes[0]
+    assert ordered.details == ddp.details | {"training": ddp.details["training"] | {"buckets": [UNIT] * 13}}
+
+
 def test_a_note_warns_of_partitions_that_scale_makes_small(tmp_path):
     notes = (predict(written(tmp_path, scale=scale)).summary["notes"] for scale in (2, 4))
     assert [any("can hide the scheme's gain" in note for note in own) for own in notes] == [False, True]

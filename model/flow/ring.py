@@ -19,10 +19,21 @@ _LARGEST_SEGMENT = 1 << 20
 _LOOKS_A_PHASE = 4  # at the queues that other flows have built meanwhile
 
 
-def segments(size: int, ranks: int, gathers: bool) -> tuple[int, float]:
+def _segments(size: int, ranks: int, gathers: bool) -> tuple[int, float]:
     """How many each rank sends in a phase, and their mean size."""
     each = 2 if gathers else max(math.ceil(size / _LARGEST_SEGMENT / ranks), 2)
     return each * (ranks - 1), size / (each * ranks)
+
+
+def _pair_time(round_trip: float, own: float, gap: float = 0) -> float:
+    """Of two segments at the steady pace. `own` is one's time on the narrowest link."""
+    return max(round_trip + own, 2 * own + gap)
+
+
+def idle_sum_time(ranks: int, round_trip: float, per_byte: float, size: int) -> float:
+    """Of an all-reduce at its slowest edge's steady pace, with a round trip to begin each phase."""
+    count, segment = _segments(size, ranks, gathers=False)
+    return 2 * (round_trip + count * _pair_time(round_trip, segment * per_byte) / 2)
 
 
 class Ring:
@@ -45,7 +56,7 @@ class Ring:
             return
         if self._streams:
             connections = self._flow.connections
-            self._count, segment = segments(math.ceil(size / connections), self._ranks, self._gathers)
+            self._count, segment = _segments(math.ceil(size / connections), self._ranks, self._gathers)
             self._segment, self._phases_left = (segment + 3 * GLOO_HEADER) * connections, 1 if self._gathers else 2
             self._flow.volume = self._phases_left * self._count * self._segment
             for stream in self._streams:
@@ -101,7 +112,7 @@ class Ring:
         # A notice that waits behind the rank's own segment, in the socket or the card, leaves a gap after each pair.
         is_behind = self._count > 2 and (self._ranks == 2 or stream.narrowest.at_host)
         gap = route.round_trip / 2 / flow.connections if is_behind else 0
-        cap = pair / max(round_trip + repair + own, 2 * own + gap)
+        cap = pair / _pair_time(round_trip + repair, own, gap)
         if not window.is_open and window.size / route.round_trip < cap:
             return window.size / route.round_trip, window.cause
         return cap, TWO_SEGMENTS
