@@ -39,7 +39,7 @@ def beyond_the_model(plan: Plan, simulation: Simulation) -> Iterator[str]:
     if simulation.control.reads_queues:
         yield "The scheme reads the switches' counters. Marks and drops are beyond the model, so it read none."
     if any(step.kind is Kind.ALLTOALL for job in plan.jobs for step in job.programs[0]):
-        yield "The flows of an all-to-all keep in step in the model. On packets they drift apart, so expect longer."
+        yield "An all-to-all slows down when its ranks drift apart. How far they drift is fitted to packets on a star."
     if plan.scale > 1:
         yield "This predicts the scaled run, as packets would show it. For full size, add --set scale=1."
     if plan.clock == "real":

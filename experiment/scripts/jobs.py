@@ -161,7 +161,7 @@ class CommandJob(ProfiledJob):
             return f"is charged its profile's compute times, {_measured(charge.recording)}."
         if self.gpu:
             speed = f"{format_share(self.gpu.efficiency or _ASSUMED_EFFICIENCY)} of the peak of {self.gpu.type}"
-            return f"is charged an estimate: the FLOPs of its products, convolutions and attention, at {speed}."
+            return f"is charged an estimate: the FLOPs of its products, convolutions, LSTMs and attention, at {speed}."
         if self.compute is not None:
             return f"is charged a declared {format_time(self.compute)} as each iteration begins, with no overlap."
         return "is charged nothing for computing, which takes no virtual time. Give it `compute`, `profile` or `gpu`."

@@ -1,5 +1,6 @@
 """gloo's all-to-all and broadcast, as plain messages that each wait for their receiver's notice."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
 
@@ -9,6 +10,8 @@ from trainbed.model.flow.messages import LocalSender, Sender
 from trainbed.model.flow.ring import GLOO_HEADER
 from trainbed.workloads.collectives import Sends, senders_to
 
+_SPREAD = 0.1  # of an all-to-all's time, between the ends of ranks that began it together. Fitted to packets
+
 
 class Exchange:
     """Of one group. Its ranks enter collectives in the same order, so a connection's messages need no tags."""
@@ -16,11 +19,14 @@ class Exchange:
     def __init__(self, agenda: Agenda, senders: Mapping[tuple[int, int], Sender | LocalSender]) -> None:
         self._agenda, self._senders = agenda, senders
         self._notices: Meetings[Action] = Meetings()
+        self._turns: Counter[int] = Counter()
+        self._entries: dict[int, list[int]] = defaultdict(list)  # the times at which ranks began each all-to-all
 
     def all_to_all(self, rank: int, sends: Sends, ended: Action) -> None:
         """In gloo's order, by which a late rank's notices wait behind its own data."""
         ranks = list(sends)
-        place, done = ranks.index(rank), self._after(2 * (len(ranks) - 1), ended)
+        place, entries = ranks.index(rank), self._enter(rank, len(ranks))
+        done = self._after(2 * (len(ranks) - 1), partial(self._leave, place, entries, ended))
         for offset in range(1, len(ranks)):
             target = ranks[(place + offset) % len(ranks)]
             self._send(rank, target, sends[rank][target], done)
@@ -38,6 +44,22 @@ class Exchange:
             self._receive(rank, parents[0], pass_on)
         else:
             pass_on()
+
+    def _enter(self, rank: int, ranks: int) -> list[int]:
+        self._turns[rank] += 1
+        entries = self._entries[self._turns[rank]]
+        entries.append(self._agenda.time)
+        if len(entries) == ranks:
+            del self._entries[self._turns[rank]]
+        return entries
+
+    def _leave(self, place: int, entries: list[int], ended: Action) -> None:
+        """TCP's shares are uneven, so ranks that began together end apart. Fair flows would stay in step for ever."""
+        lacking = _SPREAD * (self._agenda.time - entries[-1]) - (entries[-1] - entries[0])
+        if len(entries) > 2 and lacking > 0:  # two ranks' flows share no link
+            self._agenda.call_later(round(lacking * place / (len(entries) - 1)), ended)
+        else:
+            ended()
 
     def _receive(self, rank: int, source: int, arrived: Action) -> None:
         self._senders[rank, source].send(GLOO_HEADER, partial(self._notices.offer, (source, rank), arrived))

@@ -57,15 +57,14 @@ def test_the_switch_hands_each_host_what_it_should_receive(run, name):
         assert 0 <= extra <= 0.01 * ITERATIONS * (received + sent), rank
 
 
-def test_neither_packets_nor_the_model_beat_the_wire_and_the_model_is_near_on_rings_and_trees(run):
+def test_neither_packets_nor_the_model_beat_the_wire_and_the_model_is_near(run):
     predicted = json.loads(trainbed("predict", run.folder.parent / "experiment.yaml", "--json").stdout)["jobs"]
     for name, tensors in LEAST.items():
         measured, modelled = sum(run.times(name)), sum(predicted[name]["iteration_s"])
         # A broadcast's root computes while its last bytes leave, so only the first compute is sure to add.
         least = COMPUTE + ITERATIONS * 8 * tensors * SIZE / goodput(10e9, 9000)
         assert least < modelled < 1.1 * measured and least < measured, name
-        if name != "all":  # docs/collectives.md says how far the model is below an all-to-all
-            assert modelled == pytest.approx(measured, rel=0.15), name
+        assert modelled == pytest.approx(measured, rel=0.15), name
 
 
 @pytest.mark.parametrize(("host", "operation"), [("h0", "allgather"), ("h3", "alltoall"), ("h6", "broadcast")])

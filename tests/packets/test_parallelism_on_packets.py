@@ -1,4 +1,4 @@
-"""Tensor parallelism, FSDP and ByteScheduler on packets, against timelines and volumes worked out by hand."""
+"""Tensor parallelism, ZeRO, FSDP and ByteScheduler on packets, against timelines and volumes worked out by hand."""
 
 import pytest
 from harness import goodput, job, run_experiment
@@ -22,10 +22,12 @@ def run(tmp_path_factory):
         job("ordered", "allreduce", [0, 1], profile=TWO_LAYERS),
         job("fsdp", "allreduce", [2, 3], profile=FOUR_BLOCKS, sharding="fsdp"),
         job("mixed", "pipeline", range(4, 12), replicas=2, gradients=f"{4 * UNIT}B", **PASSES),
+        job("zero1", "allreduce", [12, 13, 14], profile=FOUR_BLOCKS, sharding="zero1"),
+        job("zero2", "allreduce", [15, 16, 17], profile=FOUR_BLOCKS, sharding="zero2"),
     ]
     return run_experiment(
         tmp_path_factory.mktemp("parallelism"),
-        topology={"kind": "star", "hosts": 12, "rate": "100Mbit/s", "mtu": MTU, "delay": "1us"},
+        topology={"kind": "star", "hosts": 18, "rate": "100Mbit/s", "mtu": MTU, "delay": "1us"},
         scheme="bytescheduler",
         schemes={"bytescheduler": {"partition": f"{UNIT}B", "credit": f"{2 * UNIT}B"}},
         jobs=[entry | {"iterations": ITERATIONS} for entry in jobs],
@@ -50,3 +52,13 @@ def test_a_host_receives_the_volume_of_theory(run, host, units):
     frames = ITERATIONS * units * UNIT * RATE / goodput(RATE, MTU)
     # The ACKs of what it sends come on top.
     assert frames < run.queue(f"s0:h{host}")["bytes"] < 1.06 * frames
+
+
+@pytest.mark.parametrize("name", ["zero1", "zero2"])
+def test_zero_sends_two_rounds_of_gradients_one_way_and_one_of_parameters_the_other(run, name):
+    assert run.summary["jobs"][name]["verified"]
+    rows, one_round = run.table("connections").query("job == @name"), ITERATIONS * 8 * UNIT * 2 / 3
+    assert len(rows) == 6
+    for row in rows.itertuples():
+        rounds = 2 if row.target == (row.source - 1) % 3 else 1
+        assert row.bytes_acked == pytest.approx(rounds * one_round, rel=0.01)
