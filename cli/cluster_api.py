@@ -5,7 +5,7 @@ from pathlib import Path
 
 from trainbed.core.errors import InputError
 from trainbed.schedulers.cluster.comparing import POLICIES, ClusterResult, compare_policies, make_pool, make_world
-from trainbed.schedulers.cluster.hardware import Pool
+from trainbed.schedulers.cluster.hardware import USUAL_GPUS_PER_NODE, Pool
 from trainbed.schedulers.cluster.loading import load_policy, split_policies
 from trainbed.schedulers.cluster.policy import Policy
 from trainbed.schedulers.cluster.state import Placer, packed
@@ -20,7 +20,7 @@ def cluster(
     *,
     profiles: str | Path | None = None,
     gpu_type: str | None = None,
-    gpus_per_node: int = 8,
+    gpus_per_node: int = USUAL_GPUS_PER_NODE,
     slowdown: float = USUAL_SLOWDOWN,
     measured_pairs: bool = True,
     restart_s: float = USUAL_RESTART_S,

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from trainbed.core.errors import InputError
-from trainbed.schedulers.cluster.defaults import GPU_TYPES, MODELS
+from trainbed.experiment.model_schema import GpuSection
+from trainbed.schedulers.cluster.defaults import GPU_TYPES, MODELS, gpu_name, gpu_type
 from trainbed.schedulers.cluster.jobs import make_job, measured_slowdowns, measured_together
 from trainbed.schedulers.cluster.speeds import gpu_memory
 from trainbed.schedulers.traces.loading import load_trace
@@ -181,3 +182,8 @@ def test_gavels_durations_and_pairs_are_its_tables():
         if rates[key][other_key][0]:
             assert found[0] == pytest.approx(max(1, rates[key]["null"] / rates[key][other_key][0]))
     assert unmeasured == 40
+
+
+@pytest.mark.parametrize(("name", "gib"), [("v100", 16), ("V100-32", 32), ("A100", 40), ("NVIDIA A100-SXM4-80GB", 80)])
+def test_a_gpus_name_means_the_same_in_a_trace_and_an_experiment(name, gib):
+    assert gpu_type(gpu_name(name)).memory == GpuSection(type=name).figures().memory == gib * 2**30

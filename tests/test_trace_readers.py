@@ -235,3 +235,12 @@ def test_chronus_counts():
         best_effort = {row["job_id"] for row in csv.DictReader(rows) if row["job_type"] == "best"}
     assert len(best_effort) == 3139
     assert all((job.deadline is None) == (job.name in best_effort) for job in trace.jobs)
+
+
+def test_a_stray_mark_does_not_change_a_model_or_lose_its_batch(tmp_path):
+    file = tmp_path / "jobs.csv"
+    file.write_text("name,time,application,num_replicas\na,0,ncf,1\nb,0,ncf.,1\nc,0,\uff4e\uff43\uff46,1\n", "utf-8")
+    assert len({job.duration for job in load_trace(file).jobs}) == 1
+    file.write_text("".join(f"LM (batch size 20){mark}\tx\t--steps\t1\t100\t0\t1\n" for mark in ("", "*")))
+    trace = load_trace(file)
+    assert ([job.batch for job in trace.jobs], len(trace.skipped)) == ([20], 1)

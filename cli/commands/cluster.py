@@ -11,6 +11,8 @@ import typer
 from trainbed.commands.options import Json
 from trainbed.commands.schedule_options import At, Export, Figures, NetworkFile, Out, Overwrite, Placement
 from trainbed.core.errors import InputError
+from trainbed.schedulers.cluster.hardware import USUAL_GPUS_PER_NODE
+from trainbed.schedulers.cluster.world import USUAL_RESTART_S, USUAL_SLOWDOWN
 
 _PLACEMENT_NOTE = (
     "Jobs were placed by predicted contention (our own design). Simulated speeds do not depend on placement, "
@@ -24,16 +26,18 @@ def cluster(
     ],
     gpus: Annotated[int, typer.Option(metavar="N", help="The cluster's GPUs.")] = 64,
     policy: Annotated[
-        str, typer.Option(metavar="A,B", help="castor, fifo, sjf, tiresias, sjf-ffs, or FILE.py:Class.")
+        str, typer.Option(metavar="A,B", help="castor, fifo, sjf, tiresias, sjf-ffs, castor-pair, or FILE.py:Class.")
     ] = "castor,fifo,sjf,tiresias,sjf-ffs",
     profiles: Annotated[Path | None, typer.Option(metavar="PATH", help="A throughput table, or a folder.")] = None,
     gpu_type: Annotated[str | None, typer.Option(metavar="NAME", help="The GPUs' type, if not the trace's.")] = None,
-    gpus_per_node: Annotated[int, typer.Option(metavar="N", help="The GPUs of one host.")] = 8,
+    gpus_per_node: Annotated[int, typer.Option(metavar="N", help="The GPUs of one host.")] = USUAL_GPUS_PER_NODE,
     slowdown: Annotated[
         float, typer.Option(metavar="X", help="How many times slower jobs run on a shared GPU, where not measured.")
-    ] = 1.5,
+    ] = USUAL_SLOWDOWN,
     measured_pairs: Annotated[bool, typer.Option(help="Use the profiles' slowdowns where they have any.")] = True,
-    restart: Annotated[str, typer.Option(metavar="TIME", help="What a preempted job needs to restart.")] = "30s",
+    restart: Annotated[
+        str, typer.Option(metavar="TIME", help="What a preempted job needs to restart.")
+    ] = f"{USUAL_RESTART_S:g}s",
     placement: Placement = "packed",
     out: Out = None,
     figures: Figures = None,

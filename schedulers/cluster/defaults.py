@@ -1,12 +1,12 @@
 """What is assumed about GPUs and models where no trace or table says. docs/traces.md lists it all."""
 
 import re
+import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
-from trainbed.workloads.models.gpus import find_gpu
+from trainbed.workloads.models.gpus import GPUS, Gpu, find_gpu
 
-_GIB = 2**30
 USUAL_GPU = "V100"
 OVERLAP = 2.0
 FIXED_SHARE = 0.15  # of a pass at the usual sub-batch: the part that does not shrink with it
@@ -15,37 +15,18 @@ ALLREDUCE_ROUND_S = 1e-3  # for each doubling of the GPUs
 RUNTIME_BYTES = 1e9
 
 
-class GpuType(NamedTuple):
-    speed: float  # in training, as a multiple of a V100's
-    memory: int
-
-
-GPU_TYPES = {
-    "K80": GpuType(0.2, 12 * _GIB),
-    "T4": GpuType(0.4, 16 * _GIB),
-    "L4": GpuType(0.7, 24 * _GIB),
-    "P100": GpuType(0.6, 16 * _GIB),
-    "V100": GpuType(1, 16 * _GIB),
-    "V100-32": GpuType(1, 32 * _GIB),
-    "A10": GpuType(1.1, 24 * _GIB),
-    "A40": GpuType(1.2, 48 * _GIB),
-    "L40S": GpuType(2, 48 * _GIB),
-    "A100": GpuType(2, 40 * _GIB),
-    "A100-80": GpuType(2, 80 * _GIB),
-    "H100": GpuType(4, 80 * _GIB),
-    "H200": GpuType(4.5, 141 * _GIB),
-}
-_SAME_GPU = {"V100-16": "V100", "A100-40": "A100"}
-
-
 def gpu_name(spelling: str) -> str:
-    """Our spelling of a GPU type. One that is not in GPU_TYPES keeps its own, in capitals."""
-    name = find_gpu(spelling) or re.sub(r"^(NVIDIA|TESLA|[-_\s])+", "", spelling.strip().upper())
-    return _SAME_GPU.get(name, name)
+    """One name for each GPU type, so V100 for V100-16. An unknown type keeps its own, in capitals."""
+    if known := find_gpu(spelling):
+        return next(name for name, gpu in GPUS.items() if gpu is GPUS[known])
+    return re.sub(r"^(NVIDIA|TESLA|[-_\s])+", "", spelling.strip().upper())
 
 
-def gpu_type(gpu: str) -> GpuType:
+def gpu_type(gpu: str) -> Gpu:
     return GPU_TYPES.get(gpu, GPU_TYPES[USUAL_GPU])
+
+
+GPU_TYPES = {name: gpu for name, gpu in GPUS.items() if gpu_name(name) == name}
 
 
 class ModelFacts(NamedTuple):
@@ -95,5 +76,5 @@ JOB_ITERATIONS = 10_000  # of any other model
 @lru_cache(maxsize=4096)
 def model_key(spelling: str) -> str:
     """The same for ResNet-50 and resnet50, and for inception_v3 and inception3."""
-    plain = re.sub(r"[^\w.]|_", "", spelling.lower())
+    plain = re.sub(r"[^\w.]|_|\.(?!\d)", "", unicodedata.normalize("NFKC", spelling).lower())
     return re.sub(r"^(inception|mobilenet)v(?=\d)", r"\1", plain)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+USUAL_GPUS_PER_NODE = 8
+
 
 @dataclass(frozen=True)
 class Pool:
@@ -11,7 +13,7 @@ class Pool:
     cluster: str
     gpu_type: str
     gpus: int
-    gpus_per_node: int = 8
+    gpus_per_node: int = USUAL_GPUS_PER_NODE
 
     def node(self, gpu: int) -> int:
         return gpu // self.gpus_per_node

@@ -71,7 +71,8 @@ _FORMATS = (
         "elasticflow",
         ("submission_time", "num_iteration", "model_name", "num_gpu"),
         "A100",
-        "ElasticFlow's durations are for A100 GPUs. Its models, batches and deadlines were generated, not observed.",
+        "ElasticFlow's durations are for A100 GPUs of 40 GiB (A100-40). Its models, batches and deadlines were "
+        "generated, not observed.",
     ),
     _Format("pollux", ("time", "application", "num_replicas"), "T4", "Pollux's jobs are for T4 GPUs."),
     _Format(

@@ -26,8 +26,9 @@ def read_gavel_trace(name: str, text: str) -> Reading | None:
     if not _STEP_OPTION.search(text[:20_000]):
         return None
     note = (
-        "Gavel's jobs are for V100 GPUs, and are named by their line. Its steps are summed over a job's GPUs, so "
-        "iterations are steps / GPUs and the global batch is GPUs x the job type's batch (1 where it names none)."
+        "Gavel's jobs are for V100 GPUs of 16 GiB (V100-16), and are named by their line. Its steps are summed over a "
+        "job's GPUs, so iterations are steps / GPUs and the global batch is GPUs x the job type's batch (1 where it "
+        "names none)."
     )
     reading = Reading("gavel", "V100", notes=[note])
     lines = [(number, line.rstrip().split("\t")) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
@@ -49,6 +50,8 @@ def _entry(row: Row) -> Entry:
     if not row.cells["steps"].isdecimal():
         raise UnusableRowError("steps is not a plain whole number", row.cells["steps"])
     model, sub_batch = _job_type(row.cells["type"])
+    if "batch size" in model.lower():
+        raise UnusableRowError("its job type is not written as in LM (batch size 20)", model)
     gpus, arrival = gpu_count(row), span(row, "arrival", may_be_zero=True)
     iterations = amount(row, "steps") / gpus
     return Entry(row.place, row.cells["name"], arrival, gpus, model, iterations=iterations, batch=sub_batch * gpus)
