@@ -66,6 +66,7 @@ def test_a_moment_keeps_placement_sharing_and_accumulation(tmp_path):
     first, second = load(done.file).full_size.jobs
     assert (first.hosts, second.hosts, second.name) == (("h0", "h1", "h1", "h2"), ("h2", "h3"), "pair")
     assert done.moment.on_one_node == ("local",) and "'local'" in done.file.read_text()
+    assert done.moment.beside_left_out == (wide.name,) and any("still slow" in note for note in done.notes)
     one_pass = wide.iteration("V100", 4, 2).compute
     assert first.compute_time(0) / SECOND == pytest.approx(2 * 1.5 * one_pass, rel=1e-4)
     speeds = {held.name: segment.iterations_per_s for held, segment in schedule.at(50)}

@@ -122,11 +122,20 @@ def _account(moment: Moment, network: PoolNetwork) -> list[str]:
     ]
     for names, why in (moment.on_one_node, "on one node"), (moment.restarting, "restarting or waiting for data"):
         if names:
-            listed = ", ".join(map(ascii, names[:_MOST_NAMES])) + ", ..." * (len(names) > _MOST_NAMES)
             notes.append(
-                f"Left out, as they send no gradients between nodes: {counted(len(names), 'job')} {why} ({listed})."
+                f"Left out, as they send no gradients between nodes: {counted(len(names), 'job')} {why} "
+                f"({_listed(names)})."
             )
+    if slowed := moment.beside_left_out:
+        notes.append(
+            f"Jobs that are left out still slow their GPU partners, by `gpu_slowdown`: {counted(len(slowed), 'job')} "
+            f"({_listed(slowed)})."
+        )
     return notes
+
+
+def _listed(names: tuple[str, ...]) -> str:
+    return ", ".join(map(ascii, names[:_MOST_NAMES])) + ", ..." * (len(names) > _MOST_NAMES)
 
 
 def _on_pace(moment: Moment) -> list[str]:

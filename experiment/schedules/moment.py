@@ -23,6 +23,7 @@ class Moment:
     offsets_s: tuple[float, ...]  # of each placed job: until its next iteration begins
     on_one_node: tuple[str, ...]
     restarting: tuple[str, ...]
+    beside_left_out: tuple[str, ...] = ()  # placed jobs that share GPUs with one of those two kinds
 
 
 def find_moment(schedule: Schedule, time_s: float | None = None, cluster: str | None = None) -> Moment:
@@ -75,6 +76,7 @@ def _busiest(schedule: Schedule, pool: Pool) -> tuple[int, float]:
 
 def _moment(schedule: Schedule, pool: Pool, time_s: float) -> Moment:
     placed, offsets, on_one_node, restarting = [], [], [], []
+    partners: dict[str, tuple[str, ...]] = {}
     for outcome in schedule.outcomes:
         for segment in (s for s in outcome.segments if s.start_s <= time_s < s.end_s and _is_in(s, pool)):
             if not spans_nodes(pool, segment.gpus):
@@ -84,7 +86,11 @@ def _moment(schedule: Schedule, pool: Pool, time_s: float) -> Moment:
             else:
                 placed.append(Placed.during(outcome.job, pool, segment))
                 offsets.append(_until_next_iteration(outcome, segment, time_s))
-    return Moment(schedule.policy, pool, time_s, tuple(placed), tuple(offsets), tuple(on_one_node), tuple(restarting))
+                partners[outcome.job.name] = segment.partners
+    beside = tuple(name for name, others in partners.items() if not partners.keys() >= set(others))
+    return Moment(
+        schedule.policy, pool, time_s, tuple(placed), tuple(offsets), tuple(on_one_node), tuple(restarting), beside
+    )
 
 
 def _until_next_iteration(outcome: Outcome, segment: Segment, time_s: float) -> float:

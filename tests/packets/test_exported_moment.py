@@ -10,7 +10,8 @@ from trainbed.experiment.schedules.network import pool_network
 from trainbed.schedulers.cluster.jobs import make_job
 
 RATE, PASSES, SLOWDOWN, RANKS = 2e9, 2, 1.4, 4
-SEGMENT = 2**20
+PHASES = 2  # reduce-scatter and all-gather
+OVERHEAD = 0.005  # ACKs for the other direction take up to 66 of every 9,014 bytes, in under half of the iteration
 
 
 def test_it_takes_its_slowed_passes_and_the_rings_time_on_the_wire(tmp_path):
@@ -23,12 +24,18 @@ def test_it_takes_its_slowed_passes_and_the_rings_time_on_the_wire(tmp_path):
     assert run.summary["status"] == "ok" and list(run.summary["jobs"]) == ["wide"], run.process.stderr
 
     parts = wide.iteration("V100", RANKS, PASSES)
-    on_the_wire = 8 * wide.gradient_bytes * 2 * (RANKS - 1) / RANKS / goodput(RATE, 9000)
-    theory = SLOWDOWN * (parts.seconds - parts.communication) + on_the_wire
-    assert min(run.times("wide")) == pytest.approx(theory, rel=0.01)
-    # Ranks of a host drift apart by one of gloo's segments, and the ring may then wait for the two in flight.
-    assert max(run.times("wide")) < 1.01 * theory + 2 * 8 * SEGMENT / goodput(RATE, 9000)
+    before_the_ring = SLOWDOWN * (parts.seconds - parts.communication)  # slowed by a partner that is left out
+    tensor_s = 8 * wide.gradient_bytes / goodput(RATE, 9000)
+    least = before_the_ring + PHASES * tensor_s * (RANKS - 1) / RANKS
+    segment_s = tensor_s / (2 * RANKS)  # gloo cuts a tensor of this size into two segments a rank
+    # A rank asks for its next segment through its own NIC, behind the data that its host is sending. With only two
+    # segments in flight, the link then idles for at most a segment in each phase. Which iterations do so is chance.
+    most = least + PHASES * segment_s
+    times = run.times("wide")
+    assert all(least <= time <= most * (1 + OVERHEAD) for time in times), times
+    assert min(times) <= least * (1 + OVERHEAD)
     assumed = run.summary["jobs"]["wide"]["assumed_iteration_s"]
     assert assumed == pytest.approx(SLOWDOWN * parts.seconds, rel=1e-4)
-    assert theory > 1.05 * assumed, "the case must tell the network from the assumption"
+    unslowed = most - before_the_ring * (1 - 1 / SLOWDOWN)
+    assert max(assumed, unslowed * (1 + OVERHEAD)) < least, "the bounds must exclude the assumption, and no sharing"
     assert f"{1000 * assumed:.3f}" in run.process.stdout
