@@ -4,7 +4,7 @@ import argparse
 import time
 from dataclasses import replace
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import NamedTuple
 
 from markdown_table import print_table
@@ -43,6 +43,9 @@ SLOWDOWNS = 1.2, 1.5, 2.0
 # The first threshold in GPU-seconds, and its growth. Tiresias is given the best of these in each case.
 TIRESIAS_QUEUES = (3600, 4), (3600, 1e9), (300, 4), (36000, 4)
 TARGET = -0.26
+SHARING = "castor", "castor-pair", "sjf-ffs"
+# What Castor adds to the pair rule was chosen on these, at loads of 1 and more.
+TUNED_ON = "ElasticFlow 10", "ElasticFlow 195", "Pollux 1", "Chronus"
 
 
 class Case(NamedTuple):
@@ -75,14 +78,15 @@ def study(scenario: Scenario, data: Path) -> list[Case]:
         trace = at_load(replace(whole, jobs=whole.jobs[: scenario.most_jobs]), pool, load)
         alone = {name: mean_jct(trace, pool, POLICIES[name]()) for name in ("fifo", "sjf")}
         alone["tiresias"] = min(mean_jct(trace, pool, Tiresias(*queues)) for queues in TIRESIAS_QUEUES)
+        alone["floor"] = fmean(job.iterations / job.rate(pool.gpu_type, job.gpus) for job in trace.jobs)
         for slowdown in SLOWDOWNS:
-            shared = {name: mean_jct(trace, pool, POLICIES[name](), slowdown) for name in ("castor", "sjf-ffs")}
+            shared = {name: mean_jct(trace, pool, POLICIES[name](), slowdown) for name in SHARING}
             cases.append(Case(scenario.name, load, slowdown, alone | shared))
     return cases
 
 
 def report(cases: list[Case]) -> None:
-    baselines = "tiresias", "sjf-ffs", "sjf", "fifo"
+    baselines = "tiresias", "sjf-ffs", "sjf", "castor-pair", "fifo"
     print("\nCastor's mean JCT against each baseline: the median over the traces, and the traces on which it is higher")
     rows = []
     for load in LOADS:
@@ -93,12 +97,13 @@ def report(cases: list[Case]) -> None:
     print(f"\nAt load {HEAVY:g}, for slowdowns {' / '.join(map(str, SLOWDOWNS))}")
     heavy = {s.name: [c for c in cases if (c.trace, c.load) == (s.name, HEAVY)] for s in SCENARIOS}
     print_table(
-        ("Trace", "Castor's mean JCT, h", *(f"against {b}, %" for b in baselines[:3])),
+        ("Trace", "Castor's mean JCT, h", *(f"against {b}, %" for b in baselines[:4]), "floor, %"),
         (
             (
-                name,
+                name + " (held out)" * (name not in TUNED_ON),
                 " / ".join(f"{c.means['castor'] / 3600:.3g}" for c in own),
-                *(" / ".join(f"{100 * c.against(b):+.0f}" for c in own) for b in baselines[:3]),
+                *(" / ".join(f"{100 * c.against(b):+.0f}" for c in own) for b in baselines[:4]),
+                f"{100 * (own[0].means['floor'] / own[0].means['tiresias'] - 1):+.0f}",
             )
             for name, own in heavy.items()
         ),
@@ -109,6 +114,12 @@ def report(cases: list[Case]) -> None:
         print(
             f"Slowdown {slowdown}, of {len(own)} traces: {sum(c.against('tiresias') <= TARGET for c in own)} are "
             f"{-TARGET:.0%} below tiresias, and {sum(c.against('sjf-ffs') < 0 for c in own)} below sjf-ffs."
+        )
+    for label, tuned in ("tuned on", True), ("held out", False):
+        gains = [c.against("castor-pair") for c in cases if (c.trace in TUNED_ON and c.load >= 1) == tuned]
+        print(
+            f"Against castor-pair in the {len(gains)} cases {label}: median {median(gains):+.1%}, "
+            f"from {min(gains):+.1%} to {max(gains):+.1%}, higher in {sum(gain > 0 for gain in gains)}."
         )
     for baseline in baselines:
         worst = max(cases, key=lambda case: case.against(baseline))

@@ -15,9 +15,9 @@ from trainbed.experiment.schedules.results import Results, Run
 
 
 def main(data: Path, folder: Path) -> None:
-    large = cluster(data / "traces/chronus/trace_job_Philly_MIX2.csv", 1024, "castor")
+    large = cluster(data / "traces/chronus/trace_job_Philly_MIX2.csv", 1024, "castor-pair")
     runs = [Run(schedule) for schedule in large.schedules.values()]
-    results = Results("cluster", "Chronus", large.trace, runs, large.summary, ["policy"], [["castor"]], "", [])
+    results = Results("cluster", "Chronus", large.trace, runs, large.summary, ["policy"], [["castor-pair"]], "", [])
     began = time.process_time()
     save_schedules(results, folder, overwrite=True)
     print(f"Saving {len(large.trace.jobs):,} jobs: {time.process_time() - began:.1f} s", flush=True)

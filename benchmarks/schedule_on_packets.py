@@ -1,4 +1,4 @@
-"""The busiest moment of Castor's schedule of an ElasticFlow trace: the speeds that it assumed, and those on packets.
+"""The busiest moment of a schedule of an ElasticFlow trace: the speeds that it assumed, and those on packets.
 
 Usage: schedule_on_packets.py DATA DIR, where DATA has traces/elasticflow/ and throughput/elasticflow/.
 """
@@ -15,7 +15,7 @@ import trainbed
 from trainbed.experiment.compare.against_assumed import assumed_rows
 
 SCHEMES = ["dctcp", "gsched"]
-CLUSTER = ["--gpus", "8", "--gpus-per-node", "2", "--policy", "castor"]  # small, so that it takes minutes
+CLUSTER = ["--gpus", "8", "--gpus-per-node", "2", "--policy", "castor-pair"]  # small, so that it takes minutes
 
 
 def main(data: Path, folder: Path) -> None:

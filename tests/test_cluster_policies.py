@@ -8,6 +8,7 @@ import pytest
 from schedule_checker import check_same_past, check_schedule
 
 from trainbed.schedulers.cluster.baselines import Tiresias
+from trainbed.schedulers.cluster.castor import Castor
 from trainbed.schedulers.cluster.comparing import POLICIES
 from trainbed.schedulers.cluster.hardware import Pool
 from trainbed.schedulers.cluster.jobs import Job, make_job
@@ -55,7 +56,7 @@ def random_case(seed, count=40):
 
 @pytest.mark.parametrize("policy", POLICIES)
 def test_the_checker_passes_every_schedule_and_the_future_changes_nothing(policy):
-    shares = policy in ("castor", "sjf-ffs")
+    shares = policy in ("castor", "castor-pair", "sjf-ffs")
     shared = accumulated = restarts = 0
     for seed in range(16):
         jobs, gpus, slowdown = random_case(seed)
@@ -199,14 +200,15 @@ def test_the_pair_rule_matches_brute_force_over_start_times():
 
 
 class StartsAt(Policy):
-    def __init__(self, time_s, steps):
-        self.time_s, self.steps = time_s, steps
+    def __init__(self, time_s, steps, host_steps=None):
+        self.time_s, self.steps, self.host_steps = time_s, steps, host_steps
 
     def schedule(self, state):
         for job in state.waiting:
             if state.free_count():
                 state.start(job)
             elif state.now >= self.time_s:
+                state.set_steps(state.running[0], self.host_steps)
                 state.start(job, [0], steps=self.steps)
             else:
                 state.wake_at(self.time_s)
@@ -214,24 +216,29 @@ class StartsAt(Policy):
             state.set_steps(state.running[0])
 
 
-def test_castor_finds_the_best_start_and_sub_batch_of_two_jobs():
-    chosen = set()
+@pytest.mark.parametrize(("policy", "cuts_host"), [("castor", True), ("castor-pair", False)])
+def test_castor_finds_the_best_start_and_sub_batches_of_two_jobs(policy, cuts_host):
+    chosen, hosts_cut = set(), 0
     for seed in range(40):
         chance = random.Random(seed)
         host = make_job("b", 0, 1, chance.uniform(200, 3000), model="resnet50", batch=chance.choice((32, 100, 140)))
         guest = make_job("a", 100, 1, chance.uniform(50, 2000), model="vgg16", batch=chance.choice((16, 64, 96)))
         slowdown = chance.uniform(1, 2)
         fitting = [
-            s for s in guest.step_choices("V100", 1) if guest.memory(1, s) + host.memory(1, 1) <= gpu_memory("V100")
+            (own, its)
+            for own in guest.step_choices("V100", 1)
+            for its in (host.step_choices("V100", 1)[:3] if cuts_host else [1])
+            if guest.memory(1, own) + host.memory(1, its) <= gpu_memory("V100")
         ]
         starts = [100 + (host.duration - 100) * step / 8 for step in range(8)]
-        plans = [(1e9, None), *((start, steps) for start in starts for steps in fitting)]
+        plans = [(1e9, None), *((start, *steps) for start in starts for steps in fitting)]
         best = min(run([host, guest], 1, StartsAt(*plan), slowdown).mean_jct_s for plan in plans)
-        schedule = run([host, guest], 1, "castor", slowdown)
+        schedule = run([host, guest], 1, policy, slowdown)
         assert schedule.mean_jct_s == pytest.approx(best)
         first = schedule.outcomes[1].segments[0]
         chosen.add((bool(first.partners), first.steps > 1))
-    assert chosen == {(False, False), (True, False), (True, True)}
+        hosts_cut += any(segment.steps > 1 for segment in schedule.outcomes[0].segments)
+    assert chosen == {(False, False), (True, False), (True, True)} and bool(hosts_cut) == cuts_host
 
 
 def test_castor_picks_the_partner_and_sub_batch_that_were_measured_to_suit():
@@ -265,7 +272,7 @@ def test_a_measured_pair_does_not_show_that_larger_sub_batches_fit():
     assert (World().slowdown(*pair), World().fit(*pair)) == (3, False)
 
 
-class PlainCastor(Policy):
+class PlainPairRule(Policy):
     """For jobs of one GPU: the rules as written, looking at everything at every event."""
 
     def schedule(self, state):
@@ -290,7 +297,7 @@ class PlainCastor(Policy):
                     yield mean, state.gpus_of(host), steps
 
 
-def test_castors_short_cuts_change_no_decision():
+def test_the_pair_rules_short_cuts_change_no_decision():
     for seed in range(6):
         chance = random.Random(seed)
         jobs = [
@@ -299,10 +306,65 @@ def test_castors_short_cuts_change_no_decision():
         ]
         jobs = with_pairs(jobs, lambda *_, c=chance: c.random() < 0.2 and (c.uniform(1, 3), c.uniform(1, 3)))
         slowdown = chance.uniform(1.1, 2.2)
-        assert run(jobs, 4, "castor", slowdown).jcts_s == pytest.approx(run(jobs, 4, PlainCastor(), slowdown).jcts_s)
+        plain = run(jobs, 4, PlainPairRule(), slowdown)
+        assert run(jobs, 4, "castor-pair", slowdown).jcts_s == pytest.approx(plain.jcts_s)
 
 
-@pytest.mark.parametrize("policy", ["castor", "sjf-ffs"])
+def small(name, arrival, gpus, duration):
+    return make_job(name, arrival, gpus, duration, model="resnet18")
+
+
+def starts(jobs, gpus, policy, slowdown=1.5):
+    return {o.job.name: o.segments[0] for o in run(jobs, gpus, policy, slowdown).outcomes}
+
+
+def test_castor_waits_for_a_gpu_that_is_free_sooner_than_its_partners():
+    jobs = [small("long", 0, 1, 9000), small("ending", 0, 1, 110), small("guest", 100, 1, 1000)]
+    guest = starts(jobs, 2, "castor", 1.8)["guest"]
+    assert (guest.start_s, guest.partners) == (pytest.approx(110), ())
+    assert starts(jobs, 2, "castor-pair", 1.8)["guest"].partners == ("long",)
+
+
+@pytest.mark.parametrize(("slowdown", "shares"), [(1.5, True), (2.2, False)])
+def test_castor_shares_for_the_queues_sake_only_where_that_adds_throughput(slowdown, shares):
+    jobs = [small("host", 0, 1, 1000), *(small(f"j{i}", 1, 1, 2000) for i in range(8))]
+    castor, pair, sjf = (run(jobs, 1, policy, slowdown).mean_jct_s for policy in ("castor", "castor-pair", "sjf"))
+    assert bool(starts(jobs, 1, "castor", slowdown)["j0"].partners) == shares
+    assert pair == pytest.approx(sjf) and (castor < 0.9 * sjf if shares else castor == pytest.approx(sjf))
+
+
+def test_castor_lets_a_job_pass_a_wide_one_only_if_it_ends_in_the_gap():
+    jobs = [small("host", 0, 1, 1000), small("wide", 1, 2, 900), small("long", 2, 1, 5000), small("brief", 3, 1, 50)]
+    found = starts(jobs, 2, "castor", 3)
+    assert [found[name].start_s for name in ("brief", "wide", "long")] == pytest.approx([3, 1000, 1900])
+
+
+def test_castor_joins_a_job_that_is_slowed_already():
+    hosts = [small("narrow", 0, 1, 5000), small("wide", 0, 3, 9000)]
+    found = starts([*hosts, small("first", 1, 2, 500), small("second", 3, 1, 400)], 4, "castor")
+    assert found["first"].partners == found["second"].partners == ("wide",)
+
+
+def test_castors_index_of_hosts_agrees_with_the_cluster():
+    class Audited(Castor):
+        def schedule(self, state):
+            super().schedule(state)
+            hosts, gpus = self._hosts, range(state.pools[0].gpus)
+            ends = sorted(max(map(state.expected_end, state.jobs_on(gpu)), default=0) for gpu in gpus)
+            assert [hosts.free_from(gpu + 1) for gpu in gpus] == ends
+            listed = {h.job: (h.ends_s, h.unshared, h.shape[1]) for alike in self._groups() for h in alike}
+            assert listed == {
+                job: (state.expected_end(job), unshared, state.steps(job))
+                for job in state.running
+                if (unshared := state.unshared_gpus(job))
+            }
+
+    for seed in range(12):
+        jobs, gpus, slowdown = random_case(seed, 60)
+        run(jobs, gpus, Audited(), slowdown)
+
+
+@pytest.mark.parametrize("policy", ["castor-pair", "sjf-ffs"])
 def test_remembering_searches_changes_no_schedule(policy):
     class Forgetful(dict):
         def __setitem__(self, key, value):
@@ -323,17 +385,17 @@ def test_jobs_are_packed_on_few_nodes_unless_a_placer_chooses():
     assert last.outcomes[0].segments[0].gpus == (9, 10, 11)
 
 
-@pytest.mark.parametrize("batch", [192, 200])
-def test_torch_learns_the_same_weights_from_castors_sub_batches(batch):
+@pytest.mark.parametrize(("policy", "batch"), [("castor", 192), ("castor-pair", 192), ("castor-pair", 200)])
+def test_torch_learns_the_same_weights_from_castors_sub_batches(policy, batch):
     import torch
 
     jobs = [
         make_job("b", 0, 2, 9000, model="resnet50", batch=240),
         make_job("a", 1, 2, 500, model="vgg16", batch=batch),
     ]
-    chosen = run(jobs, 2, "castor", 1.1).outcomes[1].segments[0]
-    assert chosen.partners
-    assert chosen.steps > 1
+    outcomes = run(jobs, 2, policy, 1.1).outcomes
+    # Castor cuts the running job's sub-batch here, and the pair rule the waiting job's.
+    ((batch, chosen),) = [(o.job.batch, s) for o in outcomes for s in o.segments if s.partners and s.steps > 1]
 
     def train(ranks, sub_batch, steps):
         torch.manual_seed(0)

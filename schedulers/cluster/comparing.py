@@ -10,12 +10,13 @@ from typing import Any
 
 from trainbed.core.errors import InputError, suggest
 from trainbed.schedulers.cluster.baselines import Fifo, Sjf, Tiresias
+from trainbed.schedulers.cluster.castor import Castor
 from trainbed.schedulers.cluster.defaults import GPU_TYPES, gpu_name
-from trainbed.schedulers.cluster.hardware import Pool
+from trainbed.schedulers.cluster.hardware import USUAL_GPUS_PER_NODE, Pool
 from trainbed.schedulers.cluster.jobs import Job, Trace
 from trainbed.schedulers.cluster.policy import Policy
 from trainbed.schedulers.cluster.schedule import Schedule
-from trainbed.schedulers.cluster.sharing import Castor, FirstFitSharing
+from trainbed.schedulers.cluster.sharing import FirstFitSharing, PairRuleSharing
 from trainbed.schedulers.cluster.simulator import simulate
 from trainbed.schedulers.cluster.state import Placer, packed
 from trainbed.schedulers.cluster.world import World
@@ -26,6 +27,7 @@ POLICIES: Mapping[str, Callable[[], Policy]] = {
     "sjf": Sjf,
     "tiresias": Tiresias,
     "sjf-ffs": FirstFitSharing,
+    "castor-pair": PairRuleSharing,
 }
 MOST_GPUS = 1_000_000
 _WORST_SLOWDOWN = 100
@@ -111,7 +113,7 @@ class ClusterResult:
         return notes
 
 
-def make_pool(trace: Trace, gpus: int, gpu_type: str | None = None, gpus_per_node: int = 8) -> Pool:
+def make_pool(trace: Trace, gpus: int, gpu_type: str | None = None, gpus_per_node: int = USUAL_GPUS_PER_NODE) -> Pool:
     for option, count in ("--gpus", gpus), ("--gpus-per-node", gpus_per_node):
         if not isinstance(count, int) or not 1 <= count <= MOST_GPUS:
             raise InputError(f"{option} {count}: it is not a count of GPUs. Use 1 to {MOST_GPUS:,}.")

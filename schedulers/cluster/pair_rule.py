@@ -1,6 +1,6 @@
 """Castor's rule for two jobs: A waits and needs `a` alone; B runs and has `b` left. Sharing slows them by xa and xb."""
 
-_TIE = 1e-9
+TIE = 1e-9
 
 
 def mean_if_waiting(a: float, b: float) -> float:
@@ -18,4 +18,4 @@ def mean_if_sharing(a: float, b: float, xa: float, xb: float) -> float:
 def value_of_sharing(a: float, b: float, xa: float, xb: float) -> float | None:
     """The mean if A starts now; None if waiting is no worse. No start between the two beats both."""
     sharing = mean_if_sharing(a, b, xa, xb)
-    return sharing if sharing < mean_if_waiting(a, b) * (1 - _TIE) else None
+    return sharing if sharing < mean_if_waiting(a, b) * (1 - TIE) else None

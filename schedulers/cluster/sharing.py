@@ -1,4 +1,4 @@
-"""Castor, and SJF-FFS: shortest job first, sharing GPUs when too few are free. They differ in whom they share with."""
+"""The pair rule alone, and SJF-FFS: shortest job first, sharing GPUs when too few are free."""
 
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable
@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from trainbed.schedulers.cluster.defaults import model_key
 from trainbed.schedulers.cluster.jobs import Job
 from trainbed.schedulers.cluster.pair_rule import value_of_sharing
 from trainbed.schedulers.cluster.policy import Policy
-from trainbed.schedulers.cluster.shortest_first import ShortestFirst
+from trainbed.schedulers.cluster.shortest_first import ShortestFirst, kind_of
 from trainbed.schedulers.cluster.state import ClusterState
 
 
@@ -75,8 +74,7 @@ class SharingPolicy(Policy):
         for job in state.ended:
             self._leave(state, self._tenants.pop(job))
         for job in state.arrived:
-            kind = job.gpus, job.speeds, model_key(job.model) if job.speeds.pairs else None
-            self._queue.add(job, state.seconds_left(job), self._kinds.setdefault(kind, len(self._kinds)))
+            self._queue.add(job, state.seconds_left(job), self._kinds.setdefault(kind_of(job), len(self._kinds)))
         self._queue.offer(partial(self._try, state), lambda: state.free_count() + self._unshared)
 
     def _try(self, state: ClusterState, job: Job, length: float, kind: Hashable) -> bool:
@@ -183,7 +181,7 @@ class SharingPolicy(Policy):
             self._hosts.pop(tenant, None)
 
 
-class Castor(SharingPolicy):
+class PairRuleSharing(SharingPolicy):
     """Shares where that lowers the pair's mean completion time, with the partners and sub-batch that give the least."""
 
     def value(self, state: ClusterState, length: float, tenant: Tenant, option: Option) -> float | None:
