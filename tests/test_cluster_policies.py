@@ -382,7 +382,8 @@ def test_jobs_are_packed_on_few_nodes_unless_a_placer_chooses():
     placed = [outcome.segments[0].gpus for outcome in run(jobs, 12, "fifo").outcomes]
     assert placed == [(0, 1, 2), (4, 5), (3,), (6, 7, 8, 9, 10, 11)]
     last = run(jobs, 12, "castor", placer=lambda state, job, pool, count: state.free_gpus(pool)[-count:])
-    assert last.outcomes[0].segments[0].gpus == (9, 10, 11)
+    # Castor starts them by GPU-time: c, b, a, d.
+    assert [outcome.segments[0].gpus for outcome in last.outcomes] == [(6, 7, 8), (9, 10), (11,), (0, 1, 2, 3, 4, 5)]
 
 
 @pytest.mark.parametrize(("policy", "batch"), [("castor", 192), ("castor-pair", 192), ("castor-pair", 200)])
