@@ -88,7 +88,20 @@ def test_a_policy_may_start_a_job_whose_transfer_could_not_be_paid_for(tmp_path)
     assert (run.on_time, run.refusals) == (1, {"over its own budget": 1})
 
 
-def test_the_documented_loss_to_thrift():
-    jobs = [make_job(f"j{hours}", hours, 1, hours * HOUR, deadline=DAY) for hours in (1, 6)]
-    terms = Terms(market(Prices([(0, 1.0)])), 10)
-    assert [run_broker(jobs, policy, terms).on_time for policy in ("cadds", "cheapest")] == [1, 2]
+@pytest.mark.parametrize("sizes", [(1, 6), (6, 1), (9, 0.5)])
+def test_a_costly_job_gets_the_money_that_no_cheap_ones_come_for(sizes):
+    jobs = [make_job(f"j{i}", i, 1, hours * HOUR, deadline=DAY) for i, hours in enumerate(sizes)]
+    assert run_broker(jobs, "cadds", Terms(market(Prices([(0, 1.0)])), 10)).on_time == 2
+
+
+@pytest.mark.parametrize(("hours", "met", "cost"), [(4, 2, 3 + 30 / HOUR), (3, 1, 2)])
+def test_a_running_job_gives_way_only_if_it_stays_on_time_with_its_restart(hours, met, cost):
+    jobs = [make_job("a", 0, 1, 2 * HOUR, deadline=hours * HOUR), make_job("b", 600, 1, HOUR, deadline=600 + HOUR)]
+    run = run_broker(jobs, "cadds", Terms(market(Prices([(0, 1.0)]))))
+    assert (run.on_time, run.schedule.cost) == (met, pytest.approx(cost))
+
+
+@pytest.mark.parametrize("policy", ["fifo", "edf", "cheapest", "fastest"])
+def test_a_queued_jobs_data_travels_while_another_job_has_the_gpus(policy):
+    jobs = [make_job(f"j{i}", 0, 1, HOUR, deadline=40 + i * HOUR, data_bytes=5e9) for i in (1, 2, 3)]
+    assert run_broker(jobs, policy, Terms(market(Prices([(0, 1.0)]), "elsewhere"))).on_time == 3

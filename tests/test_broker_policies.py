@@ -210,7 +210,8 @@ def test_one_costly_job_does_not_displace_many_cheap_ones(place, hours):
 
 
 def test_a_known_period_frees_the_money_near_its_end():
-    jobs = [make_job(f"j{i}", i * HOUR, 1, size * HOUR, deadline=50 * HOUR) for i, size in enumerate([1] * 6 + [4])]
+    """The last job has no time to wait and see whether others come."""
+    jobs = [make_job(f"j{i}", i * HOUR, 1, size * HOUR, deadline=10 * HOUR) for i, size in enumerate([1] * 6 + [4])]
     met = [run_broker(jobs, "cadds", Terms(one_cluster(8), 10.01, period)).on_time for period in (None, 6 * HOUR)]
     assert met == [6, 7]
 

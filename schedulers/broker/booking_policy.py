@@ -28,7 +28,8 @@ class BookingPolicy(Policy):
         self.market = terms.market
         self.planner = Planner(terms.market, self.price_blind, terms.most_price_changes)
         self.purse = Purse(terms.budget)
-        self._agenda: list[tuple[float, int, Job, Leg | None]] = []  # no leg: stop
+        self.plans: dict[Job, Plan] = {}  # of the admitted jobs that have not ended
+        self._agenda: list[tuple[float, int, Job, Plan, Leg | None]] = []  # no leg: stop
         self._starting: dict[Job, Leg] = {}
         self._ticket = itertools.count()
 
@@ -40,9 +41,13 @@ class BookingPolicy(Policy):
         if state.arrived:
             for bookings in self.planner.bookings.values():
                 bookings.forget_before(state.now)
+        for job in state.ended:
+            del self.plans[job]
         self.decide(state)
         while self._agenda and self._agenda[0][0] <= state.now:
-            _, _, job, leg = heapq.heappop(self._agenda)
+            _, _, job, plan, leg = heapq.heappop(self._agenda)
+            if self.plans.get(job) is not plan:
+                continue
             if leg:
                 self._starting[job] = leg
             elif not self._starting.pop(job, None) and state.is_running(job):
@@ -55,11 +60,19 @@ class BookingPolicy(Policy):
                 state.start(job, self._starting.pop(job).gpus, pool=leg.pool)
 
     def admit(self, state: ClusterState, job: Job, plan: Plan) -> None:
-        self.purse.promise(job, plan.cost)
+        """Book a plan and carry it out. If the job had one, its bookings must have been given back."""
         self.planner.book(plan.legs)
-        state.send(job, plan.cluster)
+        self.purse.promise(job, plan.cost)
+        self.plans[job] = plan
+        self._starting.pop(job, None)
+        held = state.pool_of(job), len(state.gpus_of(job)), state.now
+        if state.is_running(job) and plan.legs[0][:3] != held:
+            state.stop(job)
+        if state.is_waiting(job):
+            state.send(job, plan.cluster)
         for leg in plan.legs:
-            self._note(state, leg.start, job, leg)
+            if leg[:3] != held:
+                self._note(state, leg.start, job, leg)
             if leg is not plan.legs[-1]:
                 self._note(state, leg.end, job, None)
 
@@ -74,6 +87,6 @@ class BookingPolicy(Policy):
         return "no room in time: the GPUs that could meet its deadline are booked"
 
     def _note(self, state: ClusterState, time: float, job: Job, leg: Leg | None) -> None:
-        heapq.heappush(self._agenda, (time, next(self._ticket), job, leg))
+        heapq.heappush(self._agenda, (time, next(self._ticket), job, self.plans[job], leg))
         if time > state.now:
             state.wake_at(time)

@@ -1,12 +1,19 @@
 """Who may spend what: each job's own budget, and the one that all share."""
 
 import math
-from bisect import bisect_right, insort
+from bisect import insort
+
+import numpy as np
 
 from trainbed.schedulers.broker.amounts import show_dollars
 from trainbed.schedulers.cluster.jobs import Job
 
 ROUNDING = 1e-9  # dollars
+# How many times over the past comes again, if the present lies in the middle of each eighth of the trace.
+_REPEATS = np.array([(7.5 - eighth) / (eighth + 0.5) for eighth in range(8)])
+# Above 1, since the job at hand is certain and those to come are a guess.
+_MOST_DISPLACED = 2.5
+_SILENT_GAPS = 2
 
 
 class Purse:
@@ -23,9 +30,12 @@ class Purse:
 
     def objection(self, job: Job, cost: float) -> str | None:
         """Why the job may not cost this much in all."""
-        if job.budget is not None and cost > job.budget + ROUNDING:
+        if job.budget is not None and not within_own_budget(job, cost):
             return f"over its own budget: it needs {show_dollars(cost)} and has {show_dollars(job.budget)}"
-        if self._total - self._promised.get(job.name, 0.0) + cost > self.budget + ROUNDING:
+        return self.shared_objection(cost, self._promised.get(job.name, 0.0))
+
+    def shared_objection(self, cost: float, promised: float = 0.0) -> str | None:
+        if self._total - promised + cost > self.budget + ROUNDING:
             return f"over the shared budget: it needs {show_dollars(cost)} and {show_dollars(self.left)} is left"
         return None
 
@@ -34,30 +44,48 @@ class Purse:
         self._promised[job.name] = cost
 
 
+def within_own_budget(job: Job, cost: float) -> bool:
+    return job.budget is None or cost <= job.budget + ROUNDING
+
+
 class Thrift:
     """Keeps one costly job from displacing many cheap ones, judging only by the jobs that have come so far.
 
-    It expects the past to come again: once over, or at the same pace until `period_s` where that is known.
+    It expects the past to come again: at the same pace until `period_s` where that is known. Otherwise the present is
+    as likely to be early in the trace as late.
     """
 
     def __init__(self, purse: Purse, period_s: float | None) -> None:
         self._purse = purse
         self._period_s = period_s
         self._quotes: list[float] = []
+        self._last_s: float | None = None
+        self._longest_gap_s = 0.0
+
+    def remember(self, cost: float, now: float) -> None:
+        """Once for each job that could be on time."""
+        insort(self._quotes, cost)
+        self._longest_gap_s = max(self._longest_gap_s, 0 if self._last_s is None else now - self._last_s)
+        self._last_s = now
+
+    def arrivals_have_ceased(self, now: float) -> bool:
+        if self._period_s is not None:
+            return now >= self._period_s
+        return self._last_s is not None and now - self._last_s > _SILENT_GAPS * self._longest_gap_s
 
     def objection(self, cost: float, now: float) -> str | None:
-        """Ask once for each job that could be admitted: its cost is remembered."""
-        if self._purse.budget == math.inf:
+        left, lead = self._purse.left, f"would displace cheaper jobs: it needs {show_dollars(cost)}"
+        if left == math.inf:
             return None
-        cheap = self._quotes[: bisect_right(self._quotes, cost / 2)]
-        insort(self._quotes, cost)
-        repeats = 1.0
-        if self._period_s is not None:
-            repeats = min(max(self._period_s - now, 0) / max(now, 1), len(self._quotes))
-        lead = f"would displace cheaper jobs: it needs {show_dollars(cost)}"
-        # At most one job can cost this much, so the rule loses at most one.
-        if cost > self._purse.budget / 2 + ROUNDING:
-            return f"{lead}, over half of the whole budget"
-        if repeats * len(cheap) >= 2 and cost + repeats * sum(cheap) > self._purse.left + ROUNDING:
-            return f"{lead}, and the {show_dollars(self._purse.left)} left is kept for jobs of half that or less"
+        if not self._quotes:
+            return f"{lead}, over half of the whole budget" if cost > left / 2 + ROUNDING else None
+        if self._period_s is None:
+            repeats, most = _REPEATS, _MOST_DISPLACED
+        else:
+            repeats, most = np.array([min(max(self._period_s - now, 1e-9) / max(now, 1), len(self._quotes))]), 1.0
+        totals = np.cumsum([0.0, *self._quotes])
+        before, after = (np.interp(money / repeats, totals, np.arange(len(totals))) for money in (left, left - cost))
+        displaced = float(np.mean(repeats * (before - after)))
+        if displaced > most + 1e-6:
+            return f"{lead} of the {show_dollars(left)} left, which should pay for {displaced:,.1f} jobs to come"
         return None

@@ -1,26 +1,90 @@
-"""CADDS: the cheapest on-time plan over all clusters, admitted if the budgets allow."""
+"""CADDS: the cheapest on-time plan over all clusters, admitted if the budgets allow.
+
+Moving bookings and putting costly jobs off are our own additions.
+"""
+
+from typing import NamedTuple
 
 from trainbed.schedulers.broker.booking_policy import BookingPolicy, Terms
-from trainbed.schedulers.broker.budgets import Thrift
-from trainbed.schedulers.broker.planning import due
+from trainbed.schedulers.broker.budgets import Thrift, within_own_budget
+from trainbed.schedulers.broker.planning import Plan, due
+from trainbed.schedulers.broker.rebooking import Rebooking
 from trainbed.schedulers.cluster.jobs import Job
 from trainbed.schedulers.cluster.state import ClusterState
+
+
+class _Proposal(NamedTuple):
+    plans: dict[Job, Plan]  # the new job's, and those of the jobs that give way
+    cost: float  # added by them all
+
+
+class _PutOff(NamedTuple):
+    until: float
+    cost: float
+    reason: str
 
 
 class Cadds(BookingPolicy):
     def __init__(self, terms: Terms) -> None:
         super().__init__(terms)
         self._thrift = Thrift(self.purse, terms.period_s)
+        self._put_off: dict[Job, _PutOff] = {}
 
     def decide(self, state: ClusterState) -> None:
         for job in sorted(state.arrived, key=_size):
-            plan = self.planner.cheapest(job, state.now, due(job))
-            if plan is None:
-                state.refuse(job, self.why_no_plan(job))
-            elif objection := self.purse.objection(job, plan.cost) or self._thrift.objection(plan.cost, state.now):
-                state.refuse(job, objection)
-            else:
-                self.admit(state, job, plan)
+            self._on_arrival(state, job)
+        ripe = [job for job, each in self._put_off.items() if each.until <= state.now]
+        ceased = bool(ripe) and self._thrift.arrivals_have_ceased(state.now)
+        for job in sorted(self._put_off if ceased else ripe, key=lambda job: self._put_off[job].cost):
+            self._reconsider(state, job, ceased)
+
+    def _on_arrival(self, state: ClusterState, job: Job) -> None:
+        proposal = self._propose(state, job)
+        if proposal is None:
+            state.refuse(job, self.why_no_plan(job))
+            return
+        if objection := self._unaffordable(job, proposal):
+            state.refuse(job, objection)
+        elif objection := self._thrift.objection(proposal.cost, state.now):
+            until = state.now + max(due(job) - state.now - self.planner.quickest_s(job), 0) / 2
+            self._put_off[job] = _PutOff(until, proposal.cost, objection)
+            if until > state.now:
+                state.wake_at(until)
+        else:
+            self._accept(state, proposal)
+        if within_own_budget(job, proposal.plans[job].cost):
+            self._thrift.remember(proposal.cost, state.now)
+
+    def _reconsider(self, state: ClusterState, job: Job, ceased: bool) -> None:
+        def worth(cost: float) -> bool:
+            return not self.purse.shared_objection(cost) and (ceased or not self._thrift.objection(cost, state.now))
+
+        _, cost, reason = self._put_off.pop(job)
+        proposal = self._propose(state, job) if worth(cost) else None
+        if proposal and not self._unaffordable(job, proposal) and worth(proposal.cost):
+            self._accept(state, proposal)
+        else:
+            state.refuse(job, reason)
+
+    def _propose(self, state: ClusterState, job: Job) -> _Proposal | None:
+        plan = self.planner.cheapest(job, state.now, due(job))
+        if not plan or not within_own_budget(job, plan.cost):
+            rebooking = Rebooking(state, self.planner, self.plans)
+            if plans := rebooking.room_for(job):
+                return _Proposal(plans, rebooking.added_cost(plans))
+        return _Proposal({job: plan}, plan.cost) if plan else None
+
+    def _unaffordable(self, job: Job, proposal: _Proposal) -> str | None:
+        if not within_own_budget(job, cost := proposal.plans[job].cost):
+            return self.purse.objection(job, cost)
+        return self.purse.shared_objection(proposal.cost)
+
+    def _accept(self, state: ClusterState, proposal: _Proposal) -> None:
+        rebooking = Rebooking(state, self.planner, self.plans)
+        for job in proposal.plans:
+            self.planner.book(rebooking.ahead(job), -1)
+        for job, plan in proposal.plans.items():
+            self.admit(state, job, plan)
 
 
 def _size(job: Job) -> float:

@@ -39,6 +39,15 @@ class Plan(NamedTuple):
         return self.legs[0].pool.cluster
 
 
+class Rest(NamedTuple):
+    """What is left of an admitted job."""
+
+    share: float  # of its work
+    ready: float  # when it can go on
+    started: bool
+    held: tuple[Pool, int] | None  # the GPUs that it is running on
+
+
 def due(job: Job) -> float:
     assert job.deadline is not None, "the broker gives every job a deadline"
     return job.deadline
@@ -53,12 +62,17 @@ class Planner:
         self._most_price_changes = most_price_changes
         self._weights: Mapping[Pool, Prices] = dict.fromkeys(market.pools, _GPU_HOURS) if price_blind else market.prices
 
-    def cheapest(self, job: Job, now: float, deadline: float, sites: Iterable[Site] | None = None) -> Plan | None:
+    def cheapest(
+        self, job: Job, now: float, deadline: float, sites: Iterable[Site] | None = None, rest: Rest | None = None
+    ) -> Plan | None:
+        """With `rest`, the job's data is taken to be in each of `sites` by `rest.ready`."""
         hopeful = []
         for site in sites or self.market.sites:
-            delay, fee = self.market.delivery(job, site.name)
+            delay, fee = (rest.ready - now, 0.0) if rest else self.market.delivery(job, site.name)
             fee *= not self._price_blind
             shapes = [shape for offer in site.offers for shape in self.market.shapes(job, offer.pool)]
+            if rest:
+                shapes = [Shape(pool, gpus, seconds * rest.share) for pool, gpus, seconds in shapes]
             if any(now + delay + shape.seconds <= deadline + GRACE_S / 2 for shape in shapes):
                 ways = ((1 / each.seconds, each.gpus * self._weights[each.pool].lowest / HOUR) for each in shapes)
                 floor = cost_floor(ways, deadline + GRACE_S / 2 - now - delay)
@@ -67,7 +81,7 @@ class Planner:
         for floor, fee, ready, shapes in sorted(hopeful, key=lambda entry: entry[0]):
             if floor >= below:
                 break
-            stretches = cheapest_stretches(self._slots(shapes, ready, deadline + GRACE_S / 2), below - fee)
+            stretches = cheapest_stretches(self._slots(shapes, ready, deadline + GRACE_S / 2, rest), below - fee)
             legs = tuple(Leg(*shapes[s.shape][:2], s.start, s.end) for s in stretches or ())
             if legs and (weight := fee + _total(legs, self._weights)) < below:
                 best, below = legs, weight * (1 - 1e-8)
@@ -86,11 +100,14 @@ class Planner:
         )
         return min(times, default=math.inf)
 
+    def fits(self, legs: Iterable[Leg]) -> bool:
+        return all(self.bookings[leg.pool].free(leg.start, leg.end) >= leg.gpus for leg in legs)
+
     def book(self, legs: Iterable[Leg], sign: int = 1) -> None:
         for leg in legs:
             self.bookings[leg.pool].book(leg.start, leg.end, sign * leg.gpus)
 
-    def _slots(self, shapes: Sequence[Shape], start: float, end: float) -> Slots:
+    def _slots(self, shapes: Sequence[Shape], start: float, end: float, rest: Rest | None) -> Slots:
         """Even slots, cut again where a price changes or a shape stops or starts to fit."""
         columns: dict[Pool, list[int]] = {}
         for shape in shapes:
@@ -110,7 +127,9 @@ class Planner:
                 free, price = self.bookings[pool].free(begin, finish), self._weights[pool].mean(begin, finish) / HOUR
                 row += [gpus * price if gpus <= free else math.inf for gpus in counts]
             prices.append(row)
-        return Slots(edges, np.array([1 / shape.seconds for shape in shapes]), np.array(prices), self.market.restart_s)
+        speeds = np.array([1 / shape.seconds for shape in shapes])
+        held = next((index for index, shape in enumerate(shapes) if rest and shape[:2] == rest.held), None)
+        return Slots(edges, speeds, np.array(prices), self.market.restart_s, bool(rest and rest.started), held)
 
 
 def _total(legs: Iterable[Leg], prices: Mapping[Pool, Prices]) -> float:

@@ -25,6 +25,8 @@ class Slots:
     speeds: Floats  # for each shape, the share of the job done in a second
     prices: Floats  # for each slot and shape, dollars a second; infinite where its GPUs are taken
     restart_s: float  # paid for and without progress, at every start but the first
+    started: bool = False  # whether the first start is behind it
+    held: int | None = None  # the shape that it is running on
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ def cheapest_stretches(slots: Slots, below: float = math.inf) -> list[Stretch] |
     if not floor.of(0, np.ones(1))[0] < below:
         return None
     idle, unstarted = len(slots.speeds), len(slots.speeds) + 1
-    left, cost, held = np.ones(1), np.zeros(1), np.full(1, unstarted)
+    at_first = slots.held if slots.held is not None else idle if slots.started else unstarted
+    left, cost, held = np.ones(1), np.zeros(1), np.full(1, at_first)
     history: list[tuple[NDArray[np.intp], NDArray[np.intp]]] = []
     best: tuple[int, int, int, float] | None = None
     for slot, length in enumerate(lengths):
