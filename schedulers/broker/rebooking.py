@@ -88,7 +88,7 @@ class Rebooking:
             share=state.iterations_left(job) / job.iterations,
             ready=state.now if pool else max(state.now, state.send(job, cluster)),
             started=bool(pool or state.gpu_seconds(job)),
-            held=pool and (pool, len(state.gpus_of(job))),
+            held=(pool, len(state.gpus_of(job))) if pool else None,
         )
         plan = self._planner.cheapest(job, state.now, due(job), self._sites(cluster, rest), rest)
         if not plan:
