@@ -50,7 +50,7 @@ class GlooTransport:
                 self._turns[index] = len(self._queues[step.group])
                 self._queues[step.group].append(index)
         # Every send is a window on this, so it needs no copy of its own while it waits.
-        largest = max((step.bytes for step in self._program if step.kind is Kind.SEND), default=0)
+        largest = max((step.most_bytes for step in self._program if step.kind is Kind.SEND), default=0)
         self._outgoing = payloads.allocate(largest + payloads.PERIOD, np.uint8)
         payloads.fill(self._outgoing, payloads.period_from(0))
         self._connect()
@@ -120,7 +120,7 @@ class GlooTransport:
                 return
 
     def _check_message(self, index: int, iteration: int) -> None:
-        step, (memory, in_use) = self._program[index], self._buffers[index]
+        step, (memory, in_use) = self._program[index].in_iteration(iteration), self._buffers[index]
         start = payloads.phase(self._job.name, iteration, step.peer, step.tag)
         if not payloads.holds(memory[: step.bytes], payloads.period_from(start)):
             raise RunError(f"{step.label} of iteration {iteration} arrived from rank {step.peer} with wrong values")

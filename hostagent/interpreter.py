@@ -69,6 +69,7 @@ class Interpreter:
         self._reports = _Lane()
         self._previous: list[StepRun] = []
         self._latest: dict[object, StepRun] = {}  # each lane's last collective
+        self._ahead: dict[int, StepRun] = {}  # by index: the next iteration's receives that are on their lanes
         self._has_begun = False
 
     def run(self, start: int) -> None:
@@ -102,14 +103,18 @@ class Interpreter:
         """They must follow on from any before. The job then pauses, and has not ended."""
         waiting_to_start = True
         for iteration in iterations:
-            runs = [StepRun(step, iteration) for step in self._program]
+            program = self._job.program_in(self._rank, iteration)
+            runs = [self._ahead.get(index) or StepRun(step, iteration) for index, step in enumerate(program)]
             for index, run in enumerate(runs):
                 # The first receives are posted ahead of the start, as a running job's would be.
                 if waiting_to_start and run.step.kind is not Kind.RECEIVE:
                     waiting_to_start = self._begin(start)
                 for needed in run.step.needs:
                     runs[needed].ended.wait()
-                self._start_step(index, run, start, [runs[gate] for gate in run.step.gates])
+                if not self._ahead.pop(index, None):
+                    self._start_step(index, run, start, [runs[gate] for gate in run.step.gates])
+                if run.step.ahead and iteration + 1 != self._job.iterations:
+                    self._receive_ahead(index, iteration + 1)
             if waiting_to_start:
                 waiting_to_start = self._begin(start)
             for run in runs:
@@ -147,6 +152,15 @@ class Interpreter:
         for gate in gates:
             lane.tasks.put(gate.ended.wait)
         lane.tasks.put(task)
+
+    def _receive_ahead(self, index: int, iteration: int) -> None:
+        run = self._ahead[index] = StepRun(self._program[index].in_iteration(iteration), iteration)
+
+        def receive() -> None:
+            run.start = time.monotonic_ns()
+            self._complete(run, self._transport.post(run.step, index, iteration))
+
+        self._lanes[run.step.thread].tasks.put(receive)
 
     def _send(self, index: int, run: StepRun) -> None:
         """On a lane, so that a rank whose transfer is held goes on computing."""

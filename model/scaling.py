@@ -51,7 +51,8 @@ def _scale_job(job: Job, scale: int) -> Job:
 
 def _scale_step(step: Step, job: Job, scale: int) -> Step:
     unit = step.grain(len(job.hosts))
-    return step._replace(bytes=unit * scale_amount(step.bytes / unit, scale))
+    sizes = tuple(scale_amount(size, scale) for size in step.sizes)
+    return step._replace(bytes=unit * scale_amount(step.bytes / unit, scale), sizes=sizes)
 
 
 def _scale_traffic(traffic: Traffic, scale: int) -> Traffic:

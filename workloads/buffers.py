@@ -38,8 +38,11 @@ def assign_buffers(program: Program, ranks: int) -> Buffers:
             tensors = 2 if step.kind is Kind.ALLTOALL else 1  # the others work in place
             buffers.lend(of_lane[step.thread], index, tensors * step.whole_bytes(ranks))
         elif step.kind is Kind.RECEIVE:
+            if step.ahead:  # so never free
+                buffers.lend(buffers.add(), index, step.most_bytes)
+                continue
             free.sort(key=lambda buffer: -abs(buffers.sizes[buffer] - step.bytes))
-            buffers.lend(free.pop() if free else buffers.add(), index, step.bytes)
+            buffers.lend(free.pop() if free else buffers.add(), index, step.most_bytes)
             posted.setdefault(step.lane, []).append(index)
     return buffers
 
@@ -50,7 +53,7 @@ def rank_memory(program: Program, ranks: int) -> int:
     for step in program:
         if step.kind.is_collective:
             scratch[step.thread] = max(scratch.get(step.thread, 0), _gloo_scratch(step))
-    outgoing = max((step.bytes for step in program if step.kind is Kind.SEND), default=0)
+    outgoing = max((step.most_bytes for step in program if step.kind is Kind.SEND), default=0)
     return sum(assign_buffers(program, ranks).sizes) + outgoing + sum(scratch.values())
 
 

@@ -54,6 +54,16 @@ class Step(NamedTuple):
     root: int | None = None  # the job's rank that a broadcast comes from
     dtype: str = "fp32"  # of a collective's tensor: a key of ELEMENT_BYTES
     worker: int = 0  # a group's collectives on different workers begin in order, but run at once, as gloo's own do
+    sizes: tuple[int, ...] = ()  # of a message that varies: by iteration, over and over. `bytes` is their mean
+    # Of a receive that has its lane to itself: once it has ended and been reached, the next iteration's is posted.
+    ahead: bool = False
+
+    def in_iteration(self, iteration: int) -> "Step":
+        return self._replace(bytes=self.sizes[iteration % len(self.sizes)]) if self.sizes else self
+
+    @property
+    def most_bytes(self) -> int:
+        return max(self.sizes, default=self.bytes)
 
     @property
     def is_signal(self) -> bool:
@@ -118,6 +128,15 @@ class Job:
                     volumes[rank, peer] = volumes.get((rank, peer), 0) + sent
                     volumes.setdefault((peer, rank), 0)
         return volumes
+
+    def program_in(self, rank: int, iteration: int) -> Program:
+        """With that iteration's sizes."""
+        program = self.programs[rank]
+        return tuple(step.in_iteration(iteration) for step in program) if self._has_varying_sizes else program
+
+    @cached_property
+    def _has_varying_sizes(self) -> bool:
+        return any(step.sizes for program in self.programs for step in program)
 
     def members(self, step: Step) -> Sequence[int]:
         return step.group or range(len(self.hosts))

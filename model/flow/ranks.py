@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
@@ -33,11 +34,19 @@ class Rank:
         self._agenda.call_at(self.job.start, partial(self._observer.job_started, self))
 
 
+@dataclass
+class _EarlyReceive:
+    start: int
+    end: int | None = None
+    then: Action | None = None  # once its iteration has reached it
+
+
 class IteratingRank(Rank):
     def start(self) -> None:
         super().start()
         self.iteration, self.began = 0, self.job.start
         self._lanes: dict[object, deque[int]] = {step.lane: deque() for step in self.program}
+        self._early: dict[int, _EarlyReceive] = {}
         self._reset()
         # The first receives are posted ahead of the start, as a running job's would be.
         while self._next < len(self.program) and self.program[self._next].kind is Kind.RECEIVE:
@@ -46,6 +55,7 @@ class IteratingRank(Rank):
         self._agenda.call_at(self.job.start, self._advance)
 
     def _reset(self) -> None:
+        self.program = self.job.program_in(self.number, self.iteration)
         count = len(self.program)
         self.starts, self.ends = [self.began] * count, [-1] * count
         self._next, self._left = 0, count
@@ -79,8 +89,38 @@ class IteratingRank(Rank):
                     self._take_up(index)
 
     def _post_receive(self, index: int, in_advance: bool = False) -> None:
+        if self.program[index].ahead:
+            self._reach_early(index, in_advance)
+            return
         self._lanes[self.program[index].lane].append(index)
         self._connections.receive(self.number, self.program[index], partial(self._arrive, index), in_advance)
+
+    def _reach_early(self, index: int, in_advance: bool) -> None:
+        early = self._early.pop(index, None) or self._post_early(index, self.iteration, in_advance)
+
+        def ended() -> None:
+            assert early.end is not None
+            if self.iteration + 1 != self.job.iterations:
+                self._early[index] = self._post_early(index, self.iteration + 1)
+            self.starts[index] = early.start
+            self._count_off(index, early.end)
+
+        if early.end is None:
+            early.then = ended
+        else:
+            self._agenda.call_later(0, ended)
+
+    def _post_early(self, index: int, iteration: int, in_advance: bool = False) -> _EarlyReceive:
+        step, early = self.program[index].in_iteration(iteration), _EarlyReceive(max(self._agenda.time, self.began))
+
+        def arrived() -> None:
+            early.end = self._agenda.time
+            self._observer.transfer_ended(self, step, iteration)
+            if early.then:
+                early.then()
+
+        self._connections.receive(self.number, step, arrived, in_advance)
+        return early
 
     def _arrive(self, index: int) -> None:
         self._arrived.add(index)
@@ -117,6 +157,10 @@ class IteratingRank(Rank):
             lane.popleft()
             if lane:
                 self._take_up(lane[0])
+        self._count_off(index, self._agenda.time)
+
+    def _count_off(self, index: int, end: int) -> None:
+        self.ends[index] = end
         for action in self._waiting.pop(index, ()):
             action()
         self._left -= 1

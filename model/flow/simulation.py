@@ -54,7 +54,9 @@ class Record:
             who = item.rank.job.name, item.rank.number, item.rank.host, item.number
             rows += [
                 (*who, step.kind.value, step.label, step.peer_or_root, step.bytes, *map(format_seconds, span))
-                for step, *span in zip(item.rank.program, item.starts, item.ends, strict=True)
+                for step, *span in zip(
+                    item.rank.job.program_in(item.rank.number, item.number), item.starts, item.ends, strict=True
+                )
                 if step.kind is not Kind.WAIT
             ]
             rows.append((*who, "iteration", "", None, 0, format_seconds(item.began), format_seconds(max(item.ends))))
