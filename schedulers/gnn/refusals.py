@@ -1,0 +1,133 @@
+"""Why tasks do not fit, in words that name the resource."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
+
+from trainbed.core.errors import InputError
+from trainbed.schedulers.gnn.packing import MOVABLE, Packing, all_fit
+from trainbed.schedulers.gnn.problem import Placement, Problem, Resources
+from trainbed.schedulers.gnn.resources import holds, needs_by_rank, total, used
+from trainbed.workloads.gnn.tasks import Role
+
+_KINDS = Resources._fields  # also the keys of a host, and of `needs`
+_NOUNS = {"cpus": "CPUs", "gpus": "GPUs", "memory": "memory"}
+_MOST_HOSTS_LISTED = 8
+
+
+def check_placement(problem: Problem, placement: Placement) -> None:
+    """Refuse one that moves a store, or that asks too much of a machine."""
+    tasks, machines = problem.traffic.tasks, problem.machines
+    if len(placement) != len(tasks.roles) or not all(0 <= machine < len(machines) for machine in placement):
+        raise InputError(f"A placement gives one of the job's hosts to each of its {len(tasks.roles)} tasks.")
+    for store in range(tasks.stores):
+        if placement[store] != store:
+            raise InputError(
+                f"{tasks.name(store)} is placed on {machines[placement[store]].name}, but its partition is on "
+                f"{machines[store].name}. Place it there, or change the order of the job's hosts."
+            )
+    for index, (machine, needed) in enumerate(zip(machines, used(problem, placement), strict=True)):
+        if kind := _first_short(needed, machine.free):
+            roles = [role for role, there in zip(tasks.roles, placement, strict=True) if there == index]
+            raise InputError(
+                f"Not enough {_NOUNS[kind]} on {machine.name}: its tasks ({_census(roles)}) need "
+                f"{_amount(needed, kind)}, and it has {_amount(machine.free, kind)} free. "
+                f"Move a task to another host, or raise hosts.{machine.name}.{kind}."
+            )
+
+
+def check_placeable(problem: Problem) -> None:
+    """Refuse a problem if, and only if, it has no placement."""
+    _check_stores(problem)
+    _check_totals(problem)
+    empty = Packing(problem)
+    if not all_fit(empty.waiting, problem.needs, empty.free):
+        raise InputError(_why_fragmented(problem, empty.waiting, empty.free))
+
+
+def _check_stores(problem: Problem) -> None:
+    tasks = problem.traffic.tasks
+    if tasks.stores > len(problem.machines):
+        raise InputError(
+            f"{tasks.stores} stores need a host each, and the job has {len(problem.machines)}. "
+            "Add hosts, or lower `stores`."
+        )
+    for store, (need, machine) in enumerate(
+        zip(needs_by_rank(problem)[: tasks.stores], problem.machines, strict=False)
+    ):
+        if kind := _first_short(need, machine.free):
+            is_memory = kind == "memory"
+            partition = f" with its partition of {_size(problem.traffic.stored[store])}" if is_memory else ""
+            remedy = "split the graph over more stores" if is_memory else f"lower needs.store.{kind}"
+            raise InputError(
+                f"Not enough {_NOUNS[kind]} on {machine.name}: {tasks.name(store)} must be there, and needs "
+                f"{_amount(need, kind)}{partition}, but {machine.name} has {_amount(machine.free, kind)} free. "
+                f"Raise hosts.{machine.name}.{kind}, or {remedy}."
+            )
+
+
+def _check_totals(problem: Problem) -> None:
+    needs = needs_by_rank(problem)
+    needed, free = total(needs), total(machine.free for machine in problem.machines)
+    if kind := _first_short(needed, free):
+        roles = [role for role, need in zip(problem.traffic.tasks.roles, needs, strict=True) if getattr(need, kind)]
+        raise InputError(
+            f"Not enough {_NOUNS[kind]}: the tasks ({_census(roles)}) need {_amount(needed, kind)} in all, and the "
+            f"job's hosts have {_amount(free, kind)} free. Add hosts or raise their `{kind}`, use fewer tasks, "
+            "or lower `needs`."
+        )
+
+
+def _why_fragmented(problem: Problem, counts: Mapping[Role, int], free: Sequence[Resources]) -> str:
+    """Blames the fewest resources that rule out every placement by themselves."""
+    kinds, needs = next(
+        (kinds, needs)
+        for size in range(1, len(_KINDS) + 1)
+        for kinds in combinations(_KINDS, size)
+        if not all_fit(counts, needs := {role: _only(problem.needs[role], kinds) for role in MOVABLE}, free)
+    )
+    too_big = [role for role in MOVABLE if not any(holds(room, needs[role]) for room in free)]
+    if too_big:
+        reason = f"a {too_big[0]} needs {_amounts(needs[too_big[0]], kinds)}, and no host has that free"
+    else:
+        wanted = (
+            f"{_count(counts[role], role)} of {_amounts(needs[role], kinds)}" for role in MOVABLE if any(needs[role])
+        )
+        reason = f"there is enough in all, but a task cannot span hosts, and no way of packing fits {', '.join(wanted)}"
+    rooms = [
+        f"{machine.name} has {_amounts(room, kinds)}" for machine, room in zip(problem.machines, free, strict=True)
+    ]
+    if len(rooms) > _MOST_HOSTS_LISTED:
+        rooms[_MOST_HOSTS_LISTED:] = [f"and there are {len(rooms) - _MOST_HOSTS_LISTED} more"]
+    return (
+        f"Not enough {' and '.join(_NOUNS[kind] for kind in kinds)} in one place: {reason}. Beside the stores, "
+        f"{'; '.join(rooms)}. Raise a host's {' or '.join(f'`{kind}`' for kind in kinds)}, or lower `needs`."
+    )
+
+
+def _only(amounts: Resources, kinds: Iterable[str]) -> Resources:
+    return Resources(**{kind: getattr(amounts, kind) for kind in kinds})
+
+
+def _first_short(needed: Resources, free: Resources) -> str | None:
+    return next((kind for kind, wanted, there in zip(_KINDS, needed, free, strict=True) if wanted > there), None)
+
+
+def _census(roles: Iterable[Role]) -> str:
+    return ", ".join(_count(count, role) for role, count in Counter(roles).items())
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def _amounts(amounts: Resources, kinds: Iterable[str]) -> str:
+    return " and ".join(_amount(amounts, kind) for kind in kinds)
+
+
+def _amount(amounts: Resources, kind: str) -> str:
+    return _size(amounts.memory) if kind == "memory" else _count(getattr(amounts, kind), _NOUNS[kind].removesuffix("s"))
+
+
+def _size(size: int) -> str:
+    return f"{size / 1e9:.6g}GB" if size >= 1e9 else f"{size / 1e6:.6g}MB"
