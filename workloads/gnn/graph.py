@@ -1,0 +1,124 @@
+"""A graph as a file or a generator gives it, and what is made up where it lacks something."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trainbed.core.errors import InputError
+from trainbed.workloads.gnn.dataset import Ids, distinct, seeded
+
+MOST_NODES = 10_000_000
+MOST_EDGES = 50_000_000  # as listed, before any are dropped
+MOST_FEATURE_VALUES = 500_000_000
+MOST_CLASSES = 10_000
+USE_A_PROFILE = "Use a part of the graph, or a size-only profile such as ogbn-products."
+
+_SIGNAL = 2.0  # the length of a class's mean, in standard deviations of the noise: one node alone is a poor witness
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Undirected, as CSR, without self-loops or repeats."""
+
+    indptr: Ids
+    indices: Ids
+    features: NDArray[np.float32] | None = None
+    labels: NDArray[np.int64] | None = None  # -1 for none
+    classes: int = 0
+    split: tuple[Ids, Ids] | None = None  # training nodes, and test nodes
+    notes: tuple[str, ...] = ()
+    details: dict[str, object] = field(default_factory=dict)
+
+    @property
+    def nodes(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def edges(self) -> int:
+        return len(self.indices) // 2
+
+    def noting(self, *notes: str, **details: object) -> Self:
+        return replace(self, notes=self.notes + notes, details=self.details | details)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def check_size(nodes: int, edges: int = 0, width: int = 0) -> None:
+    for amount, most, what in (
+        (nodes, MOST_NODES, "nodes"),
+        (edges, MOST_EDGES, "edges"),
+        (nodes * width, MOST_FEATURE_VALUES, f"feature values ({width:,} a node)"),
+    ):
+        if amount > most:
+            raise InputError(f"it has {amount:,} {what}, and the limit is {most:,}. {USE_A_PROFILE}")
+
+
+def undirected(nodes: int, sources: Ids, targets: Ids) -> Graph:
+    """It notes what had to change. The ids are below `nodes`."""
+    check_size(nodes, len(sources))
+    kept = sources != targets
+    sources, targets = sources[kept].astype(np.int64), targets[kept].astype(np.int64)
+    if not len(sources):
+        raise InputError("it has no edge between two different nodes. Check that it is the right file.")
+    arcs = distinct(sources * nodes + targets)
+    loops, repeats = len(kept) - len(sources), len(sources) - len(arcs)
+    del sources, targets
+    both_ways = distinct(np.concatenate([arcs, arcs % nodes * nodes + arcs // nodes]))
+    one_way = len(both_ways) - len(arcs)
+    graph = Graph(np.searchsorted(both_ways, np.arange(nodes + 1) * nodes), (both_ways % nodes).astype(np.int32))
+    changes = [f"made undirected ({counted(one_way, 'edge')} ran one way only)"] if one_way else []
+    if dropped := [counted(*pair) for pair in ((loops, "self-loop"), (repeats, "repeated edge")) if pair[0]]:
+        changes.append(f"cleared of {' and '.join(dropped)}")
+    notes = [f"The graph was {' and '.join(changes)}."] if changes else []
+    return graph.noting(*notes, one_way_edges=one_way, self_loops_dropped=loops, repeats_dropped=repeats)
+
+
+def telling_features(labels: NDArray[np.int64], classes: int, width: int, seed: int) -> NDArray[np.float32]:
+    """Noise around a mean for each class."""
+    means = seeded("means", seed).standard_normal((classes, width), np.float32)
+    means *= _SIGNAL / np.linalg.norm(means, axis=1, keepdims=True)
+    features = _noise(len(labels), width, seed)
+    for first in range(0, len(labels), rows := 1 + 2**20 // width):  # in pieces, to spare a second copy
+        features[first : first + rows] += means[labels[first : first + rows]]
+    return features
+
+
+def with_features_and_labels(graph: Graph, width: int, classes: int, seed: int) -> Graph:
+    """Generates those that it lacks. Generated features never give away real labels."""
+    features, labels = graph.features, graph.labels
+    lacks = {"features": features is None, "labels": labels is None}
+    if labels is None:
+        labels = seeded("labels", seed).integers(classes, size=graph.nodes)
+    if features is None:
+        features = (
+            telling_features(labels, classes, width, seed) if lacks["labels"] else _noise(graph.nodes, width, seed)
+        )
+    graph = replace(graph, features=features, labels=labels, classes=graph.classes or classes)
+    if not (generated := [name for name, is_lacking in lacks.items() if is_lacking]):
+        return graph.noting(generated=[])
+    sizes = {"features": f"{counted(width, 'feature')} a node", "labels": f"{classes:,} classes"}
+    note = (
+        f"The graph has no {' or '.join(generated)}, so they were generated "
+        f"({', '.join(sizes[name] for name in generated)}). An accuracy on them says nothing about the real data."
+    )
+    return graph.noting(note, generated=generated)
+
+
+def with_split(graph: Graph, train_share: float, seed: int) -> Graph:
+    if graph.split:
+        return graph.noting(split="file")
+    assert graph.labels is not None
+    labelled = seeded("split", seed).permutation(np.flatnonzero(graph.labels >= 0))
+    cut = min(max(1, round(train_share * len(labelled))), len(labelled) - 1)
+    train, test = np.sort(labelled[:cut]), np.sort(labelled[cut:])
+    note = f"The graph has no split, so a seeded one was made: {len(train):,} nodes to train on, {len(test):,} to test."
+    return replace(graph, split=(train, test)).noting(note, split="generated")
+
+
+def _noise(nodes: int, width: int, seed: int) -> NDArray[np.float32]:
+    check_size(nodes, width=width)
+    return seeded("features", seed).standard_normal((nodes, width), np.float32)

@@ -1,0 +1,272 @@
+"""Reads a graph from NumPy's archive of arrays. Nothing is ever unpickled."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from trainbed.core.errors import InputError
+from trainbed.workloads.gnn.dataset import Ids, distinct
+from trainbed.workloads.gnn.graph import MOST_CLASSES, USE_A_PROFILE, Graph, check_size, counted, undirected
+
+MOST_UNPACKED_BYTES = 2_000_000_000  # of the arrays that are read
+
+_FEATURES = ("x", "features", "attr_matrix", "node_feat", "node_features", "feat", "feature")
+_LABELS = ("y", "labels", "label", "node_label", "node_labels")
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError, SyntaxError, TokenError)
+_SAVE_AGAIN = "Save it again with numpy.savez."
+
+
+def read_npz(path: Path) -> Graph:
+    with _readable("it"), zipfile.ZipFile(path) as file:
+        archive = _Archive(file)
+        features = _features(archive)
+        graph = _edges(archive, features)
+        if features is not None and len(features) != graph.nodes:
+            raise InputError(f"it has features for {len(features):,} nodes, of {graph.nodes:,}. Save a row for each.")
+        graph = _with_split(_with_labels(replace(graph, features=features), archive), archive)
+    unused = [name for name in archive.unread() if not name.endswith(("_names", "_is_array"))]
+    return graph.noting(f"These arrays of the graph's file are not used: {_listed(unused)}.") if unused else graph
+
+
+@contextmanager
+def _readable(what: str) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise InputError(f"{what} is damaged or cut short ({str(error)[:100]}). {_SAVE_AGAIN}") from None
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(repr(name[:40]) for name in names[:12]) + (", ..." if len(names) > 12 else "")
+
+
+class _Archive:
+    """Reads an array only once its header has shown it to be plain, and small enough."""
+
+    def __init__(self, file: zipfile.ZipFile) -> None:
+        self._file = file
+        self._members = {info.filename.removesuffix(".npy"): info for info in file.infolist()}
+        self._sizes: dict[str, int] = {}
+
+    def find(self, *names: str) -> str | None:
+        return next((name for name in names if name in self._members), None)
+
+    def unread(self) -> list[str]:
+        return [name for name in self._members if name not in self._sizes]
+
+    def array(self, name: str) -> NDArray[Any]:
+        if name not in self._members:
+            raise InputError(f"it lacks the array '{name}'. Save that with the others.")
+        if self._members[name].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise InputError(f"'{name}' is compressed in a way that NumPy does not use. {_SAVE_AGAIN}")
+        with _readable(f"'{name}'"), self._file.open(self._members[name]) as member:
+            if npy.read_magic(member) != (1, 0):  # later versions are for records, and their header may be of any size
+                raise InputError(f"'{name}' is not a plain array. {_SAVE_AGAIN}")
+            shape, _, dtype = npy.read_array_header_1_0(member)
+            if dtype.hasobject:
+                remedy = "Save it as a plain array of numbers."
+                raise InputError(f"'{name}' holds pickled objects, which could run code and are never loaded. {remedy}")
+            self._sizes[name] = abs(math.prod(shape)) * max(1, dtype.itemsize)
+            if (total := sum(self._sizes.values())) > MOST_UNPACKED_BYTES:
+                problem = f"with '{name}' it unpacks to {total / 1e9:.3g} GB"
+                raise InputError(f"{problem}, and the limit is {MOST_UNPACKED_BYTES / 1e9:g} GB. {USE_A_PROFILE}")
+            member.seek(0)
+            return npy.read_array(member, allow_pickle=False)
+
+    def numbers(self, name: str) -> NDArray[Any]:
+        return _finite(name, self.array(name))
+
+    def whole(self, name: str) -> Ids:
+        return _whole(name, self.array(name))
+
+
+def _finite(name: str, array: NDArray[Any]) -> NDArray[Any]:
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"'{name}' holds values of type {array.dtype}. Save it as real numbers.")
+    if array.dtype.kind == "f":
+        _refuse(name, array, ~np.isfinite(array), "Replace it with a finite number.")
+    return array
+
+
+def _whole(name: str, array: NDArray[Any]) -> Ids:
+    if _finite(name, array).dtype.kind == "f":
+        _refuse(name, array, (array != np.floor(array)) | (np.abs(array) > np.float64(2**53)), "Use whole numbers.")
+    return array.astype(np.int64, copy=False)
+
+
+def _below(name: str, ids: Ids, end: int) -> Ids:
+    _refuse(name, ids, (ids < 0) | (ids >= end), f"That is out of range: use ids from 0 to {end - 1}.")
+    return ids
+
+
+def _refuse(name: str, array: NDArray[Any], wrong: NDArray[np.bool_], remedy: str) -> None:
+    if wrong.any():
+        place = np.unravel_index(wrong.argmax(), wrong.shape)
+        raise InputError(f"{name}[{', '.join(map(str, place))}] is {array[place]}. {remedy}")
+
+
+def _misshapen(name: str, array: NDArray[Any], wanted: str) -> InputError:
+    return InputError(f"'{name}' has the shape {array.shape}. Save it with {wanted}.")
+
+
+def _sparse(archive: _Archive, prefix: str) -> tuple[tuple[int, int], Ids, Ids, NDArray[Any]]:
+    """A matrix's shape, and the row, column and value of each entry."""
+    shape = archive.whole(f"{prefix}shape")
+    if shape.shape != (2,) or shape.min() < 1:
+        raise InputError(f"'{prefix}shape' is not the shape of a matrix. Save its numbers of rows and of columns.")
+    height, width = shape.tolist()
+    check_size(height)
+    values = archive.numbers(f"{prefix}data").ravel()
+    check_size(height, 0 if prefix.startswith("attr") else len(values))
+    layout = "".join(archive.array(name).astype("U3").flat[:1]) if (name := archive.find(f"{prefix}format")) else "csr"
+    if layout == "coo":
+        rows = _below(f"{prefix}row", archive.whole(f"{prefix}row").ravel(), height)
+        columns = _below(f"{prefix}col", archive.whole(f"{prefix}col").ravel(), width)
+    elif layout in ("csr", "csc"):
+        lines, length = (height, width) if layout == "csr" else (width, height)
+        starts = archive.whole(f"{prefix}indptr")
+        if starts.shape != (lines + 1,) or starts[0] or starts[-1] != len(values) or (starts[1:] < starts[:-1]).any():
+            raise InputError(f"'{prefix}indptr' does not rise from 0 to {len(values)} in {lines} steps. {_SAVE_AGAIN}")
+        major = np.repeat(np.arange(lines), np.diff(starts))
+        minor = _below(f"{prefix}indices", archive.whole(f"{prefix}indices").ravel(), length)
+        rows, columns = (major, minor) if layout == "csr" else (minor, major)
+    else:
+        raise InputError(f"its matrix is in the format {layout!r}. Convert it with .tocsr() before you save it.")
+    if not len(rows) == len(columns) == len(values):
+        raise InputError(f"'{prefix}data' and its indices differ in length. {_SAVE_AGAIN}")
+    return (height, width), rows, columns, values
+
+
+def _prefix(archive: _Archive, *prefixes: str) -> str | None:
+    return next((prefix for prefix in prefixes if archive.find(f"{prefix}indptr", f"{prefix}format")), None)
+
+
+def _features(archive: _Archive) -> NDArray[np.float32] | None:
+    with np.errstate(over="ignore"):
+        if name := _prefix(archive, "attr_", "attr_matrix."):
+            shape, rows, columns, values = _sparse(archive, name)
+            check_size(shape[0], width=shape[1])
+            features = np.zeros(shape, np.float32)
+            np.add.at(features, (rows, columns), values.astype(np.float32))
+        elif name := archive.find(*_FEATURES):
+            given = archive.numbers(name)
+            if given.ndim not in (1, 2) or not given.size:
+                raise _misshapen(name, given, "a row of features for each node")
+            check_size(len(given), width=given.size // len(given))
+            features = np.ascontiguousarray(given.reshape(len(given), -1), np.float32)
+        else:
+            return None
+    if np.isinf([features.min(), features.max()]).any():
+        raise InputError("a feature is too large for 32 bits. Scale the features down.")
+    return features
+
+
+def _edges(archive: _Archive, features: NDArray[np.float32] | None) -> Graph:
+    if (prefix := _prefix(archive, "adj_", "adj_matrix.", "")) is not None:
+        (nodes, width), rows, columns, values = _sparse(archive, prefix)
+        if nodes != width:
+            raise InputError(f"its matrix is {nodes:,} by {width:,}. Save a square one, a row and a column a node.")
+        graph = undirected(nodes, rows[values != 0], columns[values != 0])
+        if zeros := np.count_nonzero(values == 0):
+            graph = graph.noting(f"The graph's matrix stores {counted(int(zeros), 'zero')}, and a zero is no edge.")
+        return (
+            graph.noting("The graph's edge weights are not used.") if ((values != 0) & (values != 1)).any() else graph
+        )
+    if not (name := archive.find("edge_index", "edges")):
+        raise InputError(
+            f"it has no edges among its arrays ({_listed(archive.unread())}). Save them as `edge_index`, of shape "
+            "(2, edges), or save an adjacency matrix with scipy.sparse.save_npz."
+        )
+    ends = archive.array(name)
+    check_size(0, ends.size // 2)
+    if ends.ndim != 2 or 2 not in ends.shape or not ends.size:
+        raise _misshapen(name, ends, "the shape (2, edges), and at least one edge")
+    ends = _whole(name, ends)
+    if archive.find("num_nodes"):
+        if (given := archive.whole("num_nodes")).size != 1:
+            raise _misshapen("num_nodes", given, "one number")
+        nodes = int(given.item())
+    elif features is not None:
+        nodes = len(features)
+    elif labels := archive.find(*_LABELS):
+        nodes = len(np.atleast_1d(archive.array(labels)))
+    else:
+        nodes = max(1, int(ends.max()) + 1)
+    _below(name, ends, nodes)
+    by_rows = ends.shape[1] != 2 or (ends.shape[0] == 2 and name == "edge_index")
+    return undirected(nodes, *(ends if by_rows else ends.T))
+
+
+def _with_labels(graph: Graph, archive: _Archive) -> Graph:
+    if not (name := archive.find(*_LABELS)):
+        return graph
+    given = archive.array(name)
+    if given.ndim not in (1, 2) or len(given) != graph.nodes or not given.size:
+        raise _misshapen(name, given, f"a class for each of the {graph.nodes:,} nodes")
+    if given.size > graph.nodes:
+        if not np.isin(_finite(name, given), (0, 1)).all() or (given.sum(axis=1) > 1).any():
+            raise _misshapen(name, given, "one class a node: several labels a node are not supported")
+        given = np.where(given.any(axis=1), given.argmax(axis=1), -1)
+    given = given.ravel()
+    codes = np.unique(given, return_inverse=True)[1] if given.dtype.kind in "SU" else _whole(name, given)
+    used = distinct(codes[codes >= 0])
+    if not 2 <= len(used) <= MOST_CLASSES:
+        raise InputError(f"'{name}' has {counted(len(used), 'different label')}. Use from 2 to {MOST_CLASSES:,}.")
+    graph = replace(graph, labels=np.where(codes < 0, -1, np.searchsorted(used, codes)), classes=len(used))
+    if used[-1] >= len(used):
+        graph = graph.noting(f"The graph's {len(used):,} classes were renumbered from 0, in their order.")
+    if unlabelled := np.count_nonzero(codes < 0):
+        graph = graph.noting(f"The graph has {counted(int(unlabelled), 'node')} with a negative label, taken as none.")
+    return graph
+
+
+def _with_split(graph: Graph, archive: _Archive) -> Graph:
+    train, test = _chosen(graph, archive, "train"), _chosen(graph, archive, "test")
+    if train is None and test is None:
+        return graph
+    if train is None or test is None:
+        rest = np.ones(graph.nodes, bool) if graph.labels is None else graph.labels >= 0
+        for taken in train, test, _chosen(graph, archive, "val"), _chosen(graph, archive, "valid"):
+            if taken is not None:
+                rest[taken] = False
+        lacking = "training" if train is None else "test"
+        if not rest.any():
+            raise InputError(
+                f"its split leaves no {lacking} nodes. Save both `train_mask` and `test_mask`, or neither."
+            )
+        graph = graph.noting(f"The graph names no {lacking} nodes, so they are those that its split leaves over.")
+        train, test = (np.flatnonzero(rest) if ids is None else ids for ids in (train, test))
+    if len(shared := np.intersect1d(train, test, assume_unique=True)):
+        raise InputError(f"node {shared[0]} is both a training node and a test node. Keep the two sets apart.")
+    return replace(graph, split=(train, test))
+
+
+def _chosen(graph: Graph, archive: _Archive, use: str) -> Ids | None:
+    if name := archive.find(f"{use}_mask", f"mask_{use}"):
+        mask = archive.numbers(name)
+        if mask.shape not in ((graph.nodes,), (graph.nodes, 1)):
+            raise _misshapen(name, mask, f"one truth value for each of the {graph.nodes:,} nodes")
+        _refuse(name, mask, (mask != 0) & (mask != 1), f"Use true and false, or save ids as '{use}_idx'.")
+        ids: Ids = np.flatnonzero(mask)
+    elif name := archive.find(f"{use}_idx", f"idx_{use}"):
+        if (given := archive.array(name)).dtype == bool:
+            raise InputError(f"'{name}' holds truth values, not ids. Save it as '{use}_mask'.")
+        ids = distinct(_below(name, _whole(name, given), graph.nodes).ravel())
+    else:
+        return None
+    if use in ("train", "test"):
+        if not len(ids):
+            raise InputError(f"'{name}' selects no node. Select some, or leave it out.")
+        if graph.labels is not None and len(bare := ids[graph.labels[ids] < 0]):
+            raise InputError(f"'{name}' selects node {bare[0]}, which has no label. Label it, or leave it out.")
+    return ids
