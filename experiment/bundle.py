@@ -6,6 +6,7 @@ from typing import Any
 
 from trainbed.controller.schemes import split_reference
 from trainbed.experiment.congestion import is_source
+from trainbed.experiment.gnn.keys import GnnJob
 from trainbed.experiment.loading import Loaded
 from trainbed.experiment.scheme_choice import BASE
 from trainbed.experiment.scripts.jobs import ProfiledJob
@@ -31,6 +32,9 @@ def bundle(loaded: Loaded) -> tuple[dict[str, Any], dict[str, bytes]]:
             text = as_text(recording).encode()
             section["profile"] = f"{SOURCES}/profile-{hashlib.sha256(text).hexdigest()[:8]}.json"
             files[section["profile"]] = text
+        if isinstance(job, GnnJob):
+            section["graph"], graph_files = job.graph.bundled()
+            files |= graph_files
     return resolved, files
 
 

@@ -16,6 +16,7 @@ from trainbed.experiment.collective_jobs import (
     with_usual_kind,
 )
 from trainbed.experiment.fields import Load, Portion, Size, Time, key_error
+from trainbed.experiment.gnn.keys import GnnJob
 from trainbed.experiment.job_base import BaseJob, ComputingJob
 from trainbed.experiment.parameter_server_job import ParameterServerJob
 from trainbed.experiment.pipeline_job import PipelineJob
@@ -126,7 +127,8 @@ AnyJob = Annotated[
     | BroadcastJob
     | ParameterServerJob
     | CommandJob
-    | ReplayJob,
+    | ReplayJob
+    | GnnJob,
     Field(discriminator="kind"),
     BeforeValidator(with_usual_kind),
 ]

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from trainbed.core.documents import Document, parse_yaml, read_text
 from trainbed.core.errors import InputError, SettingError
+from trainbed.core.progress import Progress, no_progress
 from trainbed.experiment.complaints import explain_validation
 from trainbed.experiment.congestion import locate_sources
 from trainbed.experiment.outside_tables import read_outside_tables
@@ -42,8 +43,9 @@ def load(
     seed: int | None = None,
     clock: str | None = None,
     sets: Sequence[str] = (),
+    progress: Progress = no_progress,
 ) -> Loaded:
-    return interpret(read_document(file, scheme, seed, clock, sets))
+    return interpret(read_document(file, scheme, seed, clock, sets), progress)
 
 
 def read_document(file: Path, scheme: str | None, seed: int | None, clock: str | None, sets: Sequence[str]) -> Document:
@@ -66,7 +68,7 @@ def validate(document: Document) -> Experiment:
         raise InputError(explain_validation(error, document)) from None
 
 
-def interpret(document: Document) -> Loaded:
+def interpret(document: Document, progress: Progress = no_progress) -> Loaded:
     experiment = validate(document)
     experiment.clock = experiment.clock or default_clock()
     try:
@@ -74,6 +76,6 @@ def interpret(document: Document) -> Loaded:
             choice = choose_scheme(experiment, document)
             locate_sources(experiment, document)
             read_outside_tables(experiment, document)
-            return Loaded(*make_plan(experiment, choice, experiment.clock))
+            return Loaded(*make_plan(experiment, choice, experiment.clock, progress))
     except SettingError as error:
         raise InputError(document.describe(error.path, error.message)) from None

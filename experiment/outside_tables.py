@@ -7,6 +7,7 @@ from pathlib import Path
 from trainbed.core.documents import Document
 from trainbed.core.errors import InputError, KeyPath, SettingError
 from trainbed.core.units import MICROSECOND
+from trainbed.experiment.gnn.keys import GnnJob
 from trainbed.experiment.model_profile import read_model_profile
 from trainbed.experiment.pipeline_job import PipelineJob
 from trainbed.experiment.schema import Experiment
@@ -22,6 +23,8 @@ def read_outside_tables(experiment: Experiment, document: Document) -> None:
     for index, job in enumerate(experiment.jobs):
         if isinstance(job, ProfiledJob):
             job.read_files(document, ("jobs", index))
+        if isinstance(job, GnnJob):
+            job.graph.read_files(document, ("jobs", index, "graph"))
         if isinstance(job, ModelJob) and isinstance(job.profile, str):
             with _blamed_on(own := ("jobs", index, "profile")):
                 job.profile = read_model_profile(document.locate(Path(job.profile), own))

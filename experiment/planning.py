@@ -5,10 +5,14 @@ from dataclasses import replace
 
 from trainbed.controller.schemes import make_scheme
 from trainbed.core.errors import InputError, KeyPath, SettingError, suggest
+from trainbed.core.progress import Progress
 from trainbed.core.scheme import Cluster, Scheme
 from trainbed.core.units import format_rate, format_size, format_time
 from trainbed.experiment.caveats import caveats
 from trainbed.experiment.congestion import choose_congestion_controls
+from trainbed.experiment.gnn.keys import GnnJob
+from trainbed.experiment.gnn.machines import Machines
+from trainbed.experiment.host_schema import RESOURCE_KEYS
 from trainbed.experiment.job_base import ComputingJob
 from trainbed.experiment.job_expansion import Expanded, arrival_notes, expand_jobs, sharing_notes
 from trainbed.experiment.job_schema import BackgroundJob
@@ -34,7 +38,9 @@ _MAX_FLOWS = 10**7
 _MOST_DESCRIBED = 8  # jobs. The summary has every planner's choices
 
 
-def make_plan(experiment: Experiment, choice: SchemeChoice, clock: Clock) -> tuple[Experiment, Plan, list[str], Plan]:
+def make_plan(
+    experiment: Experiment, choice: SchemeChoice, clock: Clock, progress: Progress
+) -> tuple[Experiment, Plan, list[str], Plan]:
     """The experiment with its jobs expanded, its plan, notes on what it will not honour, and the plan at full size."""
     network = make_network(experiment)
     check_jobs(experiment, network)
@@ -44,7 +50,8 @@ def make_plan(experiment: Experiment, choice: SchemeChoice, clock: Clock) -> tup
         except InputError as error:
             raise SettingError(("capture", index), str(error)) from None
     expanded = expand_jobs(experiment, network)
-    jobs = tuple(_compile(entry, experiment.seed, network) for entry in expanded)
+    machines = Machines(network, experiment.hosts)
+    jobs = tuple(_compile(entry, experiment.seed, machines, progress) for entry in expanded)
     control_delay = 0 if choice.kind.instant else experiment.control_delay
     scheme = _make_scheme(choice, choice.values, describe_cluster(network, jobs, experiment.seed, control_delay))
     try:
@@ -85,9 +92,15 @@ def make_plan(experiment: Experiment, choice: SchemeChoice, clock: Clock) -> tup
     notes += [*caveats(plan, scheme), *(note for job in jobs[:_MOST_DESCRIBED] for note in job.notes)]
     if more := sum(bool(job.notes) for job in jobs[_MOST_DESCRIBED:]):
         notes.append(f"Notes on {more} more jobs are left out. The summary says where each job's times come from.")
-    notes += [*arrival_notes(experiment, expanded) + sharing_notes(experiment, expanded)]
+    notes += [*arrival_notes(experiment, expanded) + sharing_notes(experiment, expanded), *_idle_resources(experiment)]
     notes = list(dict.fromkeys(notes))
     return experiment.model_copy(update={"jobs": [job for _, job in expanded]}), plan, notes, full_size
+
+
+def _idle_resources(experiment: Experiment) -> Iterator[str]:
+    given = [key for key in RESOURCE_KEYS if any(getattr(host, key) is not None for host in experiment.hosts.values())]
+    if given and not any(isinstance(job, GnnJob) for job in experiment.jobs):
+        yield f"Only jobs of kind gnn go by a host's {', '.join(f'`{key}`' for key in given)}, and there is none."
 
 
 def _make_scheme(choice: SchemeChoice, values: Mapping[str, object], cluster: Cluster) -> Scheme:
@@ -98,9 +111,13 @@ def _make_scheme(choice: SchemeChoice, values: Mapping[str, object], cluster: Cl
         raise SettingError(choice.place, f"{error}{scaling}") from None
 
 
-def _compile(expanded: Expanded, seed: int, network: Network) -> Job:
+def _compile(expanded: Expanded, seed: int, machines: Machines, progress: Progress) -> Job:
     try:
-        job = expanded.job.compile(seed, network)
+        if isinstance(expanded.job, GnnJob):
+            from trainbed.experiment.gnn.compiling import compile_gnn  # other jobs do without its imports
+
+            return compile_gnn(expanded.job, seed, machines, progress)
+        job = expanded.job.compile(seed, machines.network)
     except SettingError as error:
         raise SettingError(("jobs", expanded.entry, *error.path), error.message) from None
     if len(set(job.hosts)) == 1 and any(job.programs) and not any(map(job.compute_time, range(len(job.hosts)))):
@@ -173,6 +190,10 @@ def check_jobs(experiment: Experiment, network: Network) -> None:
             if (straggler.rank or 0) >= job.size:
                 problem = f"the job has no rank {straggler.rank}. Use 0 to {job.size - 1}."
                 raise SettingError(("jobs", index, "stragglers", position, "rank"), problem)
+        if isinstance(job, GnnJob) and job.train and experiment.scale > 1:
+            raise SettingError(
+                ("scale",), f"it cannot shrink the real tensors of job '{job.name}'. Remove it, or `train`."
+            )
         if isinstance(job, CommandJob) and experiment.scale > 1:
             problem = f"it cannot shrink the real tensors of job '{job.name}'."
             raise SettingError(("scale",), f"{problem} Remove it, or profile the script and use 'kind: replay'.")

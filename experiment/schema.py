@@ -6,9 +6,10 @@ from pydantic import BeforeValidator, Field, PlainSerializer, field_validator
 
 from trainbed.core.units import MILLISECOND, format_size, parse_size
 from trainbed.experiment.fields import Interval, Section, Time, Timeout
+from trainbed.experiment.host_schema import HostSection
 from trainbed.experiment.job_base import MAX_JOBS
 from trainbed.experiment.job_schema import AnyJob
-from trainbed.experiment.topology_schema import DEFAULT_LINK, LinkSection, Topology
+from trainbed.experiment.topology_schema import DEFAULT_LINK, Topology
 from trainbed.model.plan import MESSAGE_HEADERS, USUAL_CAPTURE_LENGTH, WHOLE_PACKETS
 
 FILE_VERSION = 1
@@ -59,7 +60,7 @@ class TcpSection(Section):
 class Experiment(Section):
     version: int = FILE_VERSION
     topology: Topology
-    hosts: dict[str, LinkSection] = Field({})
+    hosts: dict[str, HostSection] = Field({})
     tcp: TcpSection = Field({})  # type: ignore[assignment]
     scheme: str = "dctcp"
     schemes: dict[str, dict[str, Any]] | None = None

@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -20,13 +20,25 @@ from trainbed.commands.options import (
     complete_scheme,
 )
 
+if TYPE_CHECKING:
+    from trainbed.experiment.loading import Loaded
+
+
+def _load(
+    file: Path, scheme: str | None, seed: int | None, sets: list[str] | None, clock: str | None = None
+) -> "Loaded":
+    from trainbed.experiment.loading import load
+    from trainbed.progress import progress_display
+
+    with progress_display() as progress:
+        return load(file, scheme=scheme, seed=seed, clock=clock, sets=sets or (), progress=progress)
+
 
 def check(file: File, scheme: SchemeOption = None, seed: Seed = None, sets: Sets = None, as_json: Json = False) -> None:
     """Validate an experiment, and show it with every default filled in."""
-    from trainbed.experiment.loading import load
     from trainbed.views import check_report, show_check
 
-    loaded = load(file, scheme=scheme, seed=seed, sets=sets or ())
+    loaded = _load(file, scheme, seed, sets)
     if as_json:
         print(json.dumps(check_report(loaded)))
     else:
@@ -45,13 +57,12 @@ def run(
 ) -> None:
     """Run an experiment on packets."""
     from trainbed.experiment.folder import default_folder
-    from trainbed.experiment.loading import load
     from trainbed.experiment.runner import Interrupted, run_and_report
     from trainbed.experiment.summary import MEASURED
     from trainbed.progress import progress_display
     from trainbed.views import show_run
 
-    loaded = load(file, scheme=scheme, seed=seed, clock=clock, sets=sets or ())
+    loaded = _load(file, scheme, seed, sets, clock)
     for doubt in loaded.scale_findings.doubts:
         print(f"trainbed: this run will be marked untrustworthy: {doubt}.", file=sys.stderr)
     try:
@@ -79,13 +90,12 @@ def predict(
 ) -> None:
     """Predict a run in seconds, with a flow-level model in place of packets."""
     from trainbed.experiment.folder import check_prediction_folder
-    from trainbed.experiment.loading import load
     from trainbed.experiment.prediction import predict_experiment
     from trainbed.views import show_prediction
 
     if out:
         check_prediction_folder(out)
-    loaded = load(file, scheme=scheme, seed=seed, sets=sets or ())
+    loaded = _load(file, scheme, seed, sets)
     prediction = predict_experiment(loaded)
     if out:
         prediction.save(out)

@@ -274,8 +274,37 @@ function drawMap(figure, width, map, view) {
   explain(svg, (left, top, target) => about.get(target));
 }
 
+function drawPlacement(figure, width, placement) {
+  addLegend(figure, ["store", "sampler", "worker", "server", "sending", "receiving"].map((kind) => [kind, kind]));
+  const svg = add(figure, "svg", { width, role: "img", "aria-label": placement.title });
+  const [left, chip] = [width > 600 ? 220 : 0, 26], split = left + 0.55 * (width - left);
+  const across = Math.max(Math.floor((split - left - 10) / chip), 1), about = new Map(), bars = [];
+  const longest = Math.max(...placement.hosts.flatMap((host) => host.slice(3)));
+  const x = scale([0, 1.05 * longest || 1], [split, width - 14]);
+  let top = 4;
+  for (const [name, has, tasks, ...times] of placement.hosts) {
+    add(svg, "text", { y: top + 15, class: "strong" }, name);
+    add(svg, "text", { x: 34, y: top + 15 }, shorten(has, 34));
+    if (!left) top += 22;
+    tasks.forEach(([role, label], n) => {
+      const at = { x: left + chip * (n % across), y: top + 24 * Math.floor(n / across) };
+      const box = add(svg, "rect", { ...at, width: chip - 3, height: 21, rx: 4, class: role, fill: "currentColor" });
+      const middle = { x: at.x + (chip - 3) / 2, y: at.y + 15, class: "strong", "text-anchor": "middle" };
+      for (const part of [box, add(svg, "text", middle, label)]) about.set(part, `${role} ${label} on ${name}`);
+    });
+    ["sending", "receiving"].forEach((kind, n) => bars.push([name, kind, top + 11 * n, times[n]]));
+    top += 24 * Math.max(Math.ceil(tasks.length / across), 1) + 6;
+  }
+  addXAxis(svg, x, 0, top, "link time an iteration (ms)");
+  for (const [name, kind, y, time] of bars) {
+    const bar = add(svg, "rect", { x: split, y, width: x(time) - split, height: 10, class: kind, fill: "currentColor" });
+    about.set(bar, `${name}, ${kind}: ${number(time, 3)} ms`);
+  }
+  explain(svg, (left, top, target) => about.get(target));
+}
+
 function drawAll(parent, charts, view) {
-  const drawn = charts.filter((chart) => (chart.series ?? chart.lanes ?? chart.arms).length);
+  const drawn = charts.filter((chart) => (chart.series ?? chart.lanes ?? chart.arms ?? chart.hosts).length);
   parent.replaceChildren();
   parent.hidden = !drawn.length;
   // All are placed before any is drawn, since each one's width depends on how many there are.
@@ -283,7 +312,8 @@ function drawAll(parent, charts, view) {
   const widths = figures.map((figure) => figure.clientWidth);
   drawn.forEach((chart, n) => {
     add(figures[n], "h2", {}, chart.title);
-    ({ plot: drawPlot, timeline: drawTimeline, map: drawMap })[chart.kind](figures[n], widths[n], chart, view);
+    const draw = { plot: drawPlot, timeline: drawTimeline, map: drawMap, placement: drawPlacement }[chart.kind];
+    draw(figures[n], widths[n], chart, view);
     add(figures[n], "p", { class: "note" }, chart.note);
   });
 }

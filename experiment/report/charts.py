@@ -91,7 +91,24 @@ class Map:
     kind: Literal["map"] = "map"
 
 
-Chart = Plot | Timeline | Map
+class HostRow(NamedTuple):
+    name: str
+    about: str
+    tasks: list[tuple[str, str]]  # each one's role, and its number
+    sending: float  # ms an iteration that its link needs, at its full rate
+    receiving: float
+
+
+@dataclass(frozen=True)
+class Placement:
+    name: str
+    title: str
+    hosts: list[HostRow]
+    note: str = ""
+    kind: Literal["placement"] = "placement"
+
+
+Chart = Plot | Timeline | Map | Placement
 
 
 def points_each(budget: int, series: int) -> int:

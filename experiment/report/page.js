@@ -41,6 +41,7 @@ function runPage() {
     byId("overview").hidden = !headline; // first, as the topology's width depends on it
     drawAll(byId("topology"), [charts.topology], view);
     drawAll(byId("overview"), headline ? [headline] : [], view);
+    drawAll(byId("placements"), charts.placements, view);
     for (const [place, chart] of pipelines) drawPipeline(place, chart);
     drawAll(byId("timeline"), [charts.timeline, ...more], view);
     details("link-charts", links.get(view.link), view.link, "queues.csv");

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from trainbed.core.tables import TableWriter
 from trainbed.experiment.batch.point import file_name
 from trainbed.experiment.folder import CAPTIONS
-from trainbed.experiment.report.charts import Chart, Map, Plot, Timeline
+from trainbed.experiment.report.charts import Chart, Map, Placement, Plot, Timeline
 
 _COLUMN_INCHES = 3.33
 _STYLE: dict[Any, Any] = {
@@ -40,6 +40,7 @@ _DASHES = ("-", (0, (3, 1)), (0, (1, 1)), (0, (4, 1, 1, 1)), (0, (6, 1)), (0, (3
 _MARKERS = "os^Dvx+P*"
 _FILLS = {"compute": "#c9d8ea", "backward": "#7f9dc4", "transfer": "#8a3800", "decision": "black"}  # light to dark
 _FILLS |= {"busy": "#7f9dc4", "shared": "#8a3800"}
+_ROLES = {"store": "0.85", "sampler": "#56b4e9", "worker": "#8a3800", "server": "#009e73"}
 _LOADS = LinearSegmentedColormap.from_list("load", ["#fec44f", "#fd8d3c", "#e31a1c", "#67001f"])  # all show on white
 _MOST_KEYS, _MOST_TICKS = 12, 20
 
@@ -72,6 +73,10 @@ def _data(chart: Chart) -> Iterator[Sequence[object]]:
     if isinstance(chart, Map):
         yield "link", "load"
         yield from ((arm.port, arm.load) for arm in chart.arms)
+    elif isinstance(chart, Placement):
+        yield "host", "resources", "tasks", "sending (ms)", "receiving (ms)"
+        for name, about, tasks, *times in chart.hosts:
+            yield name, about, ", ".join(map(" ".join, tasks)), *times
     elif isinstance(chart, Timeline):
         yield "group", "lane", "kind", f"start ({chart.unit})", f"end ({chart.unit})", "share", "detail"
         yield from ((lane.group, lane.label, *bar) for lane in chart.lanes for bar in lane.bars)
@@ -88,12 +93,16 @@ def _data(chart: Chart) -> Iterator[Sequence[object]]:
 
 def _draw(chart: Chart, provenance: str) -> Figure:
     height = 0.9 + 0.12 * len(chart.lanes) if isinstance(chart, Timeline) else 2.2
+    height = 0.9 + 0.2 * len(chart.hosts) if isinstance(chart, Placement) else height
     figure = Figure(figsize=(_COLUMN_INCHES, height), layout="constrained")
     axes = figure.add_subplot()
     if isinstance(chart, Map):
         _draw_map(figure, axes, chart)
     else:
-        keys = _draw_timeline(axes, chart) if isinstance(chart, Timeline) else _draw_plot(axes, chart)
+        if isinstance(chart, Placement):
+            keys = _draw_placement(axes, chart)
+        else:
+            keys = _draw_timeline(axes, chart) if isinstance(chart, Timeline) else _draw_plot(axes, chart)
         if 0 < len(keys) <= _MOST_KEYS:
             labels = [_short(label, 40) for _, label in keys]
             columns = min(max(54 // (max(map(len, labels)) + 7), 1), 4)
@@ -164,6 +173,20 @@ def _draw_timeline(axes: Axes, timeline: Timeline) -> list[tuple[Any, str]]:
         xlabel=f"time ({timeline.unit})", xlim=(min(0, axes.dataLim.x0), None), ylim=(len(timeline.lanes) - 0.4, -0.6)
     )
     return [key for key in keys if key[1] != "decision"]
+
+
+def _draw_placement(axes: Axes, placement: Placement) -> list[tuple[Any, str]]:
+    """A bar for each host, with a cell for each task."""
+    keys = {}
+    for row, host in enumerate(placement.hosts):
+        for place, (role, _) in enumerate(host.tasks):
+            keys[role] = axes.barh(row, 0.9, 0.7, place + 0.05, color=_ROLES[role])
+    axes.set_yticks(
+        range(len(placement.hosts)), [f"{host.name}, {host.about.split(',')[0]}" for host in placement.hosts]
+    )
+    axes.locator_params(axis="x", integer=True)
+    axes.set(xlabel="tasks", xlim=(0, None), ylim=(len(placement.hosts) - 0.4, -0.6))
+    return [(keys[role], role) for role in _ROLES if role in keys]
 
 
 def _draw_map(figure: Figure, axes: Axes, network: Map) -> None:

@@ -14,6 +14,7 @@ from trainbed.experiment.report.charts import (
     Chart,
     Lane,
     Map,
+    Placement,
     Plot,
     Series,
     Timeline,
@@ -23,6 +24,7 @@ from trainbed.experiment.report.charts import (
     thinning_note,
 )
 from trainbed.experiment.report.gantt import gantt_charts
+from trainbed.experiment.report.placement import placement_charts
 from trainbed.experiment.report.recording import Recording, is_host
 from trainbed.experiment.report.timeline import timeline
 from trainbed.experiment.report.topology import topology_map
@@ -43,13 +45,16 @@ class RunCharts:
     timeline: Timeline
     decisions: Timeline
     pipelines: list[Timeline]
+    placements: list[Placement]
     links: dict[str, list[Plot]]  # by port: the jobs' slowest, and then the most congested
     jobs: dict[str, list[Plot]]
 
     def for_paper(self) -> list[Chart]:
         details = (list(group.values())[:_MOST_ON_PAPER] for group in (self.links, self.jobs))
         whole: list[Chart] = [self.iterations, self.completions, self.topology, self.timeline, self.decisions]
-        return [*whole, *self.pipelines] + [plot for group in details for plots in group for plot in plots]
+        return [*whole, *self.pipelines, *self.placements] + [
+            plot for group in details for plots in group for plot in plots
+        ]
 
 
 def run_charts(run: Recording, traffic: Traffic, slowest: Mapping[str, Crossing]) -> RunCharts:
@@ -71,6 +76,7 @@ def run_charts(run: Recording, traffic: Traffic, slowest: Mapping[str, Crossing]
         timeline(run.steps, list(colours)),
         _decisions(run),
         gantt_charts(run),
+        placement_charts(run.summary["jobs"]),
         links,
         {job: _connections(run, job, own, most) for job, own in pairs.items()},
     )

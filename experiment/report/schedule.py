@@ -23,6 +23,9 @@ class Schedule:
             self.duration = parse_time(experiment["duration"]) / SECOND if "duration" in experiment else math.inf
         except (YAMLError, AttributeError, KeyError, TypeError, ValueError):
             raise InputError(f"cannot read {folder / EXPERIMENT}. Restore it as the run wrote it.") from None
+        for name, job in self.jobs.items():
+            if gnn := summary["jobs"].get(name, {}).get("gnn"):  # its `hosts` are not by rank
+                job["hosts"] = [task["host"] for task in gnn["tasks"]]
 
     def start(self, job: str) -> float:
         return parse_time(self.jobs.get(job, {}).get("start", "0s")) / SECOND

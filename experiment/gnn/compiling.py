@@ -1,0 +1,106 @@
+"""From a `gnn` entry to its job: measures the graph, has the tasks placed, and compiles their programs."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from trainbed.core.errors import InputError, SettingError
+from trainbed.core.progress import Progress
+from trainbed.core.units import SECOND
+from trainbed.experiment.gnn.account import account
+from trainbed.experiment.gnn.keys import GnnJob
+from trainbed.experiment.gnn.machines import Machines
+from trainbed.experiment.model_schema import GpuSection
+from trainbed.schedulers.gnn.placing import check_placement, place, used
+from trainbed.schedulers.gnn.problem import Placement, Problem, Resources
+from trainbed.workloads.gnn.costs import cpu_seconds, gpu_seconds
+from trainbed.workloads.gnn.job import PlacedGnn
+from trainbed.workloads.gnn.programs import gnn_programs
+from trainbed.workloads.gnn.tasks import GnnTraffic, Role
+from trainbed.workloads.models.gpus import GPUS, USUAL_GPU
+
+# Each planner's placement, and its rule for rates.
+PLANNERS = {
+    "dgtp": ("dgtp", "dgtp"),
+    "distdgl": ("distdgl", "tcp"),
+    "random": ("random", "dgtp"),
+    "coflow": ("dgtp", "coflow"),
+    "lrtf": ("dgtp", "lrtf"),
+}
+_GB = 10**9
+_USUAL_NEEDS = {
+    Role.STORE: Resources(1, 0, _GB),
+    Role.SAMPLER: Resources(2, 0, 4 * _GB),
+    Role.WORKER: Resources(1, 1, 4 * _GB),
+    Role.SERVER: Resources(1, 0, 2 * _GB),
+}
+_MEASURED_BATCHES = 16  # a longer job that only sends bytes goes through them again
+_ASSUMED_EFFICIENCY = 0.5
+
+
+def compile_gnn(entry: GnnJob, seed: int, machines: Machines, progress: Progress) -> PlacedGnn:
+    count = min(entry.iterations or _MEASURED_BATCHES, _MEASURED_BATCHES)
+    try:
+        measured = entry.graph.measure(entry.tasks, entry.sage, seed, count, progress)
+    except InputError as error:
+        raise SettingError(("graph",), str(error)) from None
+    traffic = measured.traffic
+    if entry.servers > traffic.parameters:
+        raise SettingError(("servers",), f"the model has only {traffic.parameters} parameters. Use fewer servers.")
+    problem = Problem(
+        traffic,
+        tuple(map(machines.machine, entry.hosts)),
+        {role: _needs(entry, role) for role in Role},
+        tuple(tuple(_durations(entry, traffic, rank, machines)) for rank in range(entry.size)),
+        *machines.between(entry.hosts),
+    )
+    method, rates = PLANNERS[entry.planner]
+    method, rates = "given" if entry.task_hosts else method, entry.rates or rates
+    placement = _placement(entry, problem, method, seed, machines, progress)
+    for host, taken in zip(entry.hosts, used(problem, placement), strict=True):
+        machines.take(host, taken)
+    # At least a nanosecond, so that a job on one host cannot take no time.
+    durations = [max(round(times[at] * SECOND), 1) for times, at in zip(problem.durations, placement, strict=True)]
+    notes, details = account(entry, measured, problem, placement, method, rates, machines)
+    plain = replace(
+        entry.compiled(gnn_programs(traffic, durations), seed),
+        hosts=tuple(entry.hosts[machine] for machine in placement),
+        notes=notes,
+        details=details,
+    )
+    return PlacedGnn(**vars(plain), sizes=traffic, rates=rates)
+
+
+def _placement(
+    entry: GnnJob, problem: Problem, method: str, seed: int, machines: Machines, progress: Progress
+) -> Placement:
+    try:
+        if not (given := entry.task_hosts):
+            return place(problem, method, seed, progress)
+        hosts = *entry.hosts[: entry.tasks.stores], *given.samplers, *given.workers, *given.servers
+        check_placement(problem, placement := tuple(map(entry.hosts.index, hosts)))
+        return placement
+    except InputError as error:
+        others = " Earlier gnn jobs have taken part of these hosts." * machines.is_shared(entry.hosts)
+        raise SettingError(("task_hosts",) if entry.task_hosts else (), f"{error}{others}") from None
+
+
+def _needs(entry: GnnJob, role: Role) -> Resources:
+    given = entry.needs and getattr(entry.needs, role)
+    return _USUAL_NEEDS[role]._replace(**{key: value for key, value in given or () if value is not None})
+
+
+def _durations(entry: GnnJob, traffic: GnnTraffic, rank: int, machines: Machines) -> Iterator[float]:
+    """On each of the job's hosts. A declared time is stretched as the estimate would be."""
+    role = traffic.tasks.roles[rank]
+    declared = entry.times and getattr(entry.times, role)
+    if role is not Role.WORKER:
+        seconds = cpu_seconds(traffic, rank) if declared is None else declared / SECOND
+        return (seconds / (machines.section(host).cpu_speed or 1) for host in entry.hosts)
+
+    def on(gpu: GpuSection) -> float:
+        flops = 1e12 * gpu.peak("fp32") * (gpu.efficiency or _ASSUMED_EFFICIENCY)
+        memory_rate = (gpu.figures().memory_rate or GPUS[USUAL_GPU].memory_rate) * _ASSUMED_EFFICIENCY
+        return gpu_seconds(traffic, entry.sage, rank, flops, memory_rate)
+
+    stretch = 1 if declared is None else declared / SECOND / on(entry.gpu)
+    return (stretch * on(machines.section(host).gpu or entry.gpu) for host in entry.hosts)
