@@ -12,7 +12,6 @@ from collections.abc import Mapping
 from itertools import combinations
 from pathlib import Path
 from statistics import mean
-from typing import TypeVar
 
 from jeeves_scenarios import (
     GRID,
@@ -26,22 +25,15 @@ from jeeves_scenarios import (
     with_parts,
 )
 from markdown_table import print_table
+from studies import on_packets
 
-from trainbed.core.documents import Document
 from trainbed.core.units import SECOND
 from trainbed.experiment.batch.identity import trainbed_identity
-from trainbed.experiment.batch.point import make_point
-from trainbed.experiment.batch.records import read_summary
-from trainbed.experiment.batch.running import BatchOptions, run_points
-from trainbed.experiment.batch.store import open_store
-from trainbed.experiment.loading import interpret
 from trainbed.experiment.pipeline_job import PipelineJob
 from trainbed.experiment.planning import make_network
 from trainbed.experiment.schema import Experiment
-from trainbed.experiment.summary import MEASURED, Summary
 from trainbed.schedulers.pipeline.planner import DoesNotFit
 
-_K = TypeVar("_K")
 SCALE = 1000
 ALL, NONE = frozenset(PARTS), frozenset[str]()
 RIVALS = ("gpipe", "interleaved", "zero-bubble")
@@ -84,19 +76,6 @@ def grid(folder: Path) -> None:
         others = ("no fit" if math.isinf(time) else f"{time:.3f}" for time in rivals)
         rows.append((cell, *seconds, *(f"{gain:.1%}" for gain in gains), *others))
     print_table(("WAN, GPU memory", "1F1B", "with turns", "JEEVES", "Gain", *PARTS, *RIVALS), rows)
-
-
-def on_packets(runs: Mapping[_K, Settings], folder: Path) -> dict[_K, Summary]:
-    points = {key: make_point(str(key), interpret(Document(str(key), keys))) for key, keys in runs.items()}
-    with open_store(folder, "the JEEVES study") as store:
-        run_points(list(points.values()), store, BatchOptions(retry_failed=True))
-        summaries = {key: read_summary(store.folder(point)) or {} for key, point in points.items()}
-    for key, summary in summaries.items():
-        if summary.get("status") not in MEASURED:
-            raise SystemExit(f"{key} did not finish: {summary.get('reason')}")
-        if summary["status"] != "ok":
-            print(f"{key} is untrustworthy: {summary['reason']}")
-    return summaries
 
 
 def packets(folder: Path) -> None:

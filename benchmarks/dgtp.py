@@ -1,0 +1,74 @@
+"""DGTP against its baselines. It prints the tables of docs/dgtp-study.md, and resumes if it is stopped."""
+
+import argparse
+from collections.abc import Mapping
+from pathlib import Path
+from statistics import mean, median
+
+from dgtp_scenarios import ARMS, SCENARIOS, SEEDS, WARM_UP, experiment
+from markdown_table import print_table
+from studies import on_packets
+
+from trainbed.core.documents import Document
+from trainbed.experiment.loading import interpret
+from trainbed.experiment.prediction import predict_experiment
+from trainbed.experiment.summary import Summary
+
+Key = tuple[str, str, str, int]  # cluster, graph, arm and seed
+
+
+def iteration_ms(summary: Summary) -> float:
+    return 1000 * float(mean(summary["jobs"]["sage"]["iteration_s"][WARM_UP:]))
+
+
+def print_gains(times: Mapping[Key, float]) -> None:
+    rows, gains = [], []
+    for scenario in dict.fromkeys(key[:2] for key in times):
+        of = {arm: mean(times[(*scenario, arm, seed)] for seed in SEEDS) for arm in ARMS}
+        rows.append((*scenario, *(f"{time:.1f}" for time in of.values())))
+        plain, both = of["distdgl"], of["dgtp"]
+        # What each part saves, averaged over the two orders in which they could be added.
+        placement = (plain - of["placement only"] + of["rates only"] - both) / 2 / plain
+        seeds = (1 - times[(*scenario, "dgtp", seed)] / times[(*scenario, "distdgl", seed)] for seed in SEEDS)
+        shares = (f"{share:.1%}" for share in (1 - both / plain, placement, 1 - both / plain - placement))
+        gains.append((*scenario, *shares, ", ".join(f"{gain:.1%}" for gain in seeds)))
+    print_table(("Hosts", "Graph", *ARMS), rows)
+    print_table(("Hosts", "Graph", "Time saved", "By placement", "By rates", "Each seed"), gains)
+
+
+def print_errors(predicted: Mapping[Key, float], measured: Mapping[Key, float]) -> None:
+    rows = []
+    for arm in ARMS:
+        errors = [predicted[key] / measured[key] - 1 for key in measured if key[2] == arm]
+        within = f"{sum(abs(error) <= 0.1 for error in errors)} of {len(errors)}"
+        rows.append((arm, within, f"{median(errors):+.1%}", f"{max(errors, key=abs):+.1%}"))
+    print_table(("`predict`, for", "Within 10 %", "Median error", "Worst"), rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cora", type=Path, default=Path("../shared/data/graphs/cora.npz"))
+    parser.add_argument("--out", type=Path, default=Path("results/dgtp"))
+    parser.add_argument("--predict-only", action="store_true", help="use the flow-level model, and no packets")
+    arguments = parser.parse_args()
+    if not (has_cora := arguments.cora.exists()):
+        print(f"Cora is left out, as there is no {arguments.cora}.")
+    runs = {
+        (cluster, graph, arm, seed): experiment(cluster, graph, arm, seed, arguments.cora.resolve())
+        for seed in SEEDS
+        for cluster, graph in SCENARIOS
+        if has_cora or graph != "cora"
+        for arm in ARMS
+    }
+    measured = {} if arguments.predict_only else on_packets(runs, arguments.out)
+    loaded = {key: interpret(Document(str(key), keys)) for key, keys in runs.items()}
+    predicted = {key: iteration_ms(predict_experiment(item).summary) for key, item in loaded.items()}
+    times = {key: iteration_ms(summary) for key, summary in measured.items()}
+    print("Measured on packets, virtual clock:" if times else "Predicted, not measured:")
+    print_gains(times or predicted)
+    if times:
+        print_errors(predicted, times)
+
+
+if __name__ == "__main__":
+    main()
