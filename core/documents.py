@@ -49,6 +49,12 @@ def read_text(path: Path, most_bytes: int = _MAX_FILE_BYTES) -> str:
     if len(raw) > most_bytes:
         limit = f"{most_bytes / 1e6:g} MB"
         raise InputError(f"{path}: it is over {limit}, the limit for such an input. Check that it is the right file.")
+    if (text := decode_text(raw)) is None:
+        raise InputError(f"{path}: it is not text. Save it as UTF-8.")
+    return text
+
+
+def decode_text(raw: bytes) -> str | None:
     if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encodings = ["utf-16"]
     elif 0 in raw[:2]:
@@ -60,7 +66,7 @@ def read_text(path: Path, most_bytes: int = _MAX_FILE_BYTES) -> str:
             return raw.decode(encoding).replace("\r\n", "\n").replace("\r", "\n").replace("\u00a0", " ")
         except UnicodeDecodeError:
             continue
-    raise InputError(f"{path}: it is not text. Save it as UTF-8.")
+    return None
 
 
 def parse_yaml(text: str, name: str) -> Document:

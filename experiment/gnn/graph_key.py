@@ -15,9 +15,9 @@ from trainbed.core.errors import InputError, KeyPath, SettingError, suggest
 from trainbed.core.progress import Progress
 from trainbed.experiment.fields import Portion, Section, Share, key_error
 from trainbed.workloads.gnn.dataset import Dataset
+from trainbed.workloads.gnn.files import fingerprint, read_graph
 from trainbed.workloads.gnn.graph import MOST_CLASSES, MOST_NODES, Graph, with_features_and_labels, with_split
 from trainbed.workloads.gnn.measuring import Measured, measure
-from trainbed.workloads.gnn.npz_file import read_npz
 from trainbed.workloads.gnn.partition import cut_edges, partition
 from trainbed.workloads.gnn.profiles import PROFILES, expect
 from trainbed.workloads.gnn.synthetic import synthetic_graph
@@ -71,7 +71,7 @@ class GraphSection(Section):
     )
     train_share: Share | None = Field(None, description="of the labelled nodes, where the split is made\nDefault: 60%")
     locality: Portion | None = Field(
-        None, description="of a profile: the share of a batch's nodes in the stores of its seeds\nDefault: 70%"
+        None, description="of a profile: the share of a batch's nodes in its home store\nDefault: 70%"
     )
     seed: Annotated[int, Field(ge=0, lt=2**31)] | None = Field(
         None, description="of all that is generated, and of the partition\nDefault: 0"
@@ -119,7 +119,7 @@ class GraphSection(Section):
             return
         path = document.locate(Path(os.path.expanduser(self.path)), (*place, "path"))
         try:
-            self._digest = _digest_of(path)
+            self._digest = fingerprint(path)
         except InputError as error:
             hint = "" if path.suffix or os.path.exists(path) else f" Or name a profile. {suggest(self.path, PROFILES)}"
             raise SettingError(place, f"{error}{hint}") from None
@@ -148,7 +148,7 @@ class GraphSection(Section):
             raise SettingError(("graph",), str(error)) from None
 
     def _fingerprint(self) -> str:
-        self._digest = self._digest or (_digest_of(Path(self.path)) if self.path else "")
+        self._digest = self._digest or (fingerprint(Path(self.path)) if self.path else "")
         return self._digest
 
     def _identity(self) -> Hashable:
@@ -164,7 +164,7 @@ class GraphSection(Section):
         return measured._replace(notes=graph.notes + measured.notes, details=details | measured.details)
 
     def _from_file(self) -> Graph:
-        graph, seed = _read(path := Path(self.path or "")), self.seed or 0
+        graph, seed = read_graph(path := Path(self.path or "")), self.seed or 0
         for key, own, what in (
             ("features", graph.features, "features"),
             ("classes", graph.labels, "labels"),
@@ -182,23 +182,6 @@ class GraphSection(Section):
         digest = hashlib.sha256(graph.indptr.tobytes() + graph.indices.tobytes()).hexdigest()
         split = with_split(graph, self.train_share or _TRAIN_SHARE, shape["seed"]).split
         return replace(graph, split=split).noting(source="synthetic", split="generated", fingerprint=f"sha256:{digest}")
-
-
-def _digest_of(path: Path) -> str:
-    try:
-        if path.exists() and not path.is_file():
-            raise InputError(f"{path}: it is not a file. Name an edge list or an npz file.")
-        with open(path, "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it: {error.strerror}. Check the path.") from None
-
-
-def _read(path: Path) -> Graph:
-    try:
-        return read_npz(path)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _partitioned(graph: Graph, stores: int, seed: int) -> tuple[Dataset, dict[str, object]]:

@@ -28,6 +28,8 @@ _SAVE_AGAIN = "Save it again with numpy.savez."
 
 def read_npz(path: Path) -> Graph:
     with _readable("it"), zipfile.ZipFile(path) as file:
+        if not any(name.endswith(".npy") for name in file.namelist()):
+            raise InputError("it is a zip file without NumPy arrays. Unpack it, or save a spreadsheet as CSV.")
         archive = _Archive(file)
         features = _features(archive)
         graph = _edges(archive, features)
