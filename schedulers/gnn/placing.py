@@ -21,4 +21,9 @@ def place(problem: Problem, method: str, seed: int, progress: Progress = no_prog
     check_placeable(problem)
     if method == "random":
         return random_placement(problem, Random(seed))
-    return distdgl_placement(problem)
+    if method == "distdgl":
+        return distdgl_placement(problem)
+
+    from trainbed.schedulers.gnn.search import searched_placement
+
+    return searched_placement(problem, seed, progress)

@@ -1,13 +1,21 @@
-"""Seeded placement problems, and a checker and a brute force that share no code with the planners."""
+"""Seeded placement problems, and a checker and a brute force that share no code with the search."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from random import Random
 
 from trainbed.schedulers.gnn.problem import Machine, Placement, Problem, Resources, Way
+from trainbed.schedulers.gnn.scoring import iteration_time
 from trainbed.workloads.gnn.tasks import Batch, GnnTraffic, Role, Tasks
 
 GB = 10**9
+SMALL_SHAPES = (
+    (3, Tasks(stores=3, workers=2, samplers_a_worker=1, servers=1)),
+    (3, Tasks(stores=2, workers=2, samplers_a_worker=2, servers=1)),
+    (4, Tasks(stores=4, workers=2, samplers_a_worker=1, servers=1)),
+    (3, Tasks(stores=3, workers=3, samplers_a_worker=1, servers=2)),
+)
 NEEDS = {
     Role.STORE: Resources(1, 0, GB),
     Role.SAMPLER: Resources(2, 0, GB),
@@ -77,3 +85,16 @@ def every_placement(problem: Problem) -> Iterator[Placement]:
         placement = (*range(tasks.stores), *others)
         if respects_resources(problem, placement):
             yield placement
+
+
+def small_problem(seed: int) -> Problem:
+    """Small enough to try every placement. With an odd seed compute is five times faster, so the network decides."""
+    machines, tasks = SMALL_SHAPES[seed // 2 % len(SMALL_SHAPES)]
+    problem = random_problem(seed, machines, tasks)
+    faster = tuple(tuple(seconds / 5 for seconds in times) for times in problem.durations)
+    return replace(problem, durations=faster) if seed % 2 else problem
+
+
+def optimum(problem: Problem) -> float:
+    """By simulating every feasible placement."""
+    return min(iteration_time(problem, placement) for placement in every_placement(problem))

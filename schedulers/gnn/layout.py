@@ -1,0 +1,60 @@
+"""A problem as flat tables, which the simulator and the search read many times."""
+
+from collections import defaultdict
+from itertools import product
+from typing import NamedTuple
+
+from trainbed.schedulers.gnn.problem import Problem, Way
+from trainbed.workloads.gnn.tasks import Role
+
+
+class Transfer(NamedTuple):
+    source: int
+    target: int
+    bits: int  # the mean
+    label: str
+
+
+class Layout:
+    """A port is one direction of a link. Machine m sends on port 2m and receives on 2m + 1; inner links follow."""
+
+    def __init__(self, problem: Problem) -> None:
+        tasks, count = problem.traffic.tasks, len(problem.machines)
+        self.machines = range(count)
+        self.durations = problem.durations
+        self.samplers, self.workers, self.servers = map(tasks.ranks, (Role.SAMPLER, Role.WORKER, Role.SERVER))
+        self.transfers = [Transfer(m.source, m.target, 8 * m.mean, m.label) for m in problem.traffic.messages()]
+        self.incoming: list[list[int]] = [[] for _ in problem.durations]  # by rank, indices of `transfers`
+        self.outgoing: list[list[int]] = [[] for _ in problem.durations]
+        for index, transfer in enumerate(self.transfers):
+            self.outgoing[transfer.source].append(index)
+            self.incoming[transfer.target].append(index)
+
+        links = _links_that_can_fill(problem)
+        port_of = {link: 2 * count + index for index, link in enumerate(links)}
+        self.rates = [machine.rate for machine in problem.machines for _ in range(2)]
+        self.rates += [problem.inner_links[link] for link in links]
+        self.has_inner_links = bool(links)
+        # By source machine, then by target machine:
+        self.delays = [[0.0] * count for _ in self.machines]
+        self.inner_shares: list[list[list[tuple[int, float]]]] = [[[] for _ in self.machines] for _ in self.machines]
+        self.seconds_a_bit: list[list[list[tuple[int, float]]]] = [[[] for _ in self.machines] for _ in self.machines]
+        for a, b in product(self.machines, repeat=2):
+            if a != b:
+                way = problem.ways.get((a, b), Way(0.0))
+                self.delays[a][b] = way.delay
+                self.inner_shares[a][b] = [(port_of[link], share) for link, share in way.shares if link in port_of]
+                shares = (2 * a, 1.0), (2 * b + 1, 1.0), *self.inner_shares[a][b]
+                self.seconds_a_bit[a][b] = [(port, share / self.rates[port]) for port, share in shares]
+
+
+def _links_that_can_fill(problem: Problem) -> list[int]:
+    """Those that the NICs at either end can offer more than their rate. The others never slow a flow."""
+    offers: dict[int, tuple[dict[int, float], dict[int, float]]] = defaultdict(lambda: ({}, {}))
+    for pair, way in problem.ways.items():
+        for link, share in way.shares:
+            for end, machine in zip(offers[link], pair, strict=True):
+                end[machine] = max(end.get(machine, 0.0), share * problem.machines[machine].rate)
+    return sorted(
+        link for link, ends in offers.items() if min(sum(e.values()) for e in ends) > problem.inner_links[link]
+    )
