@@ -7,7 +7,7 @@ from pathlib import Path
 from trainbed.controller.app import launch
 from trainbed.controller.flow_tables import FlowTables
 from trainbed.controller.rules import base_rules, connection_rules
-from trainbed.controller.schemes import scheme_class
+from trainbed.controller.schemes import running_class
 from trainbed.controller.switch_queues import SwitchQueues
 from trainbed.core.decisions import HostDecision, SetPath, SwitchDecision
 from trainbed.core.events import Counters, Event, JobEnded
@@ -42,7 +42,7 @@ class _Controller:
             (name, *pair): path for name, job in plan.cluster.jobs.items() for pair, path in job.paths.items()
         }
         self._hosts_left = {job.name: len(set(job.hosts)) for job in plan.jobs}
-        kind = scheme_class(plan.scheme.reference)
+        kind = running_class(plan)
         scheme = make_half(kind, kind, plan.scheme.parameters, plan.cluster)
         self._driver = SchemeDriver(
             scheme, self._loop, mail, len(plan.scheme.queues), plan.scheme.ecn, self._send, self._poll_switches

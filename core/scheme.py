@@ -136,7 +136,7 @@ def make_half(kind: type[_H], scheme: type[Scheme], values: Mapping[str, object]
     return half
 
 
-_HOOKS: dict[type, str] = {
+HOOKS: dict[type, str] = {
     JobStarted: "on_job_started",
     JobEnded: "on_job_ended",
     IterationEnded: "on_iteration_ended",
@@ -149,17 +149,22 @@ _HOOKS: dict[type, str] = {
 
 
 def listens(half: type[Half], event: type) -> bool:
-    return getattr(half, _HOOKS[event]) is not getattr(Half, _HOOKS[event])
+    return getattr(half, HOOKS[event]) is not getattr(Half, HOOKS[event])
 
 
 def may_hold(scheme: type[Scheme]) -> bool:
     """Whether ranks must ask before each transfer. A scheme without hooks could never release a job."""
-    return scheme.host_half is not None or any(listens(scheme, event) for event in _HOOKS)
+    return scheme.host_half is not None or any(listens(scheme, event) for event in HOOKS)
+
+
+def answer(half: Half, event: Event | None) -> list[Decision]:
+    """A half's decisions on an event, or on None those of `prepare`."""
+    return list((half.prepare() if event is None else getattr(half, HOOKS[type(event)])(event)) or ())
 
 
 def consult(half: Half, event: Event | None) -> list[Decision]:
-    """A half's decisions on an event, or on None those of `prepare`."""
+    """Its answer. Whatever it raises fails the run."""
     try:
-        return list((half.prepare() if event is None else getattr(half, _HOOKS[type(event)])(event)) or ())
+        return answer(half, event)
     except Exception:
         raise RunError(f"the scheme raised:\n{traceback.format_exc().rstrip()}") from None

@@ -11,7 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from trainbed.controller.schemes import scheme_class
+from trainbed.controller.schemes import running_class
 from trainbed.core.errors import InputError, RunError
 from trainbed.core.layout import COLUMNS, FLOWS, STEPS
 from trainbed.core.tables import TableWriter
@@ -57,7 +57,7 @@ def predict_experiment(loaded: Loaded) -> Prediction:
     plan, began = _without_scripts(loaded.plan), time.monotonic()
     ending, failure = None, None
     with redirect_stdout(sys.stderr):  # what a user's scheme prints must not spoil --json
-        simulation = Simulation(plan, scheme_class(plan.scheme.reference))
+        simulation = Simulation(plan, running_class(plan))
         try:
             ending = simulation.run()
         except RunError as error:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from statistics import fmean
 
-from trainbed.controller.schemes import BUILT_IN, scheme_class
+from trainbed.controller.schemes import BUILT_IN, running_class, scheme_class
 from trainbed.core.errors import RunError
 from trainbed.core.layout import COLUMNS, FLOWS
 from trainbed.core.scheme import Queue, Scheme
@@ -94,7 +94,8 @@ def _simulate(plan: Plan, unbound: bool = False) -> Simulation:
     settings, scheme = plan.scheme, scheme_class(plan.scheme.reference)
     if settings.reference in BUILT_IN and not plan.tcp.slow_start_after_idle:
         settings, scheme = replace(settings, queues=(Queue(),), parameters={}), Scheme
-    simulation = Simulation(replace(plan, jobs=jobs, duration=duration, scheme=settings), scheme, unbound)
+    plan = replace(plan, jobs=jobs, duration=duration, scheme=settings)
+    simulation = Simulation(plan, running_class(plan, scheme), unbound)
     simulation.run(_MOST_WORK)
     return simulation
 

@@ -15,7 +15,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from trainbed.controller.schemes import scheme_class
+from trainbed.controller.schemes import running_class
 from trainbed.core.scheme import Scheme
 from trainbed.core.units import SECOND
 from trainbed.hostagent.agent import run_agent
@@ -132,7 +132,7 @@ class Supervisor:
 
     def _start_workers(self, links: Links) -> list[int]:
         plan, exchange, mail = self._plan, self._exchange, self._exchange.mail
-        scheme = scheme_class(plan.scheme.reference)
+        scheme = running_class(plan)
         pids = []
 
         def fork_on(host: str, name: str, role: str, main: Callable[[], None]) -> None:

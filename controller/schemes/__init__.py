@@ -12,6 +12,8 @@ from pathlib import Path
 from trainbed.controller.schemes.validation import problems
 from trainbed.core.errors import InputError, suggest
 from trainbed.core.scheme import Cluster, Scheme, make_half
+from trainbed.model.plan import Plan
+from trainbed.workloads.gnn.job import rate_rules
 
 ENTRY_POINTS = "trainbed.schemes"
 # By module and class, so that a run imports only its own.
@@ -77,6 +79,16 @@ def scheme_class(reference: str) -> type[Scheme]:
         remedy = suggest(name, found) if found else "Derive a class from trainbed.Scheme."
         raise InputError(f"{file} has no scheme called '{name}'. {remedy}")
     return found[name]
+
+
+def running_class(plan: Plan, scheme: type[Scheme] | None = None) -> type[Scheme]:
+    """What runs for a plan: its scheme, or this one, together with the rate rules of its GNN jobs."""
+    scheme = scheme or scheme_class(plan.scheme.reference)
+    if not (rules := rate_rules(plan.jobs)):
+        return scheme
+    from trainbed.controller.schemes.flow_rates import with_rules  # every import costs a guest's start
+
+    return with_rules(scheme, rules)
 
 
 def _named(name: str) -> type[Scheme]:

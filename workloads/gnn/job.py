@@ -1,5 +1,6 @@
 """A compiled GNN job."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from trainbed.workloads.gnn.tasks import GnnTraffic
@@ -10,3 +11,8 @@ from trainbed.workloads.program import Job
 class PlacedGnn(Job):
     sizes: GnnTraffic
     rates: str  # the rule that paces its flows; "tcp" for none
+
+
+def rate_rules(jobs: Iterable[Job]) -> dict[str, str]:
+    """By name, of the jobs that are paced."""
+    return {job.name: job.rates for job in jobs if isinstance(job, PlacedGnn) and job.rates != "tcp" and job.crossings}
