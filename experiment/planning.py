@@ -12,6 +12,7 @@ from trainbed.experiment.caveats import caveats
 from trainbed.experiment.congestion import choose_congestion_controls
 from trainbed.experiment.gnn.keys import GnnJob
 from trainbed.experiment.gnn.machines import Machines
+from trainbed.experiment.gnn.planner_schemes import scheme_notes
 from trainbed.experiment.host_schema import RESOURCE_KEYS
 from trainbed.experiment.job_base import ComputingJob
 from trainbed.experiment.job_expansion import Expanded, arrival_notes, expand_jobs, sharing_notes
@@ -93,7 +94,7 @@ def make_plan(
     if more := sum(bool(job.notes) for job in jobs[_MOST_DESCRIBED:]):
         notes.append(f"Notes on {more} more jobs are left out. The summary says where each job's times come from.")
     notes += [*arrival_notes(experiment, expanded) + sharing_notes(experiment, expanded), *_idle_resources(experiment)]
-    notes = list(dict.fromkeys(notes))
+    notes = list(dict.fromkeys([*notes, *scheme_notes(experiment, plan, choice.kind)]))
     return experiment.model_copy(update={"jobs": [job for _, job in expanded]}), plan, notes, full_size
 
 

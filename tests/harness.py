@@ -9,8 +9,11 @@ from pathlib import Path
 
 import pandas
 
+from trainbed.controller.schemes import BUILT_IN, GNN_PLANNERS
+
 ROOT = Path(__file__).parent.parent
 TRAINBED = str(Path(sys.executable).with_name("trainbed"))
+GENERAL_SCHEMES = [name for name in BUILT_IN if name not in GNN_PLANNERS]  # those that need no gnn job
 
 
 def trainbed(*arguments, **options):

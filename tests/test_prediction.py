@@ -11,10 +11,9 @@ from statistics import mean
 
 import pandas
 import pytest
-from harness import ROOT, goodput, job, trainbed, write_experiment
+from harness import GENERAL_SCHEMES, ROOT, goodput, job, trainbed, write_experiment
 
 import trainbed as api
-from trainbed.controller.schemes import BUILT_IN
 from trainbed.experiment.loading import load
 
 DUMBBELL = {"kind": "dumbbell", "hosts": 8, "rate": "10Gbit/s"}
@@ -222,7 +221,7 @@ def test_compute_has_the_runs_own_jitter_and_stragglers(tmp_path):
     assert times(summary, "a") == pytest.approx(slowest, abs=1e-4)
 
 
-@pytest.mark.parametrize("scheme", BUILT_IN)
+@pytest.mark.parametrize("scheme", GENERAL_SCHEMES)
 def test_every_built_in_scheme_stays_between_taking_turns_and_colliding(scheme):
     summary = api.predict(ROOT / "examples/starter.yaml", scheme=scheme).summary
     assert all(0.036 < mean(times(summary, name)) < 0.062 for name in "ab")

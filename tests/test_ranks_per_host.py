@@ -3,9 +3,8 @@
 import re
 
 import pytest
-from harness import goodput, job, write_experiment
+from harness import GENERAL_SCHEMES, goodput, job, write_experiment
 
-from trainbed.controller.schemes import BUILT_IN
 from trainbed.core.errors import InputError
 from trainbed.experiment.loading import load
 from trainbed.experiment.prediction import predict_experiment
@@ -57,7 +56,7 @@ def test_what_makes_no_sense_is_refused(tmp_path, entry, complaint):
         loaded(tmp_path, entry)
 
 
-@pytest.mark.parametrize("scheme", sorted(BUILT_IN))
+@pytest.mark.parametrize("scheme", GENERAL_SCHEMES)
 def test_every_scheme_moves_only_the_crossings(tmp_path, scheme):
     jobs = [
         job("a", "allreduce", [0, 2], ranks_per_host=2, **WORK),
@@ -72,7 +71,7 @@ def test_every_scheme_moves_only_the_crossings(tmp_path, scheme):
     assert goodput(wire, 9000) / 4 == pytest.approx(2 * 4e6 * (3 / 4 + 2 / 3) + 4 * 100e3, rel=0.01)
 
 
-@pytest.mark.parametrize("scheme", sorted(BUILT_IN))
+@pytest.mark.parametrize("scheme", GENERAL_SCHEMES)
 def test_every_scheme_copes_with_nothing_on_the_network(tmp_path, scheme):
     summary = predicted(
         tmp_path, job("a", "pipeline", [0], ranks_per_host=3, schedule="gpipe", **STAGES), scheme=scheme

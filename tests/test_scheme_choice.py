@@ -6,9 +6,8 @@ import re
 import shutil
 
 import pytest
-from harness import ROOT, job, trainbed, write_experiment
+from harness import GENERAL_SCHEMES, ROOT, job, trainbed, write_experiment
 
-from trainbed.controller.schemes import BUILT_IN
 from trainbed.core.errors import InputError
 from trainbed.experiment.batch.point import make_point
 from trainbed.experiment.bundle import write_files
@@ -58,7 +57,7 @@ def test_a_run_is_named_by_its_own_parameters_only(tmp_path):
     assert name() != name("schemes.pias.paced=false")
 
 
-@pytest.mark.parametrize("scheme", [*BUILT_IN, "demote.py:Demote", "late"])
+@pytest.mark.parametrize("scheme", [*GENERAL_SCHEMES, "demote.py:Demote", "late"])
 def test_a_saved_experiment_means_the_same_in_another_folder(tmp_path, scheme):
     schemes = {"demote.py:Demote": {"after": "2ms"}, "late": {"base": "demote.py:Demote", "after": "9ms"}}
     file = write_experiment(tmp_path / "first", scheme=scheme, schemes=schemes, **KEYS)

@@ -17,6 +17,13 @@ from trainbed.workloads.gnn.job import rate_rules
 
 ENTRY_POINTS = "trainbed.schemes"
 # By module and class, so that a run imports only its own.
+GNN_PLANNERS = {
+    "dgtp": "planners:Dgtp",
+    "distdgl": "planners:DistDgl",
+    "random": "planners:Random",
+    "coflow": "planners:Coflow",
+    "lrtf": "planners:Lrtf",
+}
 BUILT_IN = {
     "cubic": "baselines:Cubic",
     "reno": "baselines:Reno",
@@ -34,6 +41,7 @@ BUILT_IN = {
     "hedera": "hedera:Hedera",
     "bytescheduler": "bytescheduler:ByteScheduler",
     "ideal": "ideal:Ideal",
+    **GNN_PLANNERS,
 }
 
 

@@ -18,7 +18,7 @@ from trainbed.experiment.batch.store import Store, open_store
 from trainbed.experiment.compare.analysis import Analysis, SeedRecords, analyse
 from trainbed.experiment.compare.cautions import cautions
 from trainbed.experiment.compare.design import Request, Trial, design, distinct_points
-from trainbed.experiment.compare.measuring import Record
+from trainbed.experiment.compare.measuring import JobShape, Record
 from trainbed.experiment.compare.table import table_rows
 from trainbed.experiment.folder import hand_over, remove_report, write_json
 from trainbed.experiment.report.writing import page_in, try_batch_report
@@ -118,7 +118,7 @@ def run_comparison(
 
 def _report(trials: Mapping[int, Trial], request: Request, store: Store, reused: int, with_plot: bool) -> Comparison:
     points = distinct_points(trials)
-    read = {point.name: _read_record(point, store.folder(point)) for point in points}
+    read = {point.name: _read_record(point, store.folder(point), trials[point.seed].jobs) for point in points}
     records = {
         seed: SeedRecords(
             trial.jobs,
@@ -160,9 +160,9 @@ def _rows(result: Comparison) -> list[Row]:
     return [row | {ASSUMED: result.assumed_s.get(row["job"])} if result.assumed_s else row for row in rows]
 
 
-def _read_record(point: Point, folder: Path) -> Record:
+def _read_record(point: Point, folder: Path, jobs: Mapping[str, JobShape]) -> Record:
     compute_s: dict[str, dict[int, float]] = defaultdict(lambda: defaultdict(float))
     for row in read_table(folder / STEPS):
-        if row["kind"] == "compute":
+        if row["kind"] == "compute" and int(row["rank"]) not in jobs[row["job"]].cpu_ranks:
             compute_s[row["job"]][int(row["iteration"])] += float(row["end_s"]) - float(row["start_s"])
     return Record(summary_so_far(point, folder), str(folder), dict(compute_s))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from trainbed.controller.schemes import scheme_class
+from trainbed.controller.schemes import GNN_PLANNERS, scheme_class
 from trainbed.core.documents import parse_yaml
 from trainbed.core.errors import InputError
 from trainbed.core.progress import Progress, no_progress
@@ -15,6 +15,9 @@ from trainbed.experiment.folder import as_yaml
 from trainbed.experiment.loading import Loaded, interpret, load
 from trainbed.experiment.sweep.expansion import expand
 from trainbed.experiment.sweep.grid import MAX_POINTS, Grid
+from trainbed.workloads.gnn.job import PlacedGnn
+from trainbed.workloads.gnn.tasks import Role
+from trainbed.workloads.program import Job
 
 
 @dataclass(frozen=True)
@@ -86,10 +89,17 @@ def _shapes(loaded: Loaded) -> dict[str, JobShape]:
             iterations=job.iterations,
             deadline_s=duration / SECOND if duration else None,
             iterates=job.kind != "background",
-            gpus=sum(job.compute_time(rank) > 0 for rank in range(len(job.hosts))),
+            gpus=sum(job.compute_time(rank) > 0 for rank in range(len(job.hosts)) if rank not in cpu_ranks),
+            cpu_ranks=cpu_ranks,
         )
         for job in loaded.plan.jobs
+        for cpu_ranks in [_cpu_ranks(job)]
     }
+
+
+def _cpu_ranks(job: Job) -> frozenset[int]:
+    roles = job.sizes.tasks.roles if isinstance(job, PlacedGnn) else ()
+    return frozenset(rank for rank, role in enumerate(roles) if role is not Role.WORKER)
 
 
 def _check_congestion_controls(loaded: Mapping[str, Loaded]) -> None:
@@ -119,6 +129,10 @@ def _alone(file: Path, baseline: Loaded, job: str) -> Point:
     """From the resolved experiment, so that the job keeps its hosts, start, paths and jitter."""
     resolved = baseline.experiment.resolved()
     resolved |= {"capture": [], "jobs": [entry for entry in resolved["jobs"] if entry["name"] == job]}
+    if baseline.plan.scheme.reference in GNN_PLANNERS and resolved["jobs"][0]["kind"] != "gnn":
+        # To any other job a planner is DCTCP.
+        (given,) = resolved["schemes"].values()
+        resolved |= {"scheme": "dctcp", "schemes": {"dctcp": {key: given[key] for key in ("ecn_scale", "paced")}}}
     document = parse_yaml(as_yaml(resolved), f"job '{job}' of {file}, run alone")
     document.folder, document.places = file.parent, {}  # its lines are not the file's
     return make_point(f"job={job} alone seed={baseline.plan.seed}", interpret(document))

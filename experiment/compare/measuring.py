@@ -23,6 +23,7 @@ class JobShape:
     deadline_s: float | None = None  # the experiment's `duration`
     iterates: bool = True  # background traffic does not
     gpus: int = 0  # the ranks that compute
+    cpu_ranks: frozenset[int] = frozenset()  # not among them: a GNN job's tasks other than workers
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Record:
 
     summary: Summary
     folder: str = ""
-    compute_s: Mapping[str, Mapping[int, float]] = field(default_factory=dict)  # by job and iteration, over all ranks
+    compute_s: Mapping[str, Mapping[int, float]] = field(default_factory=dict)  # by job and iteration, over all GPUs
 
     def times(self, job: str) -> list[float]:
         return list(self.summary["jobs"][job]["iteration_s"])
