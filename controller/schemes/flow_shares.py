@@ -25,7 +25,7 @@ class FlowShares:
 
     def rates(self, active: Sequence[Connection]) -> list[float]:
         """Floors come first. Where the rest does not fit beside them and the ACKs, it is cut in proportion."""
-        flows = [Flow(item.source, item.target, item.left, (item.key[0], item.key[2])) for item in active]
+        flows = [Flow(item.source, item.target, item.left, item.coflow) for item in active]
         floors = [
             min(share, item.fastest * _FLOOR_FRAMES * item.mtu / item.bytes, item.fastest)
             for item, share in zip(active, equal_shares(flows, self._cards), strict=True)

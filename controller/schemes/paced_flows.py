@@ -31,6 +31,11 @@ class Connection:
     def bytes(self) -> int:
         return self.begun[self.arrived]
 
+    @property
+    def coflow(self) -> tuple[str, int, int]:
+        """What one task needs for one iteration. A flow that is ahead must not slow the last bytes of the others."""
+        return self.key[0], self.key[2], self.arrived
+
 
 class PacedFlows:
     """gloo sends once the receive is posted, which is when the one before has arrived and its iteration has begun.
@@ -49,8 +54,9 @@ class PacedFlows:
                 self._by_receiver[job, target][source] = connection
                 self.connections.append(connection)
         self._iterations: Counter[tuple[str, int]] = Counter()  # that each rank has ended
-        self._active: dict[Connection, None] = {}
+        self._active: set[Connection] = set()
         self._new: set[Connection] = set()  # active, and yet to be given a rate
+        self._brief: set[Connection] = set()  # active, but over before any order could act
         self._held: dict[str, list[Connection]] = {}  # by job: those that its release will start
         self.have_changed = False
 
@@ -69,7 +75,8 @@ class PacedFlows:
         elif event.kind == "receive" and (connection := self._by_receiver.get(receiver, {}).get(event.peer)):
             connection.begun.pop(event.iteration, None)
             connection.arrived = event.iteration + 1
-            self._active.pop(connection, None)
+            self._active.discard(connection)
+            self._brief.discard(connection)
             self.have_changed = True
             self._try_start(connection, event.time)
 
@@ -90,9 +97,10 @@ class PacedFlows:
                 rate = min(rate, connection.fastest / max(leaving[connection.source], entering[connection.target]))
             connection.left = max(connection.left - rate * (time - connection.as_of), 0)
             connection.as_of = time
+        self._brief.update(connection for connection in self._new & self._active if not connection.left)
         self._new, self.have_changed = set(), False
         # Events of one instant come in any order, and ties must go the same way on packets as in the model.
-        return sorted(self._active, key=lambda connection: connection.key)
+        return sorted(self._active - self._brief, key=lambda connection: connection.key)
 
     def _try_start(self, connection: Connection, time: float) -> None:
         job, _, target = connection.key
@@ -103,6 +111,6 @@ class PacedFlows:
             self._held[job].append(connection)
             return
         connection.left, connection.as_of = 8 * connection.bytes, time
-        self._active[connection] = None
+        self._active.add(connection)
         self._new.add(connection)
         self.have_changed = True
