@@ -85,6 +85,7 @@ def show_run(plan: Plan, result: Result) -> None:
     )
     _show_iterations(plan, summary["jobs"])
     _show_flows(plan, summary["jobs"])
+    _show_training(summary["jobs"])
     if summary["queues"]:
         _show_queues(plan, summary["queues"])
     if summary["lost"]:
@@ -142,6 +143,19 @@ def _show_flows(plan: Plan, jobs: Mapping[str, Any]) -> None:
         rows.append((job.name, len(job.hosts), flows["count"], flows["unfinished"], *times))
     if rows:
         print_table(("Background job", "hosts", "flows", "unfinished", "completion: median ms", "mean", "p99"), rows)
+
+
+def _show_training(jobs: Mapping[str, Any]) -> None:
+    rows = []
+    for name, job in jobs.items():
+        if (trained := job.get("trained")) and (losses := trained["loss"]):
+            graph, accuracy = job["gnn"]["graph"], trained["test_accuracy"]
+            made_up = [*graph["generated"], *["split"] * (graph["split"] == "generated")]
+            ends = ("NaN" if loss is None else f"{loss:.4g}" for loss in (losses[0], losses[-1]))
+            score = "diverged" if trained["diverged"] else "-" if accuracy is None else f"{accuracy:.1%}"
+            rows.append((name, trained["weights"] or "-", ", ".join(made_up) or "-", *ends, graph["test_nodes"], score))
+    if rows:
+        print_table(("Trained", "weights", "generated", "first loss", "last", "test nodes", "accuracy"), rows, 3)
 
 
 def _show_queues(plan: Plan, queues: list[dict[str, Any]]) -> None:

@@ -1,4 +1,7 @@
-"""The tables of a result folder, and their columns."""
+"""The tables of a result folder, their columns, and the names of its other files."""
+
+import hashlib
+import re
 
 STEPS = "steps.csv"
 PREDICTED_STEPS = "predicted_steps.csv"
@@ -9,6 +12,7 @@ CONNECTIONS = "connections.csv"
 DECISIONS = "decisions.csv"
 LINKS = "links.csv"
 PATHS = "paths.csv"
+WEIGHTS = "gnn-weights"  # a folder, and no table
 
 _STEP_COLUMNS = ("job", "rank", "host", "iteration", "kind", "label", "peer", "bytes", "start_s", "end_s")
 COLUMNS = {
@@ -31,3 +35,9 @@ COLUMNS = {
     LINKS: ("a", "b", "rate_bit_s", "delay_s", "mtu", "buffer_bytes", "ecn_bytes", "loss", "jitter_s"),
     PATHS: ("job", "source", "target", "path"),
 }
+
+
+def file_stem(job: str) -> str:
+    """For a file of that job's own. Two names never give one file, on any file system."""
+    stem = re.sub(r"[^A-Za-z0-9_-]+", "_", job)
+    return stem if stem == job == job.lower() else f"{stem}-{hashlib.sha256(job.encode()).hexdigest()[:6]}"

@@ -12,7 +12,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from trainbed.core.errors import InputError
-from trainbed.core.layout import COLUMNS, LINKS, PATHS
+from trainbed.core.layout import COLUMNS, LINKS, PATHS, WEIGHTS
 from trainbed.core.tables import TableWriter, read_table
 from trainbed.core.units import SECOND
 from trainbed.experiment.bundle import SOURCES, bundle, write_files
@@ -24,7 +24,7 @@ from trainbed.topologies.network import Network
 SUMMARY, EXPERIMENT = "summary.json", "experiment.yaml"
 PAGE, FIGURES, TRACE = "report.html", "figures", "trace.json"
 CAPTIONS = "captions.csv"  # in FIGURES: it lists those that are ours
-_OURS = (SUMMARY, EXPERIMENT, SOURCES, *COLUMNS, PAGE, TRACE, "logs", "captures")
+_OURS = (SUMMARY, EXPERIMENT, SOURCES, *COLUMNS, PAGE, TRACE, WEIGHTS, "logs", "captures")
 
 
 def default_folder(file: Path) -> Path:

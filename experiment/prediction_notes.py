@@ -20,6 +20,8 @@ _LIMITS = {
 
 
 def beyond_the_model(plan: Plan, simulation: Simulation) -> Iterator[str]:
+    if plan.training_jobs:
+        yield "A prediction trains nothing, so it has times but no loss or accuracy. 'trainbed run' gives those."
     streams = [stream for stream in simulation.network.streams() if stream.flow and stream.flow.moved]
     controls = {stream.control for stream in streams}
     for name in sorted(controls - set(MODELLED)):

@@ -76,6 +76,8 @@ def _greet(loaded: Loaded) -> None:
         notes.append("A shell saves no captures. Use `trainbed capture` in another terminal.")
     if loaded.plan.scripts:
         notes.append("A shell leaves out jobs of kind command. Run a script by hand, as in 'h0 python train.py'.")
+    if loaded.plan.training_jobs:
+        notes.append("A shell keeps no losses or weights. Started again, a job trains on, over the same batches.")
     for note in notes:
         print(f"Note: {note}")
     print(

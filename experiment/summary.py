@@ -12,6 +12,7 @@ from trainbed.core.layout import CONNECTIONS, QUEUES, STEPS
 from trainbed.core.tables import read_table
 from trainbed.core.units import SECOND
 from trainbed.experiment.flow_summary import tally_flows
+from trainbed.experiment.gnn.trained import collect_training
 from trainbed.experiment.loading import Loaded
 from trainbed.model.plan import Plan
 from trainbed.testbed.workspace import Outcome
@@ -33,11 +34,14 @@ def summarise(folder: Path, loaded: Loaded, outcome: Outcome, wall_s: float, int
     jobs |= {name: {"iteration_s": [], "verified": True, "flows": tally.entry()} for name, tally in flows.items()}
     for job in plan.scripts:
         jobs[job.name]["ended"] = job.name in outcome.ended_scripts
+    trained = collect_training(folder, plan, jobs)
+    for name, entry in trained.entries.items():
+        jobs[name]["trained"] = entry
     if outcome.finished and not outcome.failure:
         endings = [*cut_short(plan, jobs), *(note for name, tally in flows.items() for note in tally.notes(name))]
     else:
         endings = ["The run was cut short, so flows that were unfinished may be missing."] if flows else []
-    doubts = outcome.doubts + loaded.scale_findings.doubts
+    doubts = outcome.doubts + loaded.scale_findings.doubts + trained.doubts
     if plan.scale > 1 and outcome.timeouts:
         doubts.append(f"TCP timed out {outcome.timeouts} times, and under `scale` that says nothing of full size")
     verdict = verdict_on(interruption, outcome.failure, doubts + idle_jobs(jobs))  # last, which `compare` relies on
@@ -58,7 +62,7 @@ def summarise(folder: Path, loaded: Loaded, outcome: Outcome, wall_s: float, int
         "retransmits": sum(int(row["retransmits"]) for row in connections) if is_counted else None,
         "timeouts": outcome.timeouts,
         "epoch_ns": outcome.epoch_ns,
-        "notes": loaded.notes + loaded.scale_findings.notes + outcome.notes + endings,
+        "notes": loaded.notes + loaded.scale_findings.notes + outcome.notes + endings + trained.notes,
         "versions": {"kernel": outcome.kernel, "python": platform.python_version()}
         | {package: metadata.version(package) for package in ("trainbed", "torch", "mininet", "os-ken")},
     }

@@ -26,7 +26,9 @@ _GREETING_TAG = 2**30
 _ON_THE_RING = Kind.ALLREDUCE, Kind.REDUCE_SCATTER
 
 
-class GlooTransport:
+class GlooPeers:
+    """A rank's connections, whatever it sends over them."""
+
     def __init__(self, job: Job, rank: int, interface: str, meeting_place: Path) -> None:
         self._job, self._rank, self._program = job, rank, job.programs[rank]
         os.environ["GLOO_SOCKET_IFNAME"] = interface
@@ -39,6 +41,36 @@ class GlooTransport:
             ]
             for members in sorted({None, *(step.group for step in self._program)}, key=lambda members: members or ())
         }
+
+    def _connect(self) -> None:
+        """Open every connection, so that the first iteration pays for none. More than a token would grow windows."""
+        for members, rails in self._groups.items():
+            steps = [step for step in self._program if step.group == members]
+            if any(step.kind in _ON_THE_RING for step in steps):
+                for rail in rails:
+                    rail.allreduce([torch.zeros(1)]).wait()
+            ranks = members or range(len(self._job.hosts))
+            others = (self._job.partners(self._rank, step) for step in steps if step.kind not in _ON_THE_RING)
+            for peer in map(ranks.index, sorted(set().union(*others))):
+                for rail in rails:
+                    theirs, ours = torch.zeros(1), torch.zeros(1)
+                    _all_of([rail.recv([theirs], peer, _GREETING_TAG), rail.send([ours], peer, _GREETING_TAG)])()
+
+    def _send(self, step: Step, message: payloads.Array) -> Callable[[], None]:
+        """Returns what waits for its end, as `_receive` does."""
+        stripes = _stripes(self._groups[step.group], message)
+        return _all_of([group.send([part], step.peer, step.tag) for group, part in stripes])
+
+    def _receive(self, step: Step, message: payloads.Array) -> Callable[[], None]:
+        stripes = _stripes(self._groups[step.group], message)
+        return _all_of([group.recv([part], step.peer, step.tag) for group, part in stripes])
+
+
+class GlooTransport(GlooPeers):
+    """It sends known values, which the receiver checks."""
+
+    def __init__(self, job: Job, rank: int, interface: str, meeting_place: Path) -> None:
+        super().__init__(job, rank, interface, meeting_place)
         buffers = assign_buffers(self._program, len(job.hosts))
         pool = [(payloads.allocate(max(size, 1), np.uint8), threading.Lock()) for size in buffers.sizes]
         self._buffers = {index: pool[buffer] for index, buffer in buffers.of_step.items()}
@@ -54,37 +86,20 @@ class GlooTransport:
         self._outgoing = payloads.allocate(largest + payloads.PERIOD, np.uint8)
         payloads.fill(self._outgoing, payloads.period_from(0))
         self._connect()
+        for queue in self._queues.values():
+            for first in {self._program[index].worker: index for index in reversed(queue)}.values():
+                self._fill(first, 0)
 
     def post(self, step: Step, index: int, iteration: int) -> Operation:
-        groups = self._groups[step.group]
         if step.kind is Kind.SEND:
             start = payloads.phase(self._job.name, iteration, self._rank, step.tag)
-            stripes = _stripes(groups, self._outgoing[start : start + step.bytes])
-            return Operation(_all_of([group.send([part], step.peer, step.tag) for group, part in stripes]))
+            return Operation(self._send(step, self._outgoing[start : start + step.bytes]))
         memory, in_use = self._buffers[index]
         if step.kind is Kind.RECEIVE:
             in_use.acquire()  # until the message that was in it has been checked
-            stripes = _stripes(groups, memory[: step.bytes])
-            arrival = _all_of([group.recv([part], step.peer, step.tag) for group, part in stripes])
-            return Operation(arrival, lambda: self._check_message(index, iteration))
+            return Operation(self._receive(step, memory[: step.bytes]), lambda: self._check_message(index, iteration))
         done = _all_of([part.start() for part in self._parts(step, memory)])
         return Operation(done, lambda: self._check_collective(index, iteration))
-
-    def _connect(self) -> None:
-        """Open every connection, so that the first iteration pays for none. More than a token would grow windows."""
-        for members, rails in self._groups.items():
-            steps = [step for step in self._program if step.group == members]
-            if any(step.kind in _ON_THE_RING for step in steps):
-                for rail in rails:
-                    rail.allreduce([torch.zeros(1)]).wait()
-            ranks = members or range(len(self._job.hosts))
-            others = (self._job.partners(self._rank, step) for step in steps if step.kind not in _ON_THE_RING)
-            for peer in map(ranks.index, sorted(set().union(*others))):
-                for rail in rails:
-                    theirs, ours = torch.zeros(1), torch.zeros(1)
-                    _all_of([rail.recv([theirs], peer, _GREETING_TAG), rail.send([ours], peer, _GREETING_TAG)])()
-            for first in {self._program[index].worker: index for index in reversed(self._queues[members])}.values():
-                self._fill(first, 0)
 
     def _parts(self, step: Step, memory: payloads.Array) -> Iterator[Collective]:
         """A collective of its own for each parallel connection."""

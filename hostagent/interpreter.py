@@ -13,6 +13,8 @@ from trainbed.hostagent.transport import Operation, Transport
 from trainbed.system.libc import sleep_until
 from trainbed.workloads.program import Job, Kind, Step
 
+Compute = Callable[[int], None]  # real work for a compute step, given its iteration. It counts towards the step's time
+
 
 @dataclass
 class StepRun:
@@ -52,8 +54,10 @@ class _Lane:
             self.tasks.get()()
 
 
-def _pass_time(run: StepRun, duration: int) -> None:
+def _pass_time(run: StepRun, duration: int, compute: Compute | None = None) -> None:
     run.start = time.monotonic_ns()
+    if compute:
+        compute(run.iteration)
     sleep_until(run.start + duration)
     run.end = time.monotonic_ns()
     run.ended.set()
@@ -61,9 +65,11 @@ def _pass_time(run: StepRun, duration: int) -> None:
 
 
 class Interpreter:
-    def __init__(self, job: Job, rank: int, transport: Transport, observer: Observer) -> None:
+    def __init__(
+        self, job: Job, rank: int, transport: Transport, observer: Observer, compute: Compute | None = None
+    ) -> None:
         self._program, self._transport, self._observer = job.programs[rank], transport, observer
-        self._job, self._rank = job, rank
+        self._job, self._rank, self._compute = job, rank, compute
         lanes = dict.fromkeys(step.thread for step in self._program if step.kind is not Kind.COMPUTE)
         self._lanes = {lane: _Lane() for lane in lanes}
         self._reports = _Lane()
@@ -133,7 +139,7 @@ class Interpreter:
     def _start_step(self, index: int, run: StepRun, not_before: int, gates: list[StepRun]) -> None:
         step = run.step
         if step.kind is Kind.COMPUTE:
-            _pass_time(run, self._job.step_duration(self._rank, run.iteration, index))
+            _pass_time(run, self._job.step_duration(self._rank, run.iteration, index), self._compute)
             return
         if step.kind is Kind.RECEIVE:
             if self._previous:

@@ -13,6 +13,7 @@ from trainbed.hostagent.socket_finder import network_sockets
 from trainbed.hostagent.transport import Transport
 from trainbed.model.plan import Plan
 from trainbed.system.messages import Mailboxes
+from trainbed.workloads.gnn.job import TrainingGnn
 from trainbed.workloads.program import Job
 
 
@@ -25,19 +26,32 @@ class Cue:
 
 
 def run_rank(
-    plan: Plan, job: Job, rank: int, mail: Mailboxes, scheme: type[Scheme], meeting_place: Path, on_cue: bool
+    plan: Plan,
+    job: Job,
+    rank: int,
+    mail: Mailboxes,
+    scheme: type[Scheme],
+    meeting_place: Path,
+    results: Path,
+    on_cue: bool,
 ) -> None:
     """Call it inside the host's network namespace. It never returns: its sockets must outlive its peers' work."""
     transport: Transport
-    if job.uses_gloo:
+    interface, compute = plan.network.nic(job.hosts[rank]).interface, None
+    if isinstance(job, TrainingGnn):
+        from trainbed.hostagent.gnn.transport import TrainingTransport
+
+        transport = TrainingTransport(job, rank, interface, meeting_place, results)
+        compute = transport.compute
+    elif job.uses_gloo:
         from trainbed.hostagent.gloo import GlooTransport  # plain TCP jobs do without torch
 
-        transport = GlooTransport(job, rank, plan.network.nic(job.hosts[rank]).interface, meeting_place)
+        transport = GlooTransport(job, rank, interface, meeting_place)
     else:
         addresses = {member: plan.network.address(job.hosts[member]) for member in (rank, *job.peers(rank))}
         transport = PlainTcpTransport(job, rank, addresses, meeting_place, plan.batch_reads)
     reporter = Reporter(job, rank, mail, scheme)
-    interpreter = Interpreter(job, rank, transport, reporter)
+    interpreter = Interpreter(job, rank, transport, reporter, compute)
     targets = network_sockets([plan.network.address(host) for host in job.hosts], rank, meeting_place)
     if job.uses_gloo and plan.batch_reads:
         for descriptor in targets:

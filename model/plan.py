@@ -10,6 +10,7 @@ from trainbed.core.scheme import Cluster, JobInfo, PortInfo, Queue
 from trainbed.core.units import SECOND
 from trainbed.topologies.network import Network
 from trainbed.topologies.routes import Routes
+from trainbed.workloads.gnn.job import TrainingGnn
 from trainbed.workloads.program import Job
 from trainbed.workloads.script import ScriptJob
 
@@ -71,6 +72,11 @@ class Plan:
     @property
     def scripts(self) -> list[ScriptJob]:
         return [job for job in self.jobs if isinstance(job, ScriptJob)]
+
+    @property
+    def training_jobs(self) -> list[TrainingGnn]:
+        """Those whose ranks really compute what they send."""
+        return [job for job in self.jobs if isinstance(job, TrainingGnn)]
 
     @cached_property
     def routes(self) -> Routes:

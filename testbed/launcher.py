@@ -64,7 +64,7 @@ class Launch:
         """Whether it got to that phase. Otherwise it has ended, or hangs."""
         plan = self.plan
         # A program that spins stops the virtual clock, and with it every deadline inside.
-        usual = 180 + 3 * len(plan.network.hosts) + _SCRIPT_PATIENCE_S * bool(plan.scripts)
+        usual = 180 + 3 * len(plan.network.hosts) + _SCRIPT_PATIENCE_S * bool(plan.scripts or plan.training_jobs)
         patience = float(os.environ.get("TRAINBED_WATCHDOG_S") or usual)
         seen, last_heard = None, time.monotonic()
         while self.process.poll() is None:

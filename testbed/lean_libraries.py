@@ -42,6 +42,11 @@ def import_gloo() -> ModuleType:
     return _import("trainbed.hostagent.gloo")
 
 
+def import_training() -> ModuleType:
+    """In place of `import_gloo`, with the whole of torch."""
+    return _import("trainbed.hostagent.gnn.transport")
+
+
 def _is_release(distribution: str, prefix: str) -> bool:
     return any(found.version.startswith(prefix) for found in metadata.distributions(name=distribution))
 

@@ -124,7 +124,9 @@ def require_machine_for(plan: Plan) -> None:
     require([finding for finding in examine(plan.clock) if finding.what not in unused], f"run the {plan.clock} clock")
     needed, available = needed_memory(plan), available_memory()
     if needed > available:
-        if scale := scale_that_fits(plan, available):
+        if plan.training_jobs:
+            remedy = "A job that trains holds its graph and batches: use a smaller `batch` or graph, or remove `train`."
+        elif scale := scale_that_fits(plan, available):
             remedy = f"Every rank holds real tensors. It would fit with `scale: {scale}` (or --set scale={scale})."
         else:
             remedy = "No `scale` would make it fit: use fewer ranks or captures, or a machine with more memory."

@@ -19,7 +19,16 @@ def needed_memory(plan: Plan) -> int:
     torch = 400 * _MB if any(job.uses_gloo for job in plan.jobs) else 0
     rings = sum(ring_size(plan, name) for name in plan.captures)
     scripts = sum(400 * _MB + 60 * _MB * len(job.hosts) for job in plan.scripts)
-    return 300 * _MB + torch + scripts + 15 * _MB * ranks + tensor_memory(plan) + rings
+    return 300 * _MB + torch + scripts + _training_memory(plan) + 15 * _MB * ranks + tensor_memory(plan) + rings
+
+
+def _training_memory(plan: Plan) -> int:
+    """Beyond what sending the same bytes takes. The supervisor has each graph twice while it reads the plan."""
+    if not (jobs := plan.training_jobs):
+        return 0
+    graphs = {id(job.training.dataset): job.training.graph_memory() for job in jobs}
+    work = sum(job.training.work_memory(job.sizes) + 10 * _MB * len(job.hosts) for job in jobs)
+    return 100 * _MB + 2 * sum(graphs.values()) + work
 
 
 def scale_that_fits(plan: Plan, available: int) -> int | None:

@@ -32,7 +32,7 @@ from trainbed.testbed.audit import audit
 from trainbed.testbed.capture.files import capturing
 from trainbed.testbed.crew import Crew
 from trainbed.testbed.exchange import Exchange
-from trainbed.testbed.lean_libraries import import_controller, import_gloo
+from trainbed.testbed.lean_libraries import import_controller, import_gloo, import_training
 from trainbed.testbed.links import Links
 from trainbed.testbed.live.protocol import LIVE
 from trainbed.testbed.measurement import measure, settling_time
@@ -155,15 +155,15 @@ class Supervisor:
             fork_on(host, "the agent", "agent", partial(run_agent, plan, host, mail, scheme))
         if any(job.uses_gloo for job in plan.jobs):
             exchange.report("Loading torch")
-            import_gloo()  # once, for all ranks
+            import_training() if plan.training_jobs else import_gloo()  # once, for all ranks
         exchange.wait_until(exchange.round_time_after(0))
         for index, job in enumerate(plan.jobs):
             if isinstance(job, ScriptJob):
                 pids.append(self._start_script(job, scheme, links))
                 continue
-            meeting_place = self._workspace.scratch / f"job{index}"
+            places = self._workspace.scratch / f"job{index}", self._results
             for rank, host in enumerate(job.hosts):
-                main = partial(run_rank, plan, job, rank, self._rank_mail, scheme, meeting_place, self._is_shell)
+                main = partial(run_rank, plan, job, rank, self._rank_mail, scheme, *places, self._is_shell)
                 fork_on(host, f"rank {rank} of job '{job.name}'", "rank", main)
         exchange.await_ready(len(mail.ranks))
         exchange.ask([mail.controller], Signal.PREPARE)

@@ -13,9 +13,10 @@ from trainbed.experiment.model_schema import GpuSection
 from trainbed.schedulers.gnn.placing import check_placement, place, used
 from trainbed.schedulers.gnn.problem import Placement, Problem, Resources
 from trainbed.workloads.gnn.costs import cpu_seconds, gpu_seconds
-from trainbed.workloads.gnn.job import PlacedGnn
+from trainbed.workloads.gnn.job import PlacedGnn, TrainingGnn
 from trainbed.workloads.gnn.programs import gnn_programs
 from trainbed.workloads.gnn.tasks import GnnTraffic, Role
+from trainbed.workloads.gnn.training import Training
 from trainbed.workloads.models.gpus import GPUS, USUAL_GPU
 
 # Each planner's placement, and its rule for rates.
@@ -35,10 +36,12 @@ _USUAL_NEEDS = {
 }
 _MEASURED_BATCHES = 16  # a longer job that only sends bytes goes through them again
 _ASSUMED_EFFICIENCY = 0.5
+_USUAL_LEARNING_RATE = 0.01
 
 
 def compile_gnn(entry: GnnJob, seed: int, machines: Machines, progress: Progress) -> PlacedGnn:
-    count = min(entry.iterations or _MEASURED_BATCHES, _MEASURED_BATCHES)
+    count = entry.iterations or _MEASURED_BATCHES
+    count = count if entry.train else min(count, _MEASURED_BATCHES)
     try:
         measured = entry.graph.measure(entry.tasks, entry.sage, seed, count, progress)
     except InputError as error:
@@ -67,6 +70,10 @@ def compile_gnn(entry: GnnJob, seed: int, machines: Machines, progress: Progress
         notes=notes,
         details=details,
     )
+    if entry.train:
+        assert measured.dataset
+        training = Training(measured.dataset, entry.sage, seed, entry.learning_rate or _USUAL_LEARNING_RATE)
+        return TrainingGnn(**vars(plain), sizes=traffic, rates=rates, training=training)
     return PlacedGnn(**vars(plain), sizes=traffic, rates=rates)
 
 

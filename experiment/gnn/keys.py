@@ -13,6 +13,7 @@ from trainbed.workloads.models.gpus import USUAL_GPU
 
 MOST_TASKS = 256  # a rank hands its sockets to its agent in one message, which holds 253
 MOST_MACHINES = 64
+MOST_TRAINED_ITERATIONS = 2000  # the batches of each are drawn, and their sizes kept, before the run
 
 Planner = Literal["dgtp", "distdgl", "random", "coflow", "lrtf"]
 Rates = Literal["tcp", "dgtp", "coflow", "lrtf"]
@@ -102,9 +103,22 @@ class GnnJob(ComputingJob):
             )
         if self.learning_rate and not self.train:
             raise key_error("learning_rate", "this job only sends bytes. Add 'train: true', or remove it.")
+        if self.train:
+            self._check_training()
         if self.task_hosts:
             self._check_task_hosts(self.task_hosts)
         return self
+
+    def _check_training(self) -> None:
+        if self.graph.profile:
+            problem = f"the profile '{self.graph.profile}' has only sizes, and no graph to train on."
+            raise key_error("train", f"{problem} Remove it, or give `graph` a file or a size, as in {{nodes: 5000}}.")
+        if not self.iterations:
+            problem = "`iterations` is missing, and with `duration` alone the weights would depend on the network."
+            raise key_error("train", f"{problem} Add it, as in 'iterations: 50'.")
+        if self.iterations > MOST_TRAINED_ITERATIONS:
+            problem = f"{self.iterations} is too many for a job that trains, as all its batches are measured first."
+            raise key_error("iterations", f"{problem} Use at most {MOST_TRAINED_ITERATIONS}, or remove `train`.")
 
     def _check_task_hosts(self, given: TaskHostsSection) -> None:
         if self.ranks:

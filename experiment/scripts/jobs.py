@@ -1,8 +1,6 @@
 """The entries of `jobs` of kind `command` and `replay`."""
 
-import hashlib
 import os
-import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,6 +11,7 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from trainbed.core.documents import Document
 from trainbed.core.errors import InputError, KeyPath, SettingError
+from trainbed.core.layout import file_stem
 from trainbed.core.units import format_share, format_time
 from trainbed.experiment.fields import Size, Time, key_error
 from trainbed.experiment.job_base import ComputingJob
@@ -167,7 +166,4 @@ class CommandJob(ProfiledJob):
         return "is charged nothing for computing, which takes no virtual time. Give it `compute`, `profile` or `gpu`."
 
     def _logs(self) -> Iterator[str]:
-        stem = re.sub(r"[^A-Za-z0-9_-]+", "_", self.name)
-        if stem != self.name or stem != stem.lower():  # two names must not give one file, on any file system
-            stem += "-" + hashlib.sha256(self.name.encode()).hexdigest()[:6]
-        return (f"{stem}.rank{rank}.log" for rank in range(len(self.hosts)))
+        return (f"{file_stem(self.name)}.rank{rank}.log" for rank in range(len(self.hosts)))

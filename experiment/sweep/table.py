@@ -61,6 +61,7 @@ def _measurements(summary: Summary, job: str) -> Row:
         **{f"{name}_iteration_s": round(of(times), 9) if times else None for name, of in statistics.items()},
         **{column: summary["jobs"][job].get("flows", {}).get(key) for column, key in _OF_FLOWS.items()},
         "verified": summary["jobs"][job]["verified"],
+        "test_accuracy": summary["jobs"][job].get("trained", {}).get("test_accuracy"),
         **{counter: sum(queue[counter] for queue in summary["queues"]) for counter in ("marks", "drops")},
         "retransmits": summary["retransmits"],
         "timeouts": summary["timeouts"],

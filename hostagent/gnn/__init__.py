@@ -1,0 +1,1 @@
+"""The ranks of a GNN job that really trains."""

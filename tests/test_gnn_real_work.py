@@ -1,0 +1,103 @@
+"""A job that trains, without a network: what each task may read, the checksums, and what is refused."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from harness import job, write_experiment
+
+from trainbed.core.errors import InputError
+from trainbed.core.layout import COLUMNS, STEPS, WEIGHTS
+from trainbed.core.tables import TableWriter
+from trainbed.experiment.folder import create_folder
+from trainbed.experiment.gnn.trained import collect_training
+from trainbed.experiment.loading import load
+from trainbed.experiment.prediction import predict_experiment
+from trainbed.hostagent.gnn.checksums import Checksums
+from trainbed.hostagent.gnn.work import make_task
+from trainbed.workloads.gnn.training import Leavings
+
+
+def loaded(folder, top=None, **keys):
+    keys = {"graph": {"nodes": 200, "features": 5}, "batch": 16, "train": True, "iterations": 18} | keys
+    jobs = [job("a", "gnn", [0, 1], **{key: value for key, value in keys.items() if value is not None})]
+    return load(
+        write_experiment(folder, topology={"kind": "star", "hosts": 2, "rate": "1Gbit/s"}, jobs=jobs, **top or {})
+    )
+
+
+def run_by_hand(folder, plan, iterations, hide=False):
+    """Every message. With `hide`, a rank has NaN for each feature that is not in its own partition."""
+    data, leavings, sent = plan.training.dataset, Leavings(folder, plan.name), {}
+    leavings.folder.mkdir(parents=True)
+    tasks = []
+    for rank in range(len(plan.hosts)):
+        features = np.where((data.part != rank)[:, None] & hide, np.float32("nan"), data.features)
+        training = replace(plan.training, dataset=replace(data, features=features))
+        tasks.append(make_task(replace(plan, training=training), rank, leavings))
+    for iteration in range(iterations):
+        for rank, task in enumerate(tasks):
+            made = task.work(iteration, lambda peer, turn, rank=rank: sent[peer, rank, turn])
+            sent.update({(rank, peer, iteration): message.copy() for peer, message in made.items()})
+    return sent
+
+
+def test_only_a_store_reads_features_and_every_message_has_its_planned_size(tmp_path):
+    (plan,) = loaded(tmp_path).plan.jobs
+    iterations = plan.iterations + 2  # as a shell may
+    sent = run_by_hand(tmp_path / "open", plan, iterations)
+    np.testing.assert_equal(run_by_hand(tmp_path / "hidden", plan, iterations, hide=True), sent)
+    assert {key: len(message) for key, message in sent.items()} == {
+        (rank, step.peer, iteration): step.bytes
+        for rank in range(len(plan.hosts))
+        for iteration in range(iterations)
+        for step in plan.program_in(rank, iteration)
+        if step.kind == "send"
+    }
+
+
+def test_a_checksum_catches_a_changed_a_stale_and_an_unsent_message(tmp_path):
+    sender, receiver = (Checksums(tmp_path / "sums", 3) for _ in range(2))
+    message = np.arange(200, dtype=np.uint8)
+    sender.record(2, 1, 5, message)
+    assert receiver.match(2, 1, 5, message)
+    assert not receiver.match(2, 1, 5, message ^ (message == 77))
+    assert not any(receiver.match(2, 1, later, message) for later in range(6, 30))
+    assert not receiver.match(1, 2, 5, message) and not receiver.match(2, 2, 5, message)
+
+
+@pytest.mark.parametrize(("clock", "extra_s", "doubts"), [("real", 0.01, 1), ("real", 0.001, 0), ("virtual", 0.01, 0)])
+def test_real_work_that_outlasts_its_time_is_doubted(tmp_path, clock, extra_s, doubts):
+    plan = replace(loaded(tmp_path, times={"store": "1ms"}).plan, clock=clock)
+    run_by_hand(tmp_path, plan.jobs[0], 1)
+    row = "a", 1, "h1", 0, "compute", "gather", None, 0, 0, 0.001 + extra_s
+    TableWriter(tmp_path / STEPS, COLUMNS[STEPS]).add([row])
+    found = collect_training(tmp_path, plan, {"a": {"iteration_s": [0.1]}}).doubts
+    assert len(found) == doubts and all("store 1" in doubt and "10%" in doubt for doubt in found)
+
+
+def test_a_prediction_has_times_and_no_accuracy(tmp_path):
+    summary = predict_experiment(loaded(tmp_path, iterations=3)).summary
+    assert len(summary["jobs"]["a"]["iteration_s"]) == 3 and "trained" not in summary["jobs"]["a"]
+    assert any("no loss or accuracy" in note for note in summary["notes"])
+
+
+def test_overwriting_leaves_no_old_weights(tmp_path):
+    (tmp_path / "out" / WEIGHTS).mkdir(parents=True)
+    (tmp_path / "out" / WEIGHTS / "a.npz").touch()
+    create_folder(tmp_path / "out", loaded(tmp_path, train=False), overwrite=True)
+    assert not (tmp_path / "out" / WEIGHTS).exists()
+
+
+@pytest.mark.parametrize(
+    ("top", "keys", "words"),
+    [
+        ({}, {"graph": "reddit"}, "only sizes"),
+        ({"duration": "1s"}, {"iterations": None}, "`iterations` is missing"),
+        ({}, {"iterations": 2001}, "at most 2000"),
+        ({"scale": 2}, {}, "real tensors"),
+    ],
+)
+def test_what_cannot_train_is_refused(tmp_path, top, keys, words):
+    with pytest.raises(InputError, match=words):
+        loaded(tmp_path, top, **keys)
