@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from markdown_table import print_table
 
 from trainbed.core.progress import no_progress
 from trainbed.experiment.gnn.graph_key import GraphSection
@@ -49,15 +50,14 @@ def print_errors(data: Path) -> None:
     graphs: dict[str, object] = dict(GRAPHS)
     if (cora := data / "graphs" / "cora.npz").exists():
         graphs["Cora"] = str(cora)
-    print(
-        "| Graph | Fan-outs | Batch | Sampled locality | Batch's bytes | Remote bytes | Batch's, at 70% | Remote, at 70% |"
-    )
-    print("|---" * 8 + "|")
+    rows = []
     for name, key in graphs.items():
         for sage in SAGES:
             locality, found = errors(GraphSection.model_validate(key), sage)
-            cells = name, ", ".join(map(str, sage.fanouts)), sage.batch, f"{locality:.0%}"
-            print("|", " | ".join([*map(str, cells), *(f"{error:+.0%}" for error in found)]), "|", flush=True)
+            fanouts = ", ".join(map(str, sage.fanouts))
+            rows.append([name, fanouts, sage.batch, f"{locality:.0%}", *(f"{error:+.0%}" for error in found)])
+    errors_in = "Batch's bytes", "Remote bytes", "Batch's, at 70%", "Remote, at 70%"
+    print_table(("Graph", "Fan-outs", "Batch", "Sampled locality", *errors_in), rows)
 
 
 def print_speed() -> None:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -27,12 +28,12 @@ _MOST_BARE_COLUMNS = 4  # two nodes, a weight and a time
 _MOST_STRAY_NAMES = 3
 _PIECE = 8_000_000  # characters parsed at once
 
-_COMMENT = re.compile(r'\n[ \t]*(?:"?#|%|//|```|sep=.(?=\n))[^\n]*')
+_COMMENT = re.compile(r'\n[ \t]*(?:"?#(?!DIV/0!|N/A|REF!|VALUE!|NAME\?|NUM!)|%|//|```|sep=.(?=\n))[^\n]*')
 _TOP = re.compile(rf"(?:{_COMMENT.pattern}|\n[ \t]*(?=\n))*+")
 _ONLY_DELIMITERS = re.compile(r"\n[ \t,;|]+(?=\n)")
-_TRAILER = re.compile(r"[ \t](?:#[ \t][^\n]*|\{(?:'[^\n]*)?\}(?=\n))")  # a comment, or networkx's attributes
+_TRAILER = re.compile(r"[ \t](?:(?<=\d.)[ \t]*#[^\n]*|\{(?:'[^\n]*)?\})(?=\n)")  # a comment, or networkx's attributes
 _OPEN_QUOTE = re.compile(r'\n(?:[^"\n]*+"[^"\n]*+")*+[^"\n]*+"')
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _SPACED_NUMBERS = re.compile(r"\s*\d+( +|\t\t+)\d+(\s.*)?")
 
 
@@ -133,7 +134,8 @@ def _find_layout(text: str) -> _Layout:
         raise _LineError(
             number, line, "is not two nodes. Write an edge on each line, as in '0 1', and # before a title."
         )
-    is_indexed = len(cells) > 2 and not cells[0]  # as pandas and R write a table
+    # As pandas and R write a table: first come row numbers, which have no heading.
+    is_indexed = len(cells) > 2 and not cells[0] and (cells[1:3] == ["0", "1"] or not _are_numbers(cells[1:2]))
     are_numbers = bool(rest) and all(_are_numbers(_cells(below, delimiter)[:2]) for below in rest)
     has_words = not any(map(_NUMBER.fullmatch, cells[:2]))
     is_over_weights = len(cells) > 2 and not _are_numbers(cells[2:3]) and bool(rest) and cells[2] != ""
@@ -160,7 +162,7 @@ def _are_numbers(cells: list[str]) -> bool:
 
 
 def _headed(headings: list[str], ends: tuple[int, int], delimiter: str, line: int, below: str) -> _Layout:
-    # A first column of row numbers has no heading when R or pandas writes it between blanks.
+    # A first column of row numbers has no heading, and no cell above it, in what R's write.table saves.
     cells = _cells(below, delimiter)
     shift = int(len(cells) == len(headings) + 1 and cells[0] in ("0", "1") and below.startswith('"'))
     return _Layout(delimiter, len(headings) + shift, (ends[0] + shift, ends[1] + shift), line)
@@ -210,7 +212,8 @@ def _named(text: str, layout: _Layout) -> tuple[Ids, Ids, int]:
     pieces = []
     for column in _columns(text, layout, object):
         codes, names = pd.factorize(column)
-        pieces.append(np.array([numbers.setdefault(name.strip(), len(numbers)) for name in names], np.int32)[codes])
+        plain = (unicodedata.normalize("NFC", name.strip()) for name in names)
+        pieces.append(np.array([numbers.setdefault(name, len(numbers)) for name in plain], np.int32)[codes])
         check_size(len(numbers))
     words = list(islice((name for name in numbers if not _NUMBER.fullmatch(name)), _MOST_STRAY_NAMES + 1))
     strays = words if len(words) <= min(_MOST_STRAY_NAMES, len(numbers) // 4) else []
