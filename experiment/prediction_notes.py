@@ -42,6 +42,8 @@ def beyond_the_model(plan: Plan, simulation: Simulation) -> Iterator[str]:
         yield "The scheme reads the switches' counters. Marks and drops are beyond the model, so it read none."
     if any(step.kind is Kind.ALLTOALL for job in plan.jobs for step in job.programs[0]):
         yield "An all-to-all slows down when its ranks drift apart. How far they drift is fitted to packets on a star."
+    if any(stream.is_unpaced_gnn for stream in streams):
+        yield "Under `rates: tcp`, ACKs wait behind a busy host's own data. The model follows that only roughly."
     if plan.scale > 1:
         yield "This predicts the scaled run, as packets would show it. For full size, add --set scale=1."
     if plan.clock == "real":

@@ -39,7 +39,7 @@ def three_flows(name, first_host=0, **keys):
             "workers": 2,
             "samplers": 1,
             "fanouts": [25, 25],
-            "batch": 9,
+            "batch": 12,
             "hidden": 1,
             "times": dict.fromkeys(("store", "sampler", "worker", "server"), "1ms"),
             "task_hosts": {"samplers": [c, b], "workers": [c, b], "servers": [c]},

@@ -134,6 +134,8 @@ class Fabric:
                 self._tell_acknowledged(port)
             if port.flows:
                 self._update_room(port)
+            if port.at_host and flow.streams[0].is_unpaced_gnn and port.opposite and port.opposite.flows:
+                self._update_room(port.opposite)
             if port.limited:
                 self.share_again(port.limited)
 

@@ -22,6 +22,9 @@ class ModelNetwork:
         self._plan, self._agenda, self.fabric = plan, agenda, Fabric(agenda)
         ports = *plan.network.switch_ports, *map(plan.network.nic, plan.ranks_by_host)
         self.outlets = {port.name: Outlet(plan, port) for port in ports}
+        for card in map(plan.network.nic, plan.ranks_by_host):
+            out, back = self.outlets[card.name], self.outlets[f"{card.peer}:{card.node}"]
+            out.opposite, back.opposite = back, out
         self.jobs = {job.name: Connections(plan, job, self.fabric, self._on, unbound) for job in plan.jobs}
         self._from: dict[str, list[tuple[str, int, int]]] = {host: [] for host in plan.ranks_by_host}
         for job in plan.jobs:

@@ -8,6 +8,7 @@ from trainbed.model.flow.ports import Outlet
 from trainbed.model.flow.window import NoWindow, Route, Window
 from trainbed.model.plan import Plan
 from trainbed.topologies.network import ETHERNET_HEADER, TCP_IP_HEADERS
+from trainbed.workloads.gnn.job import PlacedGnn
 from trainbed.workloads.program import Job
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ class Stream:
     def __init__(self, plan: Plan, job: Job, path: Sequence[Outlet], segment: int) -> None:
         self.path, self.segment, self.connections = path, segment, job.connections
         self.control = job.congestion_control or plan.scheme.congestion_control
+        # What such traffic does to a host's ACKs is fitted to it alone, and so applied to no other.
+        self.is_unpaced_gnn = isinstance(job, PlacedGnn) and job.rates == "tcp"
         self.queue = 0
         self.pacing = math.inf
         self.flow: Flow | None = None  # None if it carries only ACKs and a ring's notices
