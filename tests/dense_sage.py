@@ -3,6 +3,8 @@
 import numpy as np
 import torch
 
+torch.set_num_threads(1)  # on such small matrices, and beside other tests, more threads only wait for each other
+
 
 def mean_matrix(nodes, neighbours, shape):
     matrix = torch.zeros(shape, dtype=torch.float64)

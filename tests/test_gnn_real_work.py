@@ -1,7 +1,9 @@
 """A job that trains, without a network: what each task may read, the checksums, and what is refused."""
 
+import json
 from dataclasses import replace
 
+import dense_sage
 import numpy as np
 import pytest
 from harness import job, write_experiment
@@ -19,7 +21,13 @@ from trainbed.workloads.gnn.training import Leavings
 
 
 def loaded(folder, top=None, **keys):
-    keys = {"graph": {"nodes": 200, "features": 5}, "batch": 16, "train": True, "iterations": 18} | keys
+    keys = {
+        "planner": "distdgl",
+        "graph": {"nodes": 200, "features": 5},
+        "batch": 16,
+        "train": True,
+        "iterations": 18,
+    } | keys
     jobs = [job("a", "gnn", [0, 1], **{key: value for key, value in keys.items() if value is not None})]
     return load(
         write_experiment(folder, topology={"kind": "star", "hosts": 2, "rate": "1Gbit/s"}, jobs=jobs, **top or {})
@@ -54,6 +62,37 @@ def test_only_a_store_reads_features_and_every_message_has_its_planned_size(tmp_
         for step in plan.program_in(rank, iteration)
         if step.kind == "send"
     }
+
+
+def collected(folder, plan, iterations):
+    run_by_hand(folder, plan.jobs[0], iterations)
+    found = collect_training(folder, plan, {"a": {"iteration_s": [1] * iterations}})
+    json.dumps(found.entries, allow_nan=False)
+    return found.entries["a"], " ".join(found.notes)
+
+
+def test_uneven_shards_and_samplers_train_as_one_process_does(tmp_path):
+    plan = loaded(tmp_path, workers=3, samplers=3, servers=5, hidden=7, iterations=9).plan
+    (entry, _), (losses, wanted) = collected(tmp_path, plan, 9), dense_sage.train(plan.jobs[0], 0.01)
+    assert entry["loss"] == pytest.approx(losses, rel=1e-5)
+    with np.load(tmp_path / entry["weights"]) as found:
+        assert max(abs(found[name] - array).max() for name, array in wanted.items()) < 1e-5
+
+
+def test_a_job_that_diverges_says_so(tmp_path):
+    ring, huge = np.arange(20), np.full((20, 4), 3e38, np.float32)
+    np.savez(tmp_path / "huge.npz", edge_index=[ring, np.roll(ring, 1)], features=huge, labels=ring % 2)
+    entry, notes = collected(tmp_path, loaded(tmp_path, graph="huge.npz", iterations=2).plan, 2)
+    assert entry["diverged"] and entry["loss"] == [None, None] and entry["test_accuracy"] is None
+    assert "'a' diverged" in notes
+
+
+@pytest.mark.parametrize("iterations", [0, 2])
+def test_a_job_that_is_cut_short_has_losses_and_no_weights(tmp_path, iterations):
+    entry, notes = collected(tmp_path, loaded(tmp_path).plan, iterations)
+    assert len(entry["loss"]) == iterations and not entry["diverged"]
+    assert entry["test_accuracy"] is entry["weights"] is None and not (tmp_path / WEIGHTS).exists()
+    assert "did not reach its last iteration" in notes
 
 
 def test_a_checksum_catches_a_changed_a_stale_and_an_unsent_message(tmp_path):

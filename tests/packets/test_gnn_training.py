@@ -1,7 +1,5 @@
 """GraphSAGE trained over the emulated network is the model that one process trains, wherever its tasks are."""
 
-import json
-
 import dense_sage
 import numpy as np
 import pytest
@@ -13,7 +11,7 @@ CORA = ROOT.parent / "shared/data/graphs/cora.npz"
 LEARNING_RATE = 0.02
 SMALL = {
     "graph": {"nodes": 400, "degree": 4, "features": 12, "classes": 4, "mixing": "30%"},
-    "workers": 2,
+    "samplers": 1,
     "servers": 2,
     "fanouts": [3, 2, 2],
     "batch": 45,
@@ -22,39 +20,27 @@ SMALL = {
     "learning_rate": LEARNING_RATE,
     "iterations": 8,
 }
-ONE_OF_EACH = {"stores": 1, "workers": 1, "samplers": 1, "train": True}
 
 
-def placed(samplers, workers, servers):
-    return {"samplers": [f"h{n}" for n in samplers], "workers": [f"h{n}" for n in workers], "servers": servers}
+def placed(*hosts):
+    return {role: [f"h{n}" for n in pair] for role, pair in zip(("samplers", "workers", "servers"), hosts, strict=True)}
 
 
 PLACEMENTS = {
     "dgtp": {"planner": "dgtp"},
     "distdgl": {"planner": "distdgl"},
-    "coflow": {"rates": "coflow", "task_hosts": placed([1, 1, 0, 0], [0, 1], ["h1", "h0"]), "jitter": "50%"},
-    "../LRTF": {"rates": "lrtf", "task_hosts": placed([0, 1, 0, 1], [1, 1], ["h0", "h0"])},
+    "coflow": {"rates": "coflow", "task_hosts": placed([1, 0], [0, 1], [1, 0]), "jitter": "50%"},
+    "../LRTF": {"rates": "lrtf", "task_hosts": placed([0, 1], [1, 1], [0, 0])},
 }
-ON_CORA = {"cora": {}, "cora-distdgl": {"planner": "distdgl"}} if CORA.exists() else {}
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    folder, ring = tmp_path_factory.mktemp("training"), np.arange(20)
-    huge = np.full((20, 4), 3e38, np.float32)
-    np.savez(folder / "huge.npz", edge_index=[ring, np.roll(ring, 1)], features=huge, labels=ring % 2)
-    jobs = [
-        *(job(name, "gnn", [0, 1], **SMALL, **keys) for name, keys in PLACEMENTS.items()),
-        *(
-            job(name, "gnn", [2, 3, 4, 5], graph=str(CORA), workers=2, train=True, iterations=8, **keys)
-            for name, keys in ON_CORA.items()
-        ),
-        job("nan", "gnn", [2, 3], graph="huge.npz", **ONE_OF_EACH, iterations=2),
-        job("cut", "gnn", [2, 3], graph={"nodes": 40}, **ONE_OF_EACH, iterations=9, times={"worker": "80ms"}),
-    ]
-    topology, hosts = {"kind": "star", "hosts": 6, "rate": "40Gbit/s", "mtu": 9000}, {"gpus": 8, "cpus": 64}
-    hosts = {"h0": hosts, "h1": hosts | {"rate": "100Mbit/s"}}
-    return run_experiment(folder, topology=topology, hosts=hosts, duration="200ms", jobs=jobs)
+    jobs = [job(name, "gnn", [0, 1], **SMALL, **keys) for name, keys in PLACEMENTS.items()]
+    jobs += [job("cora", "gnn", [2, 3], graph=str(CORA), train=True, iterations=8)] * CORA.exists()
+    topology, roomy = {"kind": "star", "hosts": 4, "rate": "10Gbit/s", "mtu": 9000}, {"gpus": 8, "cpus": 64}
+    hosts = {"h0": roomy, "h1": roomy | {"rate": "100Mbit/s"}}
+    return run_experiment(tmp_path_factory.mktemp("training"), topology=topology, hosts=hosts, jobs=jobs)
 
 
 @pytest.fixture(scope="module")
@@ -72,37 +58,40 @@ def weights(run, name):
         return dict(file)
 
 
-def assert_trained_alike(run, planned, names):
-    assert len({planned[name].hosts for name in names}) == len(names), "the placements must differ"
-    for name in names:
-        assert run.summary["jobs"][name]["verified"]
-        assert trained(run, name)["loss"] == trained(run, names[0])["loss"]
-        np.testing.assert_equal(weights(run, name), weights(run, names[0]))
-
-
-def test_weights_do_not_depend_on_placement_or_rates(run, planned):
-    assert_trained_alike(run, planned, list(PLACEMENTS))
-    assert {planned[name].rates for name in PLACEMENTS} == {"tcp", "dgtp", "coflow", "lrtf"}
-
-
-def test_it_equals_training_in_one_process(run, planned):
-    losses, wanted = dense_sage.train(planned["dgtp"], LEARNING_RATE)
-    found, entry = weights(run, "dgtp"), trained(run, "dgtp")
+def assert_as_in_one_process(run, plan, learning_rate, rounding):
+    losses, wanted = dense_sage.train(plan, learning_rate)
+    found, entry = weights(run, plan.name), trained(run, plan.name)
     assert entry["loss"] == pytest.approx(losses, rel=1e-5) and losses[-1] < 0.8 * losses[0]
     assert found.keys() == wanted.keys()
     for name, array in wanted.items():
-        np.testing.assert_allclose(found[name], array, atol=1e-5, rtol=0)
-    assert entry["test_accuracy"] == dense_sage.accuracy(planned["dgtp"].training.dataset, wanted)
-    assert f"{entry['test_accuracy']:.1%}" in run.process.stdout and "features, labels" in run.process.stdout
+        np.testing.assert_allclose(found[name], array, atol=rounding, rtol=0)
+    assert entry["test_accuracy"] == dense_sage.accuracy(plan.training.dataset, wanted)
+    assert f"{entry['test_accuracy']:.1%}" in run.process.stdout
 
 
-@pytest.mark.skipif(not ON_CORA, reason=f"{CORA} is not there")
-def test_cora_reaches_three_quarters_under_any_placement(run, planned):
-    assert_trained_alike(run, planned, list(ON_CORA))
-    graph, accuracy = run.summary["jobs"]["cora"]["gnn"]["graph"], trained(run, "cora")["test_accuracy"]
+def test_weights_do_not_depend_on_placement_or_rates(run, planned):
+    assert len({planned[name].hosts for name in PLACEMENTS}) == len({planned[name].rates for name in PLACEMENTS}) == 4
+    assert set(run.table("decisions").job) >= set(PLACEMENTS) - {"distdgl"}, "the rules must have acted"
+    for name in PLACEMENTS:
+        assert run.summary["jobs"][name]["verified"]
+        assert trained(run, name)["loss"] == trained(run, "dgtp")["loss"]
+        np.testing.assert_equal(weights(run, name), weights(run, "dgtp"))
+    kept = {entry["trained"]["weights"] for entry in run.summary["jobs"].values()}
+    assert {f"gnn-weights/{path.name}" for path in (run.folder / "gnn-weights").iterdir()} == kept
+
+
+def test_it_equals_training_in_one_process(run, planned):
+    assert_as_in_one_process(run, planned["dgtp"], LEARNING_RATE, 1e-5)
+    assert "features, labels" in run.process.stdout, "it must say what was generated"
+
+
+@pytest.mark.skipif(not CORA.exists(), reason=f"{CORA} is not there")
+def test_cora_reaches_three_quarters(run, planned):
+    graph = run.summary["jobs"]["cora"]["gnn"]["graph"]
     assert (graph["train_nodes"], graph["test_nodes"], graph["generated"]) == (1625, 1083, [])
-    assert accuracy >= 0.75
-    assert accuracy == dense_sage.accuracy(planned["cora"].training.dataset, weights(run, "cora"))
+    assert trained(run, "cora")["test_accuracy"] >= 0.75
+    # Adam divides a gradient by its own size, so the rounding of a tiny one can grow to a part of a step of 0.01.
+    assert_as_in_one_process(run, planned["cora"], 0.01, 1e-4)
 
 
 def test_the_planned_bytes_cross_the_links_and_compute_takes_its_planned_time(run, planned):
@@ -118,14 +107,3 @@ def test_the_planned_bytes_cross_the_links_and_compute_takes_its_planned_time(ru
         assert row.end_s - row.start_s == pytest.approx(
             plan.step_duration(row.rank, row.iteration, index) / 1e9, abs=2e-6
         )
-
-
-def test_a_job_that_diverges_or_is_cut_short_has_no_accuracy(run):
-    nan, cut, notes = trained(run, "nan"), trained(run, "cut"), " ".join(run.summary["notes"])
-    assert nan["diverged"] and nan["loss"] == [None, None] and nan["test_accuracy"] is None
-    assert len(cut["loss"]) == len(run.times("cut")) == 2
-    assert not cut["diverged"] and cut["test_accuracy"] is cut["weights"] is None
-    assert "'nan' diverged" in notes and "'cut' did not reach its last iteration" in notes
-    json.dumps(run.summary, allow_nan=False)
-    kept = {entry["trained"]["weights"] for entry in run.summary["jobs"].values()} - {None}
-    assert {f"gnn-weights/{path.name}" for path in (run.folder / "gnn-weights").iterdir()} == kept
