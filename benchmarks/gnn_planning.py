@@ -3,12 +3,16 @@
 import argparse
 import resource
 import time
+from math import inf
 from statistics import mean
 
-from gnn_planning_cases import optimum, random_problem, respects_resources, small_problem
+from gnn_planning_cases import every_placement, random_problem, respects_resources, small_problem
 from markdown_table import print_table
 
+from trainbed.schedulers.gnn.layout import Layout
+from trainbed.schedulers.gnn.loads import Loads
 from trainbed.schedulers.gnn.placing import METHODS, place
+from trainbed.schedulers.gnn.problem import Problem
 from trainbed.schedulers.gnn.scoring import iteration_time
 from trainbed.workloads.gnn.tasks import Tasks
 
@@ -19,11 +23,20 @@ SIZES = (
 )
 
 
+def least_time(problem: Problem) -> float:
+    """Of every feasible placement. A score is never below its bound, so most need no simulation."""
+    layout, least = Layout(problem), inf
+    for bound, placement in sorted((Loads.of(layout, p).bound(), p) for p in every_placement(problem)):
+        if bound < least:
+            least = min(least, iteration_time(problem, placement))
+    return least
+
+
 def gaps(cases: int) -> None:
     found: dict[str, list[float]] = {method: [] for method in METHODS}
     for seed in range(cases):
         problem = small_problem(seed)
-        best = optimum(problem)
+        best = least_time(problem)
         for method, shares in found.items():
             shares.append(iteration_time(problem, place(problem, method, seed=1)) / best - 1)
     print_table(

@@ -6,7 +6,6 @@ from itertools import product
 from random import Random
 
 from trainbed.schedulers.gnn.problem import Machine, Placement, Problem, Resources, Way
-from trainbed.schedulers.gnn.scoring import iteration_time
 from trainbed.workloads.gnn.tasks import Batch, GnnTraffic, Role, Tasks
 
 GB = 10**9
@@ -93,8 +92,3 @@ def small_problem(seed: int) -> Problem:
     problem = random_problem(seed, machines, tasks)
     faster = tuple(tuple(seconds / 5 for seconds in times) for times in problem.durations)
     return replace(problem, durations=faster) if seed % 2 else problem
-
-
-def optimum(problem: Problem) -> float:
-    """By simulating every feasible placement."""
-    return min(iteration_time(problem, placement) for placement in every_placement(problem))

@@ -46,6 +46,9 @@ class Layout:
                 self.inner_shares[a][b] = [(port_of[link], share) for link, share in way.shares if link in port_of]
                 shares = (2 * a, 1.0), (2 * b + 1, 1.0), *self.inner_shares[a][b]
                 self.seconds_a_bit[a][b] = [(port, share / self.rates[port]) for port, share in shares]
+        self.seconds_a_bit_alone = [
+            [max((seconds for _, seconds in ports), default=0.0) for ports in row] for row in self.seconds_a_bit
+        ]
 
 
 def _links_that_can_fill(problem: Problem) -> list[int]:

@@ -18,7 +18,7 @@ class Loads(NamedTuple):
     layout: Layout
     placement: Placement
     busy: list[float]  # by port, seconds an iteration
-    syncing: list[float]  # of those, with gradients. Parameters take as long on the way back
+    syncing: list[float]  # of those, with gradients. The estimate takes parameters to need as long
 
     @classmethod
     def of(cls, layout: Layout, placement: Placement) -> Self:
@@ -57,9 +57,9 @@ class Loads(NamedTuple):
         limits = self.busy + computing
         for source, target, bits, label in layout.transfers:
             a, b = at[source], at[target]
-            moving = bits * max([seconds for _, seconds in layout.seconds_a_bit[a][b]], default=0.0)
+            moving = bits * layout.seconds_a_bit_alone[a][b]
             if label == "gradients":
-                moving = computing[source] + 2 * moving + computing[target]
+                moving += computing[source] + computing[target] + bits * layout.seconds_a_bit_alone[b][a]
             limits.append(moving + layout.delays[a][b] + layout.delays[b][a])
         return max(limits)
 

@@ -46,7 +46,7 @@ class Simulation:
         return self._fluid.work + _WORK_A_STEP * self._steps + _WORK_AN_EVENT * self._events
 
     def run(self, iterations: int, most_work: float = inf) -> bool:
-        """Until every worker has ended so many, in a job that goes on. False if the work ran out first."""
+        """Until every worker has ended so many, in a job that goes on. Call it once. False if the work ran out."""
         agenda, fluid = self._agenda, self._fluid
         while len(self.iteration_ends) < iterations:
             if self.work > most_work:
@@ -60,7 +60,7 @@ class Simulation:
             )  # apart from `seconds`, so that rounding skips neither
             for after, is_end, index in fluid.advance(seconds):
                 self._passed_mark(min(began + after, until), is_end, index)
-            while agenda and agenda[0][0] <= until:
+            while agenda and agenda[0][0] <= until and len(self.iteration_ends) < iterations:
                 self._now, _, action, argument = heappop(agenda)
                 action(argument)
             self._now = until
