@@ -4,8 +4,9 @@ import csv
 import io
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import count, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -208,20 +209,19 @@ def _numbered(text: str, layout: _Layout) -> tuple[Ids, Ids, int] | None:
 
 
 def _named(text: str, layout: _Layout) -> tuple[Ids, Ids, int]:
-    numbers: dict[str, int] = {}
+    numbers: defaultdict[str, int] = defaultdict(count().__next__)
     pieces = []
     for column in _columns(text, layout, object):
-        codes, names = pd.factorize(column)
-        plain = (unicodedata.normalize("NFC", name.strip()) for name in names)
-        pieces.append(np.array([numbers.setdefault(name, len(numbers)) for name in plain], np.int32)[codes])
+        pieces.append(np.fromiter(map(numbers.__getitem__, column), np.int32, len(column)))
         check_size(len(numbers))
-    words = list(islice((name for name in numbers if not _NUMBER.fullmatch(name)), _MOST_STRAY_NAMES + 1))
-    strays = words if len(words) <= min(_MOST_STRAY_NAMES, len(numbers) // 4) else []
-    if strays or "" in numbers:
+    spellings = [unicodedata.normalize("NFC", name.strip()) for name in numbers]
+    places = {name: place for place, name in enumerate(sorted(set(spellings)))}
+    words = list(islice((name for name in places if not _NUMBER.fullmatch(name)), _MOST_STRAY_NAMES + 1))
+    strays = words if len(words) <= min(_MOST_STRAY_NAMES, len(places) // 4) else []
+    if strays or "" in places:
         raise _first_fault(text, layout, strays)
-    in_order = np.empty(len(numbers), np.int32)
-    in_order[[numbers[name] for name in sorted(numbers)]] = np.arange(len(numbers))
-    return in_order[np.concatenate(pieces[::2])], in_order[np.concatenate(pieces[1::2])], len(numbers)
+    in_order = np.array([places[name] for name in spellings], np.int32)
+    return in_order[np.concatenate(pieces[::2])], in_order[np.concatenate(pieces[1::2])], len(places)
 
 
 def _first_fault(text: str, layout: _Layout, strays: Sequence[str] = ()) -> InputError:

@@ -130,7 +130,8 @@ def _sparse(archive: _Archive, prefix: str) -> tuple[tuple[int, int], Ids, Ids, 
     check_size(height)
     values = archive.numbers(f"{prefix}data").ravel()
     check_size(height, 0 if prefix.startswith("attr") else len(values))
-    layout = "".join(archive.array(name).astype("U3").flat[:1]) if (name := archive.find(f"{prefix}format")) else "csr"
+    named = archive.array(name).flat[:1].tolist() if (name := archive.find(f"{prefix}format")) else ["csr"]
+    layout = "".join(word.decode("latin-1") if isinstance(word, bytes) else str(word) for word in named)[:20]
     if layout == "coo":
         rows = _below(f"{prefix}row", archive.whole(f"{prefix}row").ravel(), height)
         columns = _below(f"{prefix}col", archive.whole(f"{prefix}col").ravel(), width)
