@@ -41,7 +41,7 @@ def errors(graph: GraphSection, sage: Sage) -> tuple[float, list[float]]:
     """The sampled locality, and the model's errors: in batches and remote bytes with that, and with its default."""
     sampled = graph.measure(TASKS, sage, 1, 8, no_progress)
     details: dict[str, Any] = sampled.details
-    profile = Profile("", *(details[key] for key in ("nodes", "edges", "features", "classes", "train_nodes")), "")
+    profile = Profile(name="", credit="", **{key: details[key] for key in Profile._fields if key in details})
     modelled = [bytes_of(expect(profile, locality, TASKS, sage)) for locality in (details["locality"], None)]
     return details["locality"], (np.array(modelled) / bytes_of(sampled) - 1).ravel().tolist()
 

@@ -1,6 +1,7 @@
 """The key `graph`: partitions, batches, the bytes that they make, and the profiles' model."""
 
 import hashlib
+import json
 import sys
 from collections import Counter
 from dataclasses import replace
@@ -15,10 +16,12 @@ from pydantic import ValidationError
 from scipy.stats import chisquare
 
 from trainbed.core.documents import Document
-from trainbed.core.errors import MachineError, RunError, SettingError
+from trainbed.core.errors import InputError, MachineError, RunError
 from trainbed.core.progress import no_progress
+from trainbed.experiment.bundle import bundle, write_files
 from trainbed.experiment.gnn import graph_key
 from trainbed.experiment.gnn.graph_key import GraphSection
+from trainbed.experiment.loading import load
 from trainbed.workloads.gnn.dataset import Dataset
 from trainbed.workloads.gnn.graph import undirected
 from trainbed.workloads.gnn.messages import pack_batch, pack_features, unpack_batch
@@ -128,9 +131,9 @@ def test_a_batch_larger_than_a_share_shrinks_to_it():
     traffic, notes, details, _ = measured(sage=replace(SAGE, batch=1000))
     assert details["batch"] == 150 and "only 150" in notes[-1]
     assert {batch.nodes[0] for batches in traffic.batches for batch in batches} == {75}
-    with pytest.raises(SettingError, match="too few nodes for 8 samplers"):
+    with pytest.raises(InputError, match="too few nodes for 8 samplers"):
         measured({"nodes": 10, "classes": 2})
-    with pytest.raises(SettingError, match="cannot be split over 2 samplers"):
+    with pytest.raises(InputError, match="cannot be split over 2 samplers"):
         measured(sage=replace(SAGE, batch=1))
 
 
@@ -175,7 +178,7 @@ def test_generated_features_know_nothing_of_real_labels(tmp_path):
         found.append(measured({"path": str(path), "features": 5}))
         assert (found[-1].dataset.labels == labels).all() and found[-1].details["generated"] == ["features"]
     assert (found[0].dataset.features == found[1].dataset.features).all()
-    with pytest.raises(SettingError, match="has labels of its own"):
+    with pytest.raises(InputError, match="has labels of its own"):
         measured({"path": str(path), "classes": 3})
 
 
@@ -217,3 +220,17 @@ def test_the_profiles_model_is_near_real_sampling():
     graph = GraphSection.model_validate({"nodes": 10_000, "degree": 30, "mixing": "20%", "features": 32})
     _, (batch, remote, *_) = errors(graph, Sage((10, 5), 8, 32))
     assert abs(batch) < 0.15 and abs(remote) < 0.15
+
+
+def test_an_experiment_names_the_place_of_a_bad_graph_and_bundles_a_good_one(tmp_path):
+    job = "{name: d, kind: gnn, hosts: [h0, h1], graph: g.txt, workers: 1, planner: distdgl, iterations: 2}"
+    (file := tmp_path / "x.yaml").write_text(f"version: 1\ntopology: {{kind: star, hosts: 2}}\njobs:\n  - {job}")
+    (graph := tmp_path / "g.txt").write_text("0 1\n2\n")
+    with pytest.raises(InputError, match=rf"x.yaml:4: jobs\[0\].graph: {graph}: line 2"):
+        load(file)
+    graph.write_text("\n".join(nx.generate_edgelist(nx.karate_club_graph())))
+    resolved, files = bundle(loaded := load(file))
+    (moved := tmp_path / "moved").mkdir()
+    write_files(moved, files | {"x.yaml": json.dumps(resolved).encode()})
+    graph.unlink()
+    assert load(moved / "x.yaml").plan.jobs[0].details == loaded.plan.jobs[0].details

@@ -138,14 +138,11 @@ class GraphSection(Section):
         return key, {key["path"]: content}
 
     def measure(self, tasks: Tasks, sage: Sage, seed: int, batches: int, progress: Progress) -> Measured:
-        """`seed` picks the batches only. An error's place is given from the job."""
-        try:
-            if self.profile:
-                return expect(PROFILES[self.profile], self.locality, tasks, sage)
-            key = self._identity(), tasks, sage, seed, batches
-            return _cached(_measurements, key, lambda: self._measure(tasks, sage, seed, batches, progress))
-        except InputError as error:
-            raise SettingError(("graph",), str(error)) from None
+        """`seed` picks the batches only."""
+        if self.profile:
+            return expect(PROFILES[self.profile], self.locality, tasks, sage)
+        key = self._identity(), tasks, sage, seed, batches
+        return _cached(_measurements, key, lambda: self._measure(tasks, sage, seed, batches, progress))
 
     def _fingerprint(self) -> str:
         self._digest = self._digest or (fingerprint(Path(self.path)) if self.path else "")
