@@ -18,11 +18,11 @@ class Case(NamedTuple):
 
 
 CASES = {
-    # A's flow to C has only half of A's card, though B cannot take the other half. TCP would give it 0.75.
+    # A's flow to C has only half of A's card, though B cannot take the other half. Its fair share is 0.75.
     "dgtp": Case((1, 0.25, 1), (0.5, 0.25, 0.25)),
-    # The two flows to C share its card by their sizes. TCP would give each 0.5.
+    # The two flows to C share its card by their sizes. Their fair shares are 0.5.
     "coflow": Case((4, 1, 1), (0.8, 0.2, 1)),
-    # The short flow to C goes first, and the long one has only its floor: 30 frames in 2 MB. Again TCP gives 0.5.
+    # The short flow to C goes first, and the long one has only its floor: 30 frames in 2 MB. Again 0.5 is fair.
     "lrtf": Case((4, 1, 1), (0.0225, 0.9775, 1)),
 }
 

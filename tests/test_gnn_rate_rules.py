@@ -44,7 +44,9 @@ def mean_rates(prediction, name):
     ],
 )
 def test_flows_end_when_worked_by_hand(tmp_path, case, rule, expected):
-    prediction = predict(tmp_path, experiment([case], rates=rule, iterations=1))
+    # Where queues mark, the model gives unpaced two-way traffic less than its fair share.
+    scheme = "cubic" if rule == "tcp" else "dctcp"
+    prediction = predict(tmp_path, experiment([case], rates=rule, iterations=1), scheme=scheme)
     assert mean_rates(prediction, case) == pytest.approx(expected, rel=0.05)
 
 

@@ -80,7 +80,8 @@ class Outlet:
             return []
         own = [flow for flow in card.flows if flow.streams[0].is_unpaced_gnn and flow.volume > threshold]
         own = [flow for flow in own if flow.streams[0].narrowest is card]
-        return own if sum(flow.pacing * card.flows[flow] for flow in own) > card.capacity / _BUSY else []
+        offered = sum(flow.pacing * card.flows[flow] for flow in own)
+        return own if len(own) > 1 and offered > card.capacity / _BUSY else []  # one socket keeps little there
 
     def top_queue(self) -> int:
         return min(self.flows, key=lambda flow: flow.level).queue if len(self.levels) > 1 else 0
