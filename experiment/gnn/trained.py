@@ -51,7 +51,7 @@ def _entry(job: TrainingGnn, leavings: Leavings, finished: int, folder: Path) ->
     tasks, dataset = job.sizes.tasks, job.training.dataset
     by_worker = [_read(leavings.losses(worker))[:finished] for worker in range(tasks.workers if finished else 0)]
     with np.errstate(invalid="ignore"):
-        losses = np.mean(by_worker, axis=0, dtype=np.float64) if finished else np.zeros(0)
+        losses = [np.mean(each, dtype=np.float64) for each in zip(*by_worker, strict=True)]
     entry: dict[str, Any] = {
         "loss": [float(loss) if np.isfinite(loss) else None for loss in losses],  # JSON has no NaN
         "diverged": not np.isfinite(losses).all(),
