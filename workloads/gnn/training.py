@@ -20,7 +20,7 @@ _COPIES_OF_THE_MODEL = 3  # on each worker, and on the servers together
 _COPIES_OF_A_LAYER = 4  # its neighbours' means and its output, and their gradients
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Training:
     """The weights are one flat array: for each layer, the three tensors of `shapes` in turn."""
 
