@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from statistics import mean, median
 
-from dgtp_scenarios import ARMS, SCENARIOS, SEEDS, WARM_UP, experiment
+from dgtp_scenarios import ARMS, SCENARIOS, SEEDS, experiment
 from markdown_table import print_table
 from studies import on_packets
 
@@ -18,7 +18,7 @@ Key = tuple[str, str, str, int]  # cluster, graph, arm and seed
 
 
 def iteration_ms(summary: Summary) -> float:
-    return 1000 * float(mean(summary["jobs"]["sage"]["iteration_s"][WARM_UP:]))
+    return 1000 * float(mean(summary["jobs"]["sage"]["iteration_s"]))
 
 
 def print_gains(times: Mapping[Key, float]) -> None:
@@ -31,9 +31,12 @@ def print_gains(times: Mapping[Key, float]) -> None:
         placement = (plain - of["placement only"] + of["rates only"] - both) / 2 / plain
         seeds = (1 - times[(*scenario, "dgtp", seed)] / times[(*scenario, "distdgl", seed)] for seed in SEEDS)
         shares = (f"{share:.1%}" for share in (1 - both / plain, placement, 1 - both / plain - placement))
-        gains.append((*scenario, *shares, ", ".join(f"{gain:.1%}" for gain in seeds)))
+        paced = f"{1 - both / of['distdgl, paced']:.1%}"
+        gains.append((*scenario, *shares, ", ".join(f"{gain:.1%}" for gain in seeds), paced))
     print_table(("Hosts", "Graph", *ARMS), rows)
-    print_table(("Hosts", "Graph", "Time saved", "By placement", "By rates", "Each seed"), gains)
+    print_table(
+        ("Hosts", "Graph", "Time saved", "By placement", "By rates", "Each seed", "Saved on paced distdgl"), gains
+    )
 
 
 def print_errors(predicted: Mapping[Key, float], measured: Mapping[Key, float]) -> None:

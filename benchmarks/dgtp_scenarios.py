@@ -5,7 +5,7 @@ from typing import Any
 
 Settings = dict[str, Any]
 SEEDS = (1, 2)
-ITERATIONS, WARM_UP = 12, 4
+ITERATIONS = 12
 _HOST = {"cpus": 16, "gpus": 2, "memory": "64GB"}
 _SLOW_LINK = {"rate": "2Gbit/s"}
 _OLD = {"rate": "5Gbit/s", "gpu": "T4", "cpu_speed": 0.5}
@@ -26,6 +26,7 @@ SCENARIOS = (
 )
 ARMS: dict[str, Settings] = {
     "distdgl": {"planner": "distdgl"},
+    "distdgl, paced": {"planner": "distdgl"},  # each socket at its card's rate, which needs no controller
     "rates only": {"planner": "distdgl", "rates": "dgtp"},
     "placement only": {"planner": "dgtp", "rates": "tcp"},
     "dgtp": {"planner": "dgtp"},
@@ -41,4 +42,5 @@ def experiment(cluster: str, graph: str, arm: str, seed: int, cora: Path) -> Set
     job = {"name": "sage", "kind": "gnn", "hosts": list(hosts), "graph": str(cora) if graph == "cora" else graph}
     sizes = {"workers": workers, "batch": BATCHES[graph], "iterations": ITERATIONS}
     topology = {"kind": "star", "hosts": len(hosts), "rate": "10Gbit/s"}
-    return {"topology": topology, "hosts": hosts, "seed": seed, "jobs": [job | sizes | ARMS[arm]]}
+    schemes = {"dctcp": {"paced": arm.endswith("paced")}}
+    return {"topology": topology, "hosts": hosts, "schemes": schemes, "seed": seed, "jobs": [job | sizes | ARMS[arm]]}

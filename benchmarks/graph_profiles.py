@@ -14,9 +14,11 @@ from markdown_table import print_table
 
 from trainbed.core.progress import no_progress
 from trainbed.experiment.gnn.graph_key import GraphSection
+from trainbed.experiment.gnn.graphs import measure_graph
+from trainbed.workloads.gnn.catalogue import Profile
 from trainbed.workloads.gnn.files import read_graph
 from trainbed.workloads.gnn.measuring import Measured
-from trainbed.workloads.gnn.profiles import Profile, expect
+from trainbed.workloads.gnn.profiles import expect
 from trainbed.workloads.gnn.tasks import Role, Sage, Tasks
 
 # The first two have about the mean degrees of ogbn-products and Reddit.
@@ -39,7 +41,7 @@ def bytes_of(measured: Measured) -> tuple[int, int]:
 
 def errors(graph: GraphSection, sage: Sage) -> tuple[float, list[float]]:
     """The sampled locality, and the model's errors: in batches and remote bytes with that, and with its default."""
-    sampled = graph.measure(TASKS, sage, 1, 8, no_progress)
+    sampled = measure_graph(graph, TASKS, sage, 1, 8, no_progress)
     details: dict[str, Any] = sampled.details
     profile = Profile(name="", credit="", **{key: details[key] for key in Profile._fields if key in details})
     modelled = [bytes_of(expect(profile, locality, TASKS, sage)) for locality in (details["locality"], None)]
@@ -73,7 +75,7 @@ def print_speed() -> None:
     graph = GraphSection.model_validate(next(iter(GRAPHS.values())))
     for what, seed in ("Making, partitioning and sampling", 1), ("Sampling alone", 2):
         start = time.process_time()
-        graph.measure(Tasks(16, 20, 3, 4), Sage((25, 10), 256, 1024), seed, 8, no_progress)
+        measure_graph(graph, Tasks(16, 20, 3, 4), Sage((25, 10), 256, 1024), seed, 8, no_progress)
         print(f"{what}, for 100 tasks and 8 iterations: {time.process_time() - start:.1f} s of CPU")
 
 

@@ -19,8 +19,10 @@ from trainbed.core.documents import Document
 from trainbed.core.errors import InputError, MachineError, RunError
 from trainbed.core.progress import no_progress
 from trainbed.experiment.bundle import bundle, write_files
-from trainbed.experiment.gnn import graph_key
+from trainbed.experiment.gnn import graph_key, graphs
 from trainbed.experiment.gnn.graph_key import GraphSection
+from trainbed.experiment.gnn.graphs import measure_graph
+from trainbed.experiment.gnn.recent import Recent
 from trainbed.experiment.loading import load
 from trainbed.workloads.gnn.dataset import Dataset
 from trainbed.workloads.gnn.graph import undirected
@@ -34,7 +36,7 @@ RING = undirected(12, np.arange(12), np.roll(np.arange(12), 1))
 
 
 def measured(key=SMALL, tasks=TASKS, sage=SAGE, seed=1):
-    return GraphSection.model_validate(key).measure(tasks, sage, seed, 2, no_progress)
+    return measure_graph(GraphSection.model_validate(key), tasks, sage, seed, 2, no_progress)
 
 
 def adjacency(dataset):
@@ -69,7 +71,7 @@ def test_only_the_batches_follow_the_experiments_seed(monkeypatch):
     first = measured()
     assert measured() is first
     for cache in "_graphs", "_datasets", "_measurements":
-        monkeypatch.setattr(graph_key, cache, {})
+        monkeypatch.setattr(graphs, cache, Recent(1))
     other = measured(seed=2)
     assert other.dataset is not first.dataset
     for name in "indices", "features", "train", "part":
@@ -159,7 +161,7 @@ def test_a_file_gets_what_it_lacks_and_is_bundled(tmp_path, monkeypatch):
     (path := tmp_path / "club.txt").write_text("\n".join(nx.generate_edgelist(nx.karate_club_graph())))
     digest, section = hashlib.sha256(path.read_bytes()).hexdigest(), GraphSection.model_validate("club.txt")
     section.read_files(Document("x.yaml", folder=tmp_path), ("graph",))
-    _, notes, details, dataset = section.measure(TASKS, SAGE, 1, 1, no_progress)
+    _, notes, details, dataset = measure_graph(section, TASKS, SAGE, 1, 1, no_progress)
     assert dataset.features.shape == (34, 128) and details["edges"] == 78 and details["fingerprint"].endswith(digest)
     assert (details["generated"], details["split"]) == (["features", "labels"], "generated")
     assert "no features or labels, so they were generated" in notes[1] and "no split" in notes[2]

@@ -97,6 +97,8 @@ def analyse(
 
 def _default_warmup(records: Mapping[int, SeedRecords], job: str) -> int:
     """At most half of what the job finishes in a typical run: one starved run must not change it for all."""
+    if any(on.jobs[job].cpu_ranks for on in records.values()):
+        return 0  # a GNN job's last iterations use batches that its first ones fetched, so none can be left out alone
     counted = (record for on in records.values() for record in on.together.values() if is_counted(record, on.jobs))
     typical = median_high([len(record.times(job)) for record in counted] or [0])
     fewest = min(typical, *(on.jobs[job].iterations or typical for on in records.values()))

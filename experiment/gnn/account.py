@@ -35,7 +35,7 @@ def account(
     machines: Machines,
 ) -> tuple[tuple[str, ...], dict[str, object]]:
     tasks, hosts = entry.tasks, [entry.hosts[machine] for machine in placement]
-    declared = [role for role in Role if entry.times and getattr(entry.times, role) is not None]
+    declared = [role for role in Role if getattr(entry.times, role, None) is not None]
     flows: Counter[tuple[str, str, str]] = Counter()
     for message in measured.traffic.messages():
         flows[hosts[message.source], hosts[message.target], message.label] += message.mean

@@ -1,5 +1,6 @@
 """From a `gnn` entry to its job: measures the graph, has the tasks placed, and compiles their programs."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -7,8 +8,10 @@ from trainbed.core.errors import InputError, SettingError
 from trainbed.core.progress import Progress
 from trainbed.core.units import SECOND
 from trainbed.experiment.gnn.account import account
+from trainbed.experiment.gnn.graphs import measure_graph
 from trainbed.experiment.gnn.keys import GnnJob
 from trainbed.experiment.gnn.machines import Machines
+from trainbed.experiment.gnn.recent import Recent
 from trainbed.experiment.model_schema import GpuSection
 from trainbed.schedulers.gnn.placing import check_placement, place, used
 from trainbed.schedulers.gnn.problem import Placement, Problem, Resources
@@ -37,13 +40,14 @@ _USUAL_NEEDS = {
 _MEASURED_BATCHES = 16  # a longer job that only sends bytes goes through them again
 _ASSUMED_EFFICIENCY = 0.5
 _USUAL_LEARNING_RATE = 0.01
+_placements: Recent[Placement] = Recent(1000)
 
 
 def compile_gnn(entry: GnnJob, seed: int, machines: Machines, progress: Progress) -> PlacedGnn:
     count = entry.iterations or _MEASURED_BATCHES
     count = count if entry.train else min(count, _MEASURED_BATCHES)
     try:
-        measured = entry.graph.measure(entry.tasks, entry.sage, seed, count, progress)
+        measured = measure_graph(entry.graph, entry.tasks, entry.sage, seed, count, progress)
     except InputError as error:
         raise SettingError(("graph",), str(error)) from None
     traffic = measured.traffic
@@ -82,7 +86,8 @@ def _placement(
 ) -> Placement:
     try:
         if not (given := entry.task_hosts):
-            return place(problem, method, seed, progress)
+            key = hashlib.sha256(repr((problem, method, seed)).encode()).digest()
+            return _placements.get(key, lambda: place(problem, method, seed, progress))
         hosts = *entry.hosts[: entry.tasks.stores], *given.samplers, *given.workers, *given.servers
         check_placement(problem, placement := tuple(map(entry.hosts.index, hosts)))
         return placement
@@ -92,14 +97,14 @@ def _placement(
 
 
 def _needs(entry: GnnJob, role: Role) -> Resources:
-    given = entry.needs and getattr(entry.needs, role)
+    given = getattr(entry.needs, role, None)
     return _USUAL_NEEDS[role]._replace(**{key: value for key, value in given or () if value is not None})
 
 
 def _durations(entry: GnnJob, traffic: GnnTraffic, rank: int, machines: Machines) -> Iterator[float]:
     """On each of the job's hosts. A declared time is stretched as the estimate would be."""
     role = traffic.tasks.roles[rank]
-    declared = entry.times and getattr(entry.times, role)
+    declared: int | None = getattr(entry.times, role, None)
     if role is not Role.WORKER:
         seconds = cpu_seconds(traffic, rank) if declared is None else declared / SECOND
         return (seconds / (machines.section(host).cpu_speed or 1) for host in entry.hosts)

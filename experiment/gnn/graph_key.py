@@ -2,54 +2,29 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Hashable
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
-import numpy as np
 from pydantic import Field, PrivateAttr, model_validator
 
 from trainbed.core.documents import Document
 from trainbed.core.errors import InputError, KeyPath, SettingError, suggest
-from trainbed.core.progress import Progress
 from trainbed.experiment.fields import Portion, Section, Share, key_error
-from trainbed.workloads.gnn.dataset import Dataset
-from trainbed.workloads.gnn.files import fingerprint, read_graph
-from trainbed.workloads.gnn.graph import MOST_CLASSES, MOST_NODES, Graph, with_features_and_labels, with_split
-from trainbed.workloads.gnn.measuring import Measured, measure
-from trainbed.workloads.gnn.partition import cut_edges, partition
-from trainbed.workloads.gnn.profiles import PROFILES, expect
-from trainbed.workloads.gnn.synthetic import synthetic_graph
-from trainbed.workloads.gnn.tasks import Sage, Tasks
+from trainbed.workloads.gnn.catalogue import MOST_CLASSES, MOST_NODES, PROFILES
 
 MOST_BUNDLED_BYTES = 20_000_000
 
-_FEATURES, _CLASSES, _TRAIN_SHARE = 128, 8, 0.6
+USUAL_FEATURES, USUAL_CLASSES, USUAL_TRAIN_SHARE = 128, 8, 0.6
 # Each source of a graph: what to call it, its other keys, and the defaults that do not depend on a file.
 _SOURCES: dict[str, tuple[str, dict[str, float | None]]] = {
     "path": ("a file", {"features": None, "classes": None, "train_share": None, "seed": 0}),
     "profile": ("a profile", {"locality": None}),
     "nodes": (
         "a synthetic graph",
-        {"degree": 10, "communities": None, "mixing": 0.1, "features": _FEATURES, "classes": _CLASSES}
-        | {"train_share": _TRAIN_SHARE, "seed": 0},
+        {"degree": 10, "communities": None, "mixing": 0.1, "features": USUAL_FEATURES, "classes": USUAL_CLASSES}
+        | {"train_share": USUAL_TRAIN_SHARE, "seed": 0},
     ),
 }
-
-_T = TypeVar("_T")
-# A comparison compiles one job many times. Graphs are large, so only the latest few are kept.
-_KEPT = 4
-_graphs: dict[Hashable, Graph] = {}
-_datasets: dict[Hashable, tuple[Dataset, dict[str, object]]] = {}
-_measurements: dict[Hashable, Measured] = {}
-
-
-def _cached(cache: dict[Hashable, _T], key: Hashable, make: Callable[[], _T]) -> _T:
-    cache[key] = found = cache.pop(key) if key in cache else make()
-    if len(cache) > _KEPT:
-        del cache[next(iter(cache))]
-    return found
 
 
 class GraphSection(Section):
@@ -64,10 +39,10 @@ class GraphSection(Section):
     )
     mixing: Portion | None = Field(None, description="the share of its edges that ignore communities\nDefault: 10%")
     features: Annotated[int, Field(ge=1, le=100_000)] | None = Field(
-        None, description=f"a node, where they are generated\nDefault: {_FEATURES}"
+        None, description=f"a node, where they are generated\nDefault: {USUAL_FEATURES}"
     )
     classes: Annotated[int, Field(ge=2, le=MOST_CLASSES)] | None = Field(
-        None, description=f"where labels are generated\nDefault: {_CLASSES}"
+        None, description=f"where labels are generated\nDefault: {USUAL_CLASSES}"
     )
     train_share: Share | None = Field(None, description="of the labelled nodes, where the split is made\nDefault: 60%")
     locality: Portion | None = Field(
@@ -118,12 +93,12 @@ class GraphSection(Section):
         if not self.path:
             return
         path = document.locate(Path(os.path.expanduser(self.path)), (*place, "path"))
+        given, self.path = self.path, str(path)
         try:
-            self._digest = fingerprint(path)
+            self.fingerprint()
         except InputError as error:
-            hint = "" if path.suffix or os.path.exists(path) else f" Or name a profile. {suggest(self.path, PROFILES)}"
+            hint = "" if path.suffix or os.path.exists(path) else f" Or name a profile. {suggest(given, PROFILES)}"
             raise SettingError(place, f"{error}{hint}") from None
-        self.path = str(path)
 
     def bundled(self) -> tuple[dict[str, Any], dict[str, bytes]]:
         """The key as a bundle has it, and its files. A large file stays where it is."""
@@ -131,67 +106,15 @@ class GraphSection(Section):
         if not self.path or (path := Path(self.path)).stat().st_size > MOST_BUNDLED_BYTES:
             return key, {}
         content = path.read_bytes()
-        if (digest := hashlib.sha256(content).hexdigest()) != self._fingerprint():
+        if (digest := hashlib.sha256(content).hexdigest()) != self.fingerprint():
             raise InputError(f"{path}: it changed while it was in use. Run the command again.")
         suffix = path.suffix if path.suffix[1:].isalnum() else ""
         key["path"] = f"sources/graph-{digest[:8]}{suffix}"
         return key, {key["path"]: content}
 
-    def measure(self, tasks: Tasks, sage: Sage, seed: int, batches: int, progress: Progress) -> Measured:
-        """`seed` picks the batches only."""
-        if self.profile:
-            return expect(PROFILES[self.profile], self.locality, tasks, sage)
-        key = self._identity(), tasks, sage, seed, batches
-        return _cached(_measurements, key, lambda: self._measure(tasks, sage, seed, batches, progress))
+    def fingerprint(self) -> str:
+        """Of its file, if it has one."""
+        from trainbed.workloads.gnn.files import fingerprint  # it loads numpy
 
-    def _fingerprint(self) -> str:
         self._digest = self._digest or (fingerprint(Path(self.path)) if self.path else "")
         return self._digest
-
-    def _identity(self) -> Hashable:
-        return self._fingerprint(), *self.model_dump(exclude={"path"}).values()
-
-    def _measure(self, tasks: Tasks, sage: Sage, seed: int, batches: int, progress: Progress) -> Measured:
-        progress("Reading the graph" if self.path else "Making the graph", None)
-        graph = _cached(_graphs, self._identity(), self._from_file if self.path else self._synthetic)
-        progress("Partitioning the graph", None)
-        key = self._identity(), tasks.stores
-        dataset, details = _cached(_datasets, key, lambda: _partitioned(graph, tasks.stores, self.seed or 0))
-        measured = measure(dataset, tasks, sage, seed, batches, progress)
-        return measured._replace(notes=graph.notes + measured.notes, details=details | measured.details)
-
-    def _from_file(self) -> Graph:
-        graph, seed = read_graph(path := Path(self.path or "")), self.seed or 0
-        for key, own, what in (
-            ("features", graph.features, "features"),
-            ("classes", graph.labels, "labels"),
-            ("train_share", graph.split, "a split"),
-        ):
-            if own is not None and getattr(self, key):
-                raise InputError(f"{path} has {what} of its own, and `{key}` is for a graph without. Remove `{key}`.")
-        graph = with_features_and_labels(graph, self.features or _FEATURES, self.classes or _CLASSES, seed)
-        graph = with_split(graph, self.train_share or _TRAIN_SHARE, seed)
-        return graph.noting(source="file", fingerprint=f"sha256:{self._fingerprint()}")
-
-    def _synthetic(self) -> Graph:
-        shape = {key: getattr(self, key) for key in ("nodes", "degree", "mixing", "features", "classes", "seed")}
-        graph = synthetic_graph(communities=self.communities or shape["classes"], **shape)
-        digest = hashlib.sha256(graph.indptr.tobytes() + graph.indices.tobytes()).hexdigest()
-        split = with_split(graph, self.train_share or _TRAIN_SHARE, shape["seed"]).split
-        return replace(graph, split=split).noting(source="synthetic", split="generated", fingerprint=f"sha256:{digest}")
-
-
-def _partitioned(graph: Graph, stores: int, seed: int) -> tuple[Dataset, dict[str, object]]:
-    assert graph.features is not None and graph.labels is not None and graph.split
-    part, (train, test) = partition(graph, stores, seed), graph.split
-    details = graph.details | {
-        "nodes": graph.nodes,
-        "edges": graph.edges,
-        "features": graph.features.shape[1],
-        "classes": graph.classes,
-        "train_nodes": len(train),
-        "test_nodes": len(test),
-        "nodes_by_store": np.bincount(part, minlength=stores).tolist(),
-        "cut_edges": cut_edges(graph.indptr, graph.indices, part),
-    }
-    return Dataset(graph.indptr, graph.indices, graph.features, graph.labels, graph.classes, train, test, part), details

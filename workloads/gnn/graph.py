@@ -7,12 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trainbed.core.errors import InputError
+from trainbed.workloads.gnn.catalogue import MOST_EDGES, MOST_FEATURE_VALUES, MOST_NODES
 from trainbed.workloads.gnn.dataset import Ids, distinct, seeded
 
-MOST_NODES = 10_000_000
-MOST_EDGES = 50_000_000  # as listed, before any are dropped
-MOST_FEATURE_VALUES = 500_000_000
-MOST_CLASSES = 10_000
 USE_A_PROFILE = "Use a part of the graph, or a size-only profile such as ogbn-products."
 
 _SIGNAL = 2.0  # the length of a class's mean, in standard deviations of the noise: one node alone is a poor witness

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from trainbed.core.units import format_share
+from trainbed.workloads.gnn.catalogue import Profile
 from trainbed.workloads.gnn.dataset import batch_size
 from trainbed.workloads.gnn.measuring import Measured, batch_details, check_batch, sized_batch, stored_bytes
 from trainbed.workloads.gnn.tasks import GnnTraffic, Sage, Tasks
@@ -17,25 +17,6 @@ ASSUMED_LOCALITY = 0.7
 _DEGREE_SIGMA = 1.0  # degrees are assumed to be log-normal, with this deviation of their logarithm
 _DEGREE_CLASSES = 100  # each with as many nodes
 _Floats = NDArray[np.float64]
-
-
-class Profile(NamedTuple):
-    name: str
-    nodes: int
-    edges: int  # undirected, each once
-    features: int
-    classes: int
-    train_nodes: int
-    credit: str
-
-
-PROFILES = {
-    profile.name: profile
-    for profile in (
-        Profile("ogbn-products", 2_449_029, 61_859_140, 100, 47, 196_615, "Open Graph Benchmark, Hu et al., 2020"),
-        Profile("reddit", 232_965, 57_307_946, 602, 41, 153_431, "Hamilton, Ying and Leskovec, 2017, as DGL has it"),
-    )
-}
 
 
 def expect(profile: Profile, locality: float | None, tasks: Tasks, sage: Sage) -> Measured:
