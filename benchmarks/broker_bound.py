@@ -1,4 +1,4 @@
-"""An upper bound on the deadlines that any broker can meet, if it keeps each job in one cluster.
+"""An upper bound on the deadlines that any broker can meet, with each job in one cluster and on the counts on offer.
 
 It knows all jobs, ignores that they compete for GPUs, and restarts them for free. Then each has a least cost, and the
 most deadlines are met by paying for the cheapest first.

@@ -12,7 +12,7 @@ from trainbed.experiment.caveats import caveats
 from trainbed.experiment.congestion import choose_congestion_controls
 from trainbed.experiment.gnn.keys import GnnJob
 from trainbed.experiment.gnn.machines import Machines
-from trainbed.experiment.gnn.planner_schemes import scheme_notes
+from trainbed.experiment.gnn.planner_schemes import as_planned, scheme_notes
 from trainbed.experiment.host_schema import RESOURCE_KEYS
 from trainbed.experiment.job_base import ComputingJob
 from trainbed.experiment.job_expansion import Expanded, arrival_notes, expand_jobs, sharing_notes
@@ -52,7 +52,8 @@ def make_plan(
             raise SettingError(("capture", index), str(error)) from None
     expanded = expand_jobs(experiment, network)
     machines = Machines(network, experiment.hosts)
-    jobs = tuple(_compile(entry, experiment.seed, machines, progress) for entry in expanded)
+    planned = (entry._replace(job=as_planned(entry.job, choice.kind, choice.values)) for entry in expanded)
+    jobs = tuple(_compile(entry, experiment.seed, machines, progress) for entry in planned)
     control_delay = 0 if choice.kind.instant else experiment.control_delay
     scheme = _make_scheme(choice, choice.values, describe_cluster(network, jobs, experiment.seed, control_delay))
     try:

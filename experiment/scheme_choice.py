@@ -13,7 +13,7 @@ from trainbed.core.errors import InputError, KeyPath, SettingError, suggest
 from trainbed.core.scheme import Scheme
 from trainbed.experiment.complaints import first_complaint
 from trainbed.experiment.fields import Section
-from trainbed.experiment.gnn.planner_schemes import set_planners
+from trainbed.experiment.gnn.planner_schemes import check_planners
 from trainbed.experiment.schema import Experiment
 
 BASE, CC = "base", "cc"  # the keys of a variant that are no parameters
@@ -43,7 +43,7 @@ def choose_scheme(experiment: Experiment, document: Document) -> SchemeChoice:
             raise SettingError(("schemes", name), f"'{twin}' is the same scheme, and has an entry too. Write both so.")
         _resolve(name, ("schemes", name), entries, document)
     choice, written = _resolve(experiment.scheme, ("scheme",), entries, document)
-    set_planners(experiment, choice.kind, choice.values)
+    check_planners(experiment, choice.kind, document)
     if choice.cc_entry:
         experiment.cc = entries[choice.cc_entry][CC]
         document.places[CC,] = document.places.get(("schemes", choice.cc_entry, CC), document.name)

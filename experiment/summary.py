@@ -12,7 +12,6 @@ from trainbed.core.layout import CONNECTIONS, QUEUES, STEPS
 from trainbed.core.tables import read_table
 from trainbed.core.units import SECOND
 from trainbed.experiment.flow_summary import tally_flows
-from trainbed.experiment.gnn.trained import collect_training
 from trainbed.experiment.loading import Loaded
 from trainbed.model.plan import Plan
 from trainbed.testbed.workspace import Outcome
@@ -34,14 +33,12 @@ def summarise(folder: Path, loaded: Loaded, outcome: Outcome, wall_s: float, int
     jobs |= {name: {"iteration_s": [], "verified": True, "flows": tally.entry()} for name, tally in flows.items()}
     for job in plan.scripts:
         jobs[job.name]["ended"] = job.name in outcome.ended_scripts
-    trained = collect_training(folder, plan, jobs)
-    for name, entry in trained.entries.items():
-        jobs[name]["trained"] = entry
+    training_notes, training_doubts = _add_training(folder, plan, jobs)
     if outcome.finished and not outcome.failure:
         endings = [*cut_short(plan, jobs), *(note for name, tally in flows.items() for note in tally.notes(name))]
     else:
         endings = ["The run was cut short, so flows that were unfinished may be missing."] if flows else []
-    doubts = outcome.doubts + loaded.scale_findings.doubts + trained.doubts
+    doubts = outcome.doubts + loaded.scale_findings.doubts + training_doubts
     if plan.scale > 1 and outcome.timeouts:
         doubts.append(f"TCP timed out {outcome.timeouts} times, and under `scale` that says nothing of full size")
     verdict = verdict_on(interruption, outcome.failure, doubts + idle_jobs(jobs))  # last, which `compare` relies on
@@ -62,10 +59,22 @@ def summarise(folder: Path, loaded: Loaded, outcome: Outcome, wall_s: float, int
         "retransmits": sum(int(row["retransmits"]) for row in connections) if is_counted else None,
         "timeouts": outcome.timeouts,
         "epoch_ns": outcome.epoch_ns,
-        "notes": loaded.notes + loaded.scale_findings.notes + outcome.notes + endings + trained.notes,
+        "notes": loaded.notes + loaded.scale_findings.notes + outcome.notes + endings + training_notes,
         "versions": {"kernel": outcome.kernel, "python": platform.python_version()}
         | {package: metadata.version(package) for package in ("trainbed", "torch", "mininet", "os-ken")},
     }
+
+
+def _add_training(folder: Path, plan: Plan, jobs: dict[str, dict[str, Any]]) -> tuple[list[str], list[str]]:
+    """Returns its notes and its doubts."""
+    if not plan.training_jobs:
+        return [], []
+    from trainbed.experiment.gnn.trained import collect_training  # it loads numpy
+
+    trained = collect_training(folder, plan, jobs)
+    for name, entry in trained.entries.items():
+        jobs[name]["trained"] = entry
+    return trained.notes, trained.doubts
 
 
 def verdict_on(interruption: str | None, failure: str | None, doubts: list[str]) -> dict[str, str]:

@@ -11,6 +11,7 @@ from schedule_checker import check_same_past, check_schedule
 from trainbed.schedulers.broker import planning
 from trainbed.schedulers.broker.booking_policy import Terms
 from trainbed.schedulers.broker.brokering import POLICIES, run_broker
+from trainbed.schedulers.broker.cadds import Cadds
 from trainbed.schedulers.broker.market import Market, Offer, Site
 from trainbed.schedulers.broker.prices import Prices
 from trainbed.schedulers.broker.quotes import answer
@@ -102,6 +103,26 @@ def test_schedules_are_sound_within_budget_and_on_time(policy):
         assert run.on_time == len(run.schedule.finished)
         met, refused = met + run.on_time, refused + len(run.schedule.refused)
     assert min(met, refused) > 20
+
+
+def test_schedules_stay_sound_when_cadds_moves_bookings_and_looks_again(monkeypatch):
+    seen, accept = set(), Cadds._accept
+
+    def watch(policy, state, proposal):
+        for job in proposal.plans:
+            if job in policy.plans:
+                seen.add("running" if job in state.running else "waiting")
+            elif job.arrival < state.now:
+                seen.add("put off")
+        accept(policy, state, proposal)
+
+    monkeypatch.setattr(Cadds, "_accept", watch)
+    for seed in range(50, 60):
+        case = Case(seed, 25)
+        schedule = case.run("cadds").schedule
+        case.check(schedule)
+        assert all(each.end_s <= each.job.deadline + 1e-6 for each in schedule.finished), seed
+    assert seen == {"running", "waiting", "put off"}
 
 
 def test_a_users_policy_is_held_to_the_budgets(tmp_path):

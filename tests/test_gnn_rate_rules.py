@@ -160,12 +160,18 @@ def test_a_scheme_sets_the_planner_and_is_saved_so(tmp_path, scheme, own_rates, 
     assert any("does not choose its rule" in note for note in loaded.notes) == (expected[1] == own_rates)
     (tmp_path / "saved.yaml").write_bytes(dict(make_point("", loaded).files)["experiment.yaml"])
     assert load(tmp_path / "saved.yaml").plan.jobs == loaded.plan.jobs
+    assert load(tmp_path / "saved.yaml", scheme="dctcp").plan.jobs[0].rates == (own_rates or "dgtp")
+
+
+def test_a_planner_from_the_command_line_is_never_overruled(tmp_path):
+    with pytest.raises(InputError, match="would replace it"):
+        load(placed(tmp_path), scheme="distdgl", sets=["jobs.g.planner=random"])
 
 
 @pytest.mark.parametrize("scheme", GNN_PLANNERS)
 def test_every_planner_is_a_scheme(tmp_path, scheme):
     loaded = load(write_experiment(tmp_path, **experiment(["dgtp"], rates=None)), scheme=scheme)
-    assert (loaded.experiment.jobs[0].planner, loaded.plan.scheme.congestion_control) == (scheme, "dctcp")
+    assert (loaded.plan.jobs[0].details["gnn"]["planner"], loaded.plan.scheme.congestion_control) == (scheme, "dctcp")
     assert f"Job 'dgtp' has `task_hosts`, so scheme '{scheme}' does not place it." in loaded.notes
 
 

@@ -5,29 +5,44 @@ from typing import Any
 
 from trainbed.controller.schemes import BUILT_IN
 from trainbed.controller.schemes.planners import Planning
+from trainbed.core.documents import Document
 from trainbed.core.errors import SettingError
 from trainbed.core.scheme import Scheme, may_hold
 from trainbed.experiment.gnn.keys import GnnJob
+from trainbed.experiment.job_schema import AnyJob
 from trainbed.experiment.schema import Experiment
 from trainbed.model.plan import Plan
 from trainbed.workloads.gnn.job import rate_rules
 
 
-def set_planners(experiment: Experiment, scheme: type[Scheme], parameters: Mapping[str, Any]) -> None:
-    """In the experiment itself, so that the saved file says what ran."""
+def check_planners(experiment: Experiment, scheme: type[Scheme], document: Document) -> None:
     if not issubclass(scheme, Planning):
         return
-    if not (jobs := [job for job in experiment.jobs if isinstance(job, GnnJob)]):
+    if not (jobs := {index: job for index, job in enumerate(experiment.jobs) if isinstance(job, GnnJob)}):
         problem = f"'{scheme.planner}' is a planner for jobs of kind gnn, and there is none."
         raise SettingError(("scheme",), f"{problem} Add one, or use a scheme such as 'dctcp'.")
-    for job in jobs:
-        job.planner, job.rates = scheme.planner, parameters["rates"] or job.rates
+    for index, job in jobs.items():
+        # Or a sweep over planners would give equal rows under different names.
+        if job.planner != scheme.planner and document.places.get(key := ("jobs", index, "planner"), "").startswith(
+            "--"
+        ):
+            problem = f"scheme '{experiment.scheme}' would replace it with '{scheme.planner}'."
+            raise SettingError(key, f"{problem} Choose the planner one way, or add --scheme dctcp.")
+
+
+def as_planned(job: AnyJob, scheme: type[Scheme], parameters: Mapping[str, Any]) -> AnyJob:
+    """A copy, so that the saved experiment can run under another scheme."""
+    if not isinstance(job, GnnJob) or not issubclass(scheme, Planning):
+        return job
+    return job.model_copy(update={"planner": scheme.planner, "rates": parameters["rates"] or job.rates})
 
 
 def scheme_notes(experiment: Experiment, plan: Plan, scheme: type[Scheme]) -> Iterator[str]:
     label = plan.scheme.label
     if issubclass(scheme, Planning):
         for job in (job for job in experiment.jobs if isinstance(job, GnnJob)):
+            if job.planner != scheme.planner:
+                yield f"Scheme '{label}' replaces the `planner` of job '{job.name}'."
             if job.task_hosts:
                 yield f"Job '{job.name}' has `task_hosts`, so scheme '{label}' does not place it."
             if job.rates and not plan.scheme.parameters["rates"]:

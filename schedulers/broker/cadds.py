@@ -12,6 +12,8 @@ from trainbed.schedulers.broker.rebooking import Rebooking
 from trainbed.schedulers.cluster.jobs import Job
 from trainbed.schedulers.cluster.state import ClusterState
 
+_AFTER_WAITING = "after it was put off in favour of cheaper jobs"
+
 
 class _Proposal(NamedTuple):
     plans: dict[Job, Plan]  # the new job's, and those of the jobs that give way
@@ -60,8 +62,13 @@ class Cadds(BookingPolicy):
             return not self.purse.shared_objection(cost) and (ceased or not self._thrift.objection(cost, state.now))
 
         _, cost, reason = self._put_off.pop(job)
-        proposal = self._propose(state, job) if worth(cost) else None
-        if proposal and not self._unaffordable(job, proposal) and worth(proposal.cost):
+        if not worth(cost):
+            state.refuse(job, reason)
+        elif (proposal := self._propose(state, job)) is None:
+            state.refuse(job, f"{self.why_no_plan(job)}, {_AFTER_WAITING}")
+        elif objection := self._unaffordable(job, proposal):
+            state.refuse(job, f"{objection}, {_AFTER_WAITING}")
+        elif worth(proposal.cost):
             self._accept(state, proposal)
         else:
             state.refuse(job, reason)
