@@ -18,6 +18,7 @@ _MODULES = {
     "experiment.prediction": ("Prediction",),
     "core.errors": ("TrainbedError", "InputError", "MachineError"),
     "core.scheme": ("Scheme", "HostHalf", "Queue", "Cluster"),
+    "core.paths": ("port_names",),
     "core.gradient_order": ("BackwardPass", "Partition"),
     "core.events": (
         *("JobStarted", "JobEnded", "IterationEnded", "TransferBegan", "TransferEnded"),

@@ -58,7 +58,7 @@ def show_check(loaded: Loaded) -> None:
     network = loaded.plan.network
     print(as_yaml(loaded.experiment.resolved()))
     counts = Counter(link.settings for link in network.links)
-    examples = {link.settings: f"{link.a}:{link.b}" for link in reversed(network.links)}
+    examples = {port.settings: port.name for port in reversed(network.cables)}
     print_table(
         ("Links like", "count", "rate", "delay", "MTU", "buffer", "ECN at", "loss", "jitter"),
         (

@@ -1,12 +1,12 @@
 """The OpenFlow tables as plain data: one picks the queue by DSCP, the next the port. Nothing is flooded."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
+from trainbed.core.paths import port_names
 from trainbed.model.plan import Plan
 from trainbed.system.messages import Connection
-from trainbed.topologies.network import Network
+from trainbed.topologies.network import Network, Port
 from trainbed.topologies.routes import NodePath
 
 CLASSIFY, FORWARD = 0, 1
@@ -41,18 +41,19 @@ def base_rules(plan: Plan) -> Iterator[tuple[str, Rule]]:
     for host in network.hosts:
         match = frozenset([_IPV4, ("ipv4_dst", network.address(host))])
         for switch in network.switches:
-            yield switch, _forward(network, 1, match, switch, plan.routes.next_hop(switch, host, (plan.seed, host)))
+            if plan.routes.next_ports(switch, host):  # a switch inside a server reaches only that server's hosts
+                yield switch, _forward(network, 1, match, plan.routes.next_port(switch, host, (plan.seed, host)))
 
 
 def connection_rules(network: Network, connection: Connection, path: NodePath) -> Iterator[tuple[str, Rule]]:
     """Pins one direction of a connection to a path."""
     addresses = ("ipv4_src", network.address(path[0])), ("ipv4_dst", network.address(path[-1]))
     ports = ("ip_proto", 6), ("tcp_src", connection.source_port), ("tcp_dst", connection.target_port)
-    for switch, hop in pairwise(path[1:]):
-        yield switch, _forward(network, 2, frozenset([_IPV4, *addresses, *ports]), switch, hop)
+    for port in map(network.port, port_names(path)[1:]):
+        yield port.node, _forward(network, 2, frozenset([_IPV4, *addresses, *ports]), port)
 
 
-def _forward(network: Network, priority: int, match: Match, switch: str, hop: str) -> Rule:
+def _forward(network: Network, priority: int, match: Match, port: Port) -> Rule:
     # Hosts send everything to one gateway address, so the last switch writes the real one and nobody needs ARP.
-    mac = network.mac(hop) if hop in network.host_sites else None
-    return Rule(FORWARD, priority, match, mac=mac, output=network.ports[switch][hop].number)
+    mac = network.mac(port.peer) if port.peer in network.host_sites else None
+    return Rule(FORWARD, priority, match, mac=mac, output=port.number)

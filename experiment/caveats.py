@@ -1,5 +1,6 @@
 """Notes on settings that are valid, but will not act quite as they read."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from trainbed.core.scheme import Scheme
@@ -7,7 +8,7 @@ from trainbed.core.units import format_time
 from trainbed.model.plan import LARGEST_TCP_WINDOW, USUAL_INITIAL_WINDOW, Plan
 from trainbed.model.stages import delay_stage, shaping_error
 from trainbed.topologies.sizing import MAX_BUFFER
-from trainbed.workloads.program import Kind
+from trainbed.workloads.program import Job, Kind
 
 _NOTABLE_SHAPING_ERROR = 0.005
 _MOST_JOBS = 4
@@ -46,9 +47,15 @@ def _on_jobs(plan: Plan) -> Iterator[str]:
             yield f"Job '{job.name}' has no compute time, so `jitter` and `stragglers` do nothing."
         elif job.kind == "incast" and 0 in varied:
             yield f"Rank 0 of job '{job.name}' only receives, so it cannot straggle."
-        loads = zip(job.hosts, job.traffic.loads, strict=True) if job.traffic else ()
-        if full := next((host for host, load in loads if load >= plan.network.nic(host).settings.goodput), None):
+        if full := next(_overloaded_hosts(plan, job), None):
             yield f"Job '{job.name}' offers more than the link of {full} carries, so its flows take ever longer."
+
+
+def _overloaded_hosts(plan: Plan, job: Job) -> Iterator[str]:
+    for host, load in zip(job.hosts, job.traffic.loads, strict=True) if job.traffic else ():
+        exits = Counter(plan.routes.exit(host, other) for other in job.hosts if other != host)
+        if any(load * (count / exits.total()) >= port.settings.goodput for port, count in exits.items()):
+            yield host
 
 
 def _on_shared_hosts(plan: Plan) -> Iterator[str]:

@@ -50,7 +50,8 @@ def host_positions(network: Network) -> dict[str, Position]:
     positions: dict[str, Position] = {}
     for host, site in network.host_sites.items():
         edge = network.nic(host).peer
-        positions[host] = site, frozenset(peer for peer in network.ports[edge] if peer not in network.host_sites), edge
+        peers = (port.peer for port in network.ports[edge].values())
+        positions[host] = site, frozenset(peer for peer in peers if peer not in network.host_sites), edge
     return positions
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from trainbed.core.errors import SettingError
 from trainbed.core.units import format_share, format_size
 from trainbed.experiment.allreduce_job import AllReduceJob
 from trainbed.experiment.collective_jobs import (
@@ -109,6 +110,10 @@ class BackgroundJob(BaseJob):
         return simple.all_to_all(len(self.hosts), round(self.sizes().mean))
 
     def compile(self, seed: int, network: Network) -> Job:
+        several = next((host for host in self.hosts if len(network.nics(host)) > 1), None)
+        if several and not isinstance(self.load, int):
+            problem = f"it is a share of a host's link, and {several} has several."
+            raise SettingError(("load",), f"{problem} Give a rate, as in 'load: 1Gbit/s'.")
         capacities = (network.nic(host).settings.goodput for host in self.hosts)
         loads = tuple(self.load if isinstance(self.load, int) else self.load * capacity for capacity in capacities)
         return replace(super().compile(seed, network), traffic=Traffic(seed, self.sizes(), loads))

@@ -22,6 +22,7 @@ from trainbed.experiment.scaling import scale_notes, scaled
 from trainbed.experiment.schema import Experiment
 from trainbed.experiment.scheme_choice import SchemeChoice
 from trainbed.experiment.scripts.jobs import CommandJob
+from trainbed.experiment.several_links import check_rate_rules, several_link_notes
 from trainbed.experiment.topology_schema import MAX_HOSTS, LinkSection
 from trainbed.experiment.wireshark.kit import portable_kit
 from trainbed.model.demands import rough_flow_count
@@ -30,6 +31,7 @@ from trainbed.model.scaling import scale_amount
 from trainbed.model.stages import shaping_error
 from trainbed.testbed.capture.targets import find_target
 from trainbed.topologies.builders import Draft
+from trainbed.topologies.connectivity import routing_problem
 from trainbed.topologies.network import Link, LinkSettings, Network
 from trainbed.topologies.sizing import with_queue_sizes
 from trainbed.workloads.program import Job
@@ -86,6 +88,8 @@ def make_plan(
         if (count := rough_flow_count(plan, job)) > _MAX_FLOWS:
             problem = f"that is about {count:,.0f} flows, and the limit is {_MAX_FLOWS:,}."
             raise SettingError(("jobs", entry, "load"), f"{problem} Lower it, use larger flows, or shorten the run.")
+    check_rate_rules(plan, expanded)
+    notes += several_link_notes(experiment, plan, expanded)
     if experiment.scale > 1:
         plan = scaled(full_size, choice.kind, experiment.scale)
         scheme = _make_scheme(choice, plan.scheme.parameters, plan.cluster)
@@ -135,6 +139,8 @@ def make_network(experiment: Experiment) -> Network:
     draft = Draft()
     topology.build(draft, LinkSettings(**topology.given()))
     network = draft.finish()
+    if unroutable := routing_problem(network):
+        raise SettingError(("topology",), unroutable)
     for host in experiment.hosts:
         _check_host(host, network, ("hosts", host))
     links = tuple(

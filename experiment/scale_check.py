@@ -113,8 +113,7 @@ def _figures(simulation: Simulation, job: Job) -> _Figures | None:
 def _hidden_drops(real: Simulation, shown: Simulation, full: Plan, scaled: Plan) -> Iterator[str]:
     """A buffer keeps its least number of frames, so a burst that overflows it at full size may now fit."""
     if (port := real.network.fabric.limits.get(Limit.DROPS)) and Limit.DROPS not in shown.network.fabric.limits:
-        node, peer = port.split(":")
-        before, after = (plan.network.ports[node][peer].settings.buffer for plan in (full, scaled))
+        before, after = (plan.network.port(port).settings.buffer for plan in (full, scaled))
         if after > 2 * before / scaled.scale:
             yield f"`scale` hides that senders can overflow the buffer of {port} at full size, as it cannot shrink"
 

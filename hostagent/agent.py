@@ -10,7 +10,7 @@ from trainbed.core.events import Counters, SocketCounters
 from trainbed.core.layout import CONNECTIONS
 from trainbed.core.scheme import HostHalf, Scheme, make_half
 from trainbed.core.units import SECOND
-from trainbed.hostagent.host_tcp import first_congestion_control, path_mtu
+from trainbed.hostagent.host_tcp import first_congestion_control
 from trainbed.hostagent.socket_sampler import SocketSampler, StartSampling, StopSampling
 from trainbed.hostagent.sockets import PeerSockets, RankSocket
 from trainbed.model.demands import socket_buffer
@@ -122,7 +122,7 @@ class _Agent:
                 self._carry_out(decision, item)
         item.confirm()
         if is_fresh and not item.is_closed():
-            item.confirm_fresh(plan.tcp, path_mtu(plan, self._host, job.hosts[target]))
+            item.confirm_fresh(plan.tcp, plan.routes.mtu(self._host, job.hosts[target]))
 
     def _keep(self, item: RankSocket) -> None:
         job, source, target, *_ = item.connection

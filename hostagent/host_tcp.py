@@ -2,6 +2,7 @@
 
 import platform
 import re
+import socket
 
 from pyroute2 import IPRoute, NetlinkError
 
@@ -11,14 +12,10 @@ from trainbed.model.demands import socket_buffer
 from trainbed.model.plan import Plan
 from trainbed.system.addresses import ALL_HOSTS, GATEWAY_ADDRESS
 from trainbed.system.sysctl import set_sysctls
+from trainbed.topologies.network import Port
 
 _LOCAL_TABLE = 255
 _LOCK_RTO_MIN = 1 << 13  # the kernel ignores a route's rto_min unless it is locked
-
-
-def path_mtu(plan: Plan, host: str, peer: str) -> int:
-    """Switches send no ICMP, so hosts are told."""
-    return min(port.settings.mtu for port in plan.routes.ports_between(host, peer))
 
 
 def first_congestion_control(plan: Plan, host: str, peer: str) -> str:
@@ -55,29 +52,35 @@ def configure_tcp(plan: Plan, host: str, for_visitors: bool) -> None:
     }
     if not _delayed_ack_follows_rto_min():
         metrics["quickack"] = 1
-    wanted = {}
+    wanted: dict[tuple[str, int], tuple[Port, dict[str, int | str]]] = {}
+    if for_visitors:
+        settings = metrics | {"cc_algo": plan.scheme.congestion_control, "mtu": min(plan.network.mtus)}
+        usual, others = plan.routes.exits(host)
+        wanted = {(plan.network.address(target), 32): (port, settings) for target, port in others.items()}
+        wanted[ALL_HOSTS] = usual, settings
     for peer in plan.peers(host):
         # On routes, because a namespace's default may only be one of the machine's "allowed" congestion controls.
         name = first_congestion_control(plan, host, peer)
-        wanted[plan.network.address(peer), 32] = metrics | {"cc_algo": name, "mtu": path_mtu(plan, host, peer)}
-    if for_visitors:
-        smallest = min(link.settings.mtu for link in plan.network.links)
-        wanted[ALL_HOSTS] = metrics | {"cc_algo": plan.scheme.congestion_control, "mtu": smallest}
+        settings = metrics | {"cc_algo": name, "mtu": plan.routes.mtu(host, peer)}
+        wanted[plan.network.address(peer), 32] = plan.routes.exit(host, peer), settings
     with IPRoute() as ip:
         if any(job.hosts.count(host) > 1 for job, _ in plan.ranks_by_host.get(host, ())):
             _hasten_loopback(ip, plan, host)
-        for (address, length), settings in wanted.items():
+        indices = {port: socket.if_nametoindex(port.interface) for port in plan.network.nics(host)}
+        for (address, length), (port, settings) in wanted.items():
+            way = {"gateway": GATEWAY_ADDRESS, "oif": indices[port]}
             try:
-                ip.route("replace", dst=address, dst_len=length, gateway=GATEWAY_ADDRESS, metrics=dict(settings))
+                ip.route("replace", dst=address, dst_len=length, metrics=dict(settings), **way)
             except NetlinkError as error:
                 name = str(settings["cc_algo"])
                 raise RunError(
                     f"the kernel refused a route with congestion control '{name}' ({error}). Check the name: the "
                     f"guest has cubic, reno, bbr and dctcp, and the real clock what 'modprobe tcp_{name}' can load."
                 ) from None
-        found = {route.get("dst"): route.get("metrics") for route in ip.route("dump", table=254)}
-    for (address, _), settings in wanted.items():
-        expect(f"the route to {address}", settings, {key: found[address].get(key) for key in settings})
+        found = {route.get("dst"): route for route in ip.route("dump", table=254)}
+    for (address, _), (port, settings) in wanted.items():
+        expect(f"the route to {address}", settings, {key: found[address].get("metrics").get(key) for key in settings})
+        expect(f"the interface of the route to {address}", indices[port], found[address].get("oif"))
 
 
 def _hasten_loopback(ip: IPRoute, plan: Plan, host: str) -> None:

@@ -4,9 +4,11 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator
+from operator import attrgetter
 
 from trainbed.core.units import MICROSECOND, MILLISECOND, SECOND
 from trainbed.model.plan import Plan
+from trainbed.topologies.network import LinkSettings, Port
 from trainbed.workloads.buffers import rank_memory
 from trainbed.workloads.program import PLAIN_TCP_CHUNK, Job
 from trainbed.workloads.script import GUESSED_ITERATIONS
@@ -24,10 +26,15 @@ _THREAD_MEMORY = 100_000
 
 
 def path_window(plan: Plan, source: str, target: str) -> int:
-    """Bytes in flight that fill a path and the deepest queue on it."""
-    links = [port.settings for port in plan.routes.ports_between(source, target)]
-    slowest = min(links, key=lambda link: link.rate)
-    return slowest.bytes_in(plan.routes.round_trip(source, target)) + max(link.buffer for link in links)
+    """Bytes in flight that fill the widest of the shortest paths, and their deepest queue."""
+    ports = list(plan.routes.ports_between(source, target))
+    narrowest: dict[str, LinkSettings] = {}  # link, on the widest way to each node
+    rate = attrgetter("rate")
+    for port in ports:
+        link = min(port.settings, narrowest.get(port.node, port.settings), key=rate)
+        narrowest[port.peer] = max(link, narrowest.get(port.peer, link), key=rate)
+    in_flight = narrowest[target].bytes_in(plan.routes.round_trip(source, target))
+    return in_flight + max(port.settings.buffer for port in ports)
 
 
 def socket_buffer(plan: Plan, host: str) -> int:
@@ -42,18 +49,17 @@ def socket_buffer(plan: Plan, host: str) -> int:
 def rough_iteration_time(plan: Plan, job: Job) -> int:
     """The busiest rank's compute, plus the slowest connection's transfer."""
     transfers = []
+    at_hosts: Counter[Port] = Counter()
     for pair, path in plan.cluster.jobs[job.name].paths.items():
-        links = [port.settings for port in plan.routes.ports_on(path)]
+        ports = plan.routes.ports_on(path)
+        links = [port.settings for port in ports]
         wire = job.volumes[pair] * 8 * SECOND // min(link.rate for link in links)
         transfers.append(wire + (2 * sum(link.delay for link in links) if job.kind != "bulk" else 0))
-    if job.kind == "incast":  # all answers cross the receiver's link
-        answers = sum(volume for (_, target), volume in job.crossings.items() if target == 0)
-        transfers.append(answers * 8 * SECOND // plan.network.nic(job.hosts[0]).settings.rate)
-    elif job.uses_gloo and job.kind != "pipeline":  # a rank may send to many at once
-        sent: Counter[str] = Counter()
-        for (source, _), volume in job.crossings.items():
-            sent[job.hosts[source]] += volume
-        transfers += (volume * 8 * SECOND // plan.network.nic(host).settings.rate for host, volume in sent.items())
+        if job.kind == "incast":  # all answers cross the receiver's links
+            at_hosts[ports[-1]] += job.volumes[pair] * (pair[1] == 0)
+        elif job.uses_gloo and job.kind != "pipeline":  # a rank may send to many at once
+            at_hosts[ports[0]] += job.volumes[pair]
+    transfers += (volume * 8 * SECOND // port.settings.rate for port, volume in at_hosts.items())
     compute = max(job.compute_time(rank) * job.variation.mean_factor(rank) for rank in range(len(job.hosts)))
     return round(compute) + max(transfers, default=0)
 
@@ -117,7 +123,8 @@ def sample_times(plan: Plan, interval: int) -> Iterator[int]:
 
 def time_to_send(plan: Plan, frames: int) -> int:
     """The least time in which all hosts together can send that many full frames."""
-    return round(frames / sum(1 / plan.network.nic(host).settings.frame_ns for host in plan.ranks_by_host))
+    cards = (card for host in plan.ranks_by_host for card in plan.network.nics(host))
+    return round(frames / sum(1 / card.settings.frame_ns for card in cards))
 
 
 def total_payload(plan: Plan) -> int | None:

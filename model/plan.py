@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
@@ -116,5 +117,6 @@ def describe_cluster(network: Network, jobs: tuple[Job, ...], seed: int, control
             job.name, job.hosts, job.priority, paths, frozenset(job.volumes.keys() - paths.keys())
         )
     ports = {p.name: PortInfo(s.rate, s.buffer, s.ecn, s.mtu) for p in network.switch_ports for s in [p.settings]}
-    capacities = {(p.node, p.peer): p.settings.goodput for by_peer in network.ports.values() for p in by_peer.values()}
+    every_port = (port for by_peer in network.ports.values() for port in by_peer.values())
+    capacities = {hop: port.settings.goodput for port in every_port for hop in pairwise((port.node, *port.steps))}
     return Cluster(infos, ports, routes.paths, capacities, control_delay / SECOND)

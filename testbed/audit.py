@@ -63,7 +63,7 @@ def unexplained_losses(
         sent[queue.port] += queue.packets
         accepted[queue.port] += queue.packets + queue.drops
     for port, stage in arrivals.items():
-        link = network.ports[port.peer][port.node].name
+        link = network.opposite(port).name
         if stage.drops and not port.settings.loss:
             yield f"the delay stage of {link} dropped {stage.drops} packets"
         if missing := sent[link] - stage.packets - stage.drops:

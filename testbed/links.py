@@ -15,7 +15,7 @@ from trainbed.system.delay_stage import DelayStage, change_delay, install_delay,
 from trainbed.system.libc import inside_namespace
 from trainbed.system.netlink import Statistics, TrafficControl
 from trainbed.system.queue_stage import install_queues, read_queues, read_thresholds, verify_queues
-from trainbed.system.sysctl import disable_ipv6
+from trainbed.system.sysctl import disable_ipv6, set_sysctls
 from trainbed.topologies.network import Port
 
 _PERMANENT = 0x80
@@ -43,7 +43,7 @@ class Links:
     def __init__(self, plan: Plan, host_pids: Mapping[str, int]) -> None:
         self._plan, self._losing = plan, False
         self.switches = self._bring_up(os.getpid(), plan.network.switch_ports, None)
-        self.hosts = {host: self._bring_up(pid, (plan.network.nic(host),), host) for host, pid in host_pids.items()}
+        self.hosts = {host: self._bring_up(pid, plan.network.nics(host), host) for host, pid in host_pids.items()}
         self.namespaces = [self.switches, *self.hosts.values()]
 
     def shape(self) -> None:
@@ -51,7 +51,8 @@ class Links:
             for port in namespace.ports:
                 install_delay(namespace.tc, self._delay(port))
         for namespace in self.hosts.values():
-            install_queues(namespace.tc, queue_stage(self._plan, namespace.ports[0]))
+            for port in namespace.ports:
+                install_queues(namespace.tc, queue_stage(self._plan, port))
         self.verify()
 
     def start_losing(self) -> None:
@@ -61,7 +62,8 @@ class Links:
             change_delay(namespace.tc, self._delay(port))
 
     def lost(self) -> dict[str, int]:
-        return {f"{p.peer}:{p.node}": read_delay(space.tc, self._delay(p)).drops for space, p in self._lossy()}
+        opposite = self._plan.network.opposite
+        return {opposite(p).name: read_delay(space.tc, self._delay(p)).drops for space, p in self._lossy()}
 
     def bytes_sent_by_ranks(self) -> int:
         """By their hosts, since the links came up."""
@@ -71,7 +73,7 @@ class Links:
         for namespace in self.namespaces:
             verify_delays(namespace.tc, [self._delay(port) for port in namespace.ports])
         for namespace in self.hosts.values():
-            verify_queues(namespace.tc, [queue_stage(self._plan, namespace.ports[0])])
+            verify_queues(namespace.tc, [queue_stage(self._plan, port) for port in namespace.ports])
 
     def arrivals(self) -> dict[Port, Statistics]:
         """Of the delay stage at each port."""
@@ -98,7 +100,7 @@ class Links:
             for port in ports:
                 ip.link("set", index=tc.interfaces[port.interface], state="up")
             if host:
-                self._address(ip, host, tc.interfaces[ports[0].interface])
+                self._address(ip, host, {port: tc.interfaces[port.interface] for port in ports})
             for port in ports:
                 (found,) = ip.link("get", index=tc.interfaces[port.interface])
                 expect(f"the MTU of {port.interface}", port.settings.mtu, found.get("mtu"))
@@ -106,9 +108,18 @@ class Links:
                     expect(f"gso_max_segs of {port.interface}", 1, found.get("gso_max_segs"))
         return Namespace(descriptor, ports, tc)
 
-    def _address(self, ip: IPRoute, host: str, index: int) -> None:
+    def _address(self, ip: IPRoute, host: str, indices: Mapping[Port, int]) -> None:
+        """One address serves all of a host's links, so a program that binds to it, as gloo does, can use each."""
+        network = self._plan.network
         ip.link("set", index=1, state="up")
-        ip.addr("add", index=index, address=self._plan.network.address(host), prefixlen=32)
-        ip.route("add", dst=GATEWAY_ADDRESS, dst_len=32, oif=index, scope="link")
-        ip.neigh("add", dst=GATEWAY_ADDRESS, lladdr=GATEWAY_MAC, ifindex=index, state=_PERMANENT)
-        ip.route("add", dst=ALL_HOSTS[0], dst_len=ALL_HOSTS[1], gateway=GATEWAY_ADDRESS)
+        ip.addr("add", index=indices[network.nic(host)], address=network.address(host), prefixlen=32)
+        for port, index in indices.items():
+            ip.route("add", dst=GATEWAY_ADDRESS, dst_len=32, oif=index, scope="link", priority=port.number)
+            ip.neigh("add", dst=GATEWAY_ADDRESS, lladdr=GATEWAY_MAC, ifindex=index, state=_PERMANENT)
+        if len(indices) > 1:  # a packet may arrive on another link than its answer leaves on
+            names = "all", *(port.interface for port in indices)
+            set_sysctls({f"net.ipv4.conf.{name}.rp_filter": 0 for name in names})
+        usual, others = self._plan.routes.exits(host)
+        ip.route("add", dst=ALL_HOSTS[0], dst_len=ALL_HOSTS[1], gateway=GATEWAY_ADDRESS, oif=indices[usual])
+        for target, port in others.items():
+            ip.route("add", dst=network.address(target), dst_len=32, gateway=GATEWAY_ADDRESS, oif=indices[port])

@@ -102,8 +102,8 @@ def build_network(network: Network) -> Any:
             dpid = f"{network.datapath_id(switch):016x}"
             # The controller speaks 1.3. A user's ovs-ofctl speaks 1.0 unless told otherwise.
             topology.addSwitch(switch, dpid=dpid, protocols="OpenFlow10,OpenFlow13", batch=True)
-        for link in network.links:
-            ends = network.ports[link.a][link.b].number, network.ports[link.b][link.a].number
+        for link, port in zip(network.links, network.cables, strict=True):
+            ends = port.number, network.opposite(port).number
             mac = {"addr1": network.mac(link.a)} if link.a in network.host_sites else {}
             topology.addLink(link.a, link.b, *ends, ip=ip, mtu=link.settings.mtu, **mac)
         Mininet.inited = True  # skips its changes to the machine's limits and sysctls

@@ -21,7 +21,7 @@ class Sampler:
     def __init__(self, plan: Plan, namespaces: Sequence[Namespace], table: TableWriter, origin: int) -> None:
         self._namespaces, self._table, self._origin = namespaces, table, origin
         self._times = sample_times(plan, sample_interval(plan))
-        self._hosts = {plan.network.nic(host).name for host in plan.network.hosts}
+        self._hosts = {port.name for host in plan.network.hosts for port in plan.network.nics(host)}
         self._before = self._read()
         self.latest = dict(self._before)
         self.last_change = origin

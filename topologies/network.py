@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 from ipaddress import IPv4Address
+from typing import NamedTuple
+
+from trainbed.core.paths import cable_marks
 
 ETHERNET_HEADER = 14
 TCP_IP_HEADERS = 52  # with timestamps
@@ -51,12 +54,18 @@ class Port:
 
     node: str
     peer: str
-    number: int  # OpenFlow's on a switch, 0 on a host
+    number: int  # OpenFlow's on a switch, from 0 on a host
     settings: LinkSettings
+    mark: str = ""  # "#2" on the second cable between the same two nodes
 
     @property
     def name(self) -> str:
-        return f"{self.node}:{self.peer}"
+        return f"{self.node}:{self.peer}{self.mark}"
+
+    @property
+    def steps(self) -> tuple[str, ...]:
+        """What a path gains by leaving through it."""
+        return (self.name, self.peer) if self.mark else (self.peer,)
 
     @property
     def interface(self) -> str:
@@ -66,6 +75,13 @@ class Port:
     def delay_interface(self) -> str:
         """Where packets that arrive at this end wait out the link's delay."""
         return f"{self.node}-ifb{self.number}"
+
+
+class Tree(NamedTuple):
+    """Of each switch that can reach the nearest of some switches through others, nearest first."""
+
+    distances: dict[str, int]
+    nearer: dict[str, list[Port]]
 
 
 @dataclass(frozen=True)
@@ -79,21 +95,39 @@ class Network:
         return tuple(self.host_sites)
 
     @cached_property
+    def marks(self) -> tuple[str, ...]:
+        return tuple(cable_marks((link.a, link.b) for link in self.links))
+
+    @cached_property
     def ports(self) -> dict[str, dict[str, Port]]:
-        """By node, then by peer."""
+        """By the two halves of their names: the node, then the peer with the cable's mark."""
         ports: dict[str, dict[str, Port]] = {node: {} for node in (*self.hosts, *self.switches)}
-        for link in self.links:
+        for link, mark in zip(self.links, self.marks, strict=True):
             for node, peer in ((link.a, link.b), (link.b, link.a)):
                 number = len(ports[node]) + (node not in self.host_sites)
-                ports[node][peer] = Port(node, peer, number, link.settings)
+                ports[node][peer + mark] = Port(node, peer, number, link.settings, mark)
         return ports
+
+    @cached_property
+    def cables(self) -> tuple[Port, ...]:
+        """The port at `a` of each link."""
+        return tuple(self.ports[link.a][link.b + mark] for link, mark in zip(self.links, self.marks, strict=True))
+
+    @cached_property
+    def edge_switches(self) -> dict[str, tuple[str, ...]]:
+        """By host."""
+        return {host: tuple(dict.fromkeys(port.peer for port in self.nics(host))) for host in self.hosts}
 
     @cached_property
     def switch_ports(self) -> tuple[Port, ...]:
         return tuple(port for switch in self.switches for port in self.ports[switch].values())
 
     @cached_property
-    def known_trees(self) -> dict[str, dict[str, list[str]]]:
+    def mtus(self) -> frozenset[int]:
+        return frozenset(link.settings.mtu for link in self.links)
+
+    @cached_property
+    def known_trees(self) -> dict[tuple[str, ...], Tree]:
         """Filled in by `Routes`, so that all of one network's share the work."""
         return {}
 
@@ -101,9 +135,19 @@ class Network:
     def _host_numbers(self) -> dict[str, int]:
         return {host: number for number, host in enumerate(self.hosts, start=1)}
 
+    def port(self, name: str) -> Port:
+        node, _, rest = name.partition(":")
+        return self.ports[node][rest]
+
+    def opposite(self, port: Port) -> Port:
+        return self.ports[port.peer][port.node + port.mark]
+
+    def nics(self, host: str) -> tuple[Port, ...]:
+        return tuple(self.ports[host].values())
+
     def nic(self, host: str) -> Port:
-        (port,) = self.ports[host].values()
-        return port
+        """The host's first link, which holds its one address. `Routes.exit` says which one its traffic takes."""
+        return self.nics(host)[0]
 
     def address(self, host: str) -> str:
         return str(IPv4Address("10.0.0.0") + self._host_numbers[host])

@@ -1,12 +1,13 @@
 """Shortest paths, and ECMP's choice among them."""
 
+from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
 
+from trainbed.core.paths import port_names
 from trainbed.core.seeds import stable_hash
-from trainbed.topologies.network import Network, Port
+from trainbed.topologies.network import Network, Port, Tree
 
-NodePath = tuple[str, ...]
+NodePath = tuple[str, ...]  # as `core.paths` spells it
 
 
 class Routes:
@@ -15,72 +16,103 @@ class Routes:
     def __init__(self, network: Network) -> None:
         self._network = network
         self._trees = network.known_trees
-        self._delays: dict[str, dict[str, int]] = {}
+        self._delays: dict[tuple[tuple[str, int], ...], dict[str, int]] = {}
 
-    def next_hops(self, node: str, host: str) -> list[str]:
-        """The neighbours of `node` that are a hop nearer to `host`: none if it cannot be reached."""
-        edge = self._network.nic(host).peer
-        if node in self._network.host_sites:
-            return [self._network.nic(node).peer]
-        return [host] if node == edge else self._tree(edge).get(node, [])
+    def next_ports(self, node: str, host: str) -> list[Port]:
+        """Those of `node` that lead a hop nearer to `host`: none if it cannot be reached."""
+        network = self._network
+        if node in network.host_sites:
+            if len(nics := network.nics(node)) == 1:
+                return list(nics)
+            distances = self._tree(host).distances
+            least = min((distances[port.peer] for port in nics if port.peer in distances), default=-1)
+            return [port for port in nics if distances.get(port.peer) == least]
+        if node in network.edge_switches[host]:
+            return [network.opposite(port) for port in network.nics(host) if port.peer == node]
+        return self._tree(host).nearer.get(node, [])
 
-    def next_hop(self, node: str, host: str, key: object) -> str:
-        # Hashed afresh at each switch, or the choices of two tiers would go together and leave cores unused.
-        choices = self.next_hops(node, host)
-        return choices[stable_hash(key, node) % len(choices)]
+    def exit(self, source: str, target: str) -> Port:
+        """A host's routes go by destination, so all its connections to one host leave on the same link."""
+        return _hashed(self.next_ports(source, target), target)
+
+    def exits(self, host: str) -> tuple[Port, dict[str, Port]]:
+        """The link that leads to most hosts, and the hosts that another leads to."""
+        if len(nics := self._network.nics(host)) == 1:
+            return nics[0], {}
+        exits = {target: self.exit(host, target) for target in self._network.hosts if target != host}
+        usual = max(nics, key=Counter(exits.values()).__getitem__)
+        return usual, {target: port for target, port in exits.items() if port != usual}
+
+    def next_port(self, node: str, host: str, key: object) -> Port:
+        return self.exit(node, host) if node in self._network.host_sites else _hashed(self.next_ports(node, host), key)
 
     def path(self, source: str, target: str, key: object) -> NodePath:
         path = [source]
         while path[-1] != target:
-            path.append(self.next_hop(path[-1], target, key))
+            path += self.next_port(path[-1], target, key).steps
         return tuple(path)
 
     def paths(self, source: str, target: str) -> list[NodePath]:
+        """Those that a connection can be given: they all begin with the source's `exit`."""
         if source == target:
             return [(target,)]
-        return [(source, *rest) for hop in self.next_hops(source, target) for rest in self.paths(hop, target)]
+        ports = [self.exit(source, target)] if source in self._network.host_sites else self.next_ports(source, target)
+        return [(source, *port.steps[:-1], *rest) for port in ports for rest in self.paths(port.peer, target)]
 
     def ports_on(self, path: NodePath) -> list[Port]:
-        return [self._network.ports[node][peer] for node, peer in pairwise(path)]
+        return [self._network.port(name) for name in port_names(path)]
 
     def ports_between(self, source: str, target: str) -> Iterator[Port]:
-        """Every port on any shortest path, nearest first."""
+        """Every port on any shortest path, nearest first. The way back has the same links."""
         frontier = [source]
         while frontier != [target]:
-            ports = [self._network.ports[node][hop] for node in frontier for hop in self.next_hops(node, target)]
+            ports = [port for node in frontier for port in self.next_ports(node, target)]
             yield from ports
             frontier = list(dict.fromkeys(port.peer for port in ports))
+
+    def mtu(self, source: str, target: str) -> int:
+        """Switches send no ICMP, so hosts are told one that fits every path which a connection may be moved to."""
+        mtus = self._network.mtus
+        return min(mtus if len(mtus) == 1 else (port.settings.mtu for port in self.ports_between(source, target)))
 
     def round_trip(self, source: str, target: str) -> int:
         """At its longest, without queues."""
         if source == target:
             return 0
-        first, last = self._network.nic(source), self._network.nic(target)
-        return 2 * (_slowest(first) + self._delays_to(last.peer)[first.peer] + _slowest(last))
+        delays = self._delays_to(target)
+        return 2 * max(_slowest(port) + delays[port.peer] for port in self.next_ports(source, target))
 
-    def _delays_to(self, root: str) -> dict[str, int]:
+    def _delays_to(self, host: str) -> dict[str, int]:
         """From each switch, on the slowest of its shortest paths."""
-        if root not in self._delays:
-            delays = self._delays[root] = {}
-            for switch, hops in self._tree(root).items():  # nearest first
-                ports = self._network.ports[switch]
-                delays[switch] = max((_slowest(ports[hop]) + delays[hop] for hop in hops), default=0)
-        return self._delays[root]
+        key = tuple((port.peer, _slowest(port)) for port in self._network.nics(host))
+        if key not in self._delays:
+            delays = self._delays[key] = {}
+            for switch in self._tree(host).nearer:
+                ports = self.next_ports(switch, host)
+                delays[switch] = max(_slowest(port) + delays.get(port.peer, 0) for port in ports)
+        return self._delays[key]
 
-    def _tree(self, root: str) -> dict[str, list[str]]:
-        if root not in self._trees:
-            nearer: dict[str, list[str]] = {root: []}
-            level = [root]
+    def _tree(self, host: str) -> Tree:
+        network, roots = self._network, self._network.edge_switches[host]
+        if roots not in self._trees:
+            tree = Tree({}, {})
+            level: dict[str, list[Port]] = {root: [] for root in roots}
+            distance = 0
             while level:
-                reached: dict[str, list[str]] = {}
-                for switch in level:
-                    for peer in self._network.ports[switch]:
-                        if peer not in nearer and peer not in self._network.host_sites:
-                            reached.setdefault(peer, []).append(switch)
-                nearer |= reached
-                level = list(reached)
-            self._trees[root] = nearer
-        return self._trees[root]
+                tree.nearer.update(level)
+                tree.distances.update(dict.fromkeys(level, distance))
+                ports = [port for switch in level for port in network.ports[switch].values()]
+                level, distance = {}, distance + 1
+                for port in ports:
+                    if port.peer not in tree.nearer and port.peer not in network.host_sites:
+                        level.setdefault(port.peer, []).append(network.opposite(port))
+            self._trees[roots] = tree
+        return self._trees[roots]
+
+
+def _hashed(choices: list[Port], key: object) -> Port:
+    # Hashed afresh at each node, or the choices of two tiers would go together and leave cores unused.
+    return choices[stable_hash(key, choices[0].node) % len(choices) if len(choices) > 1 else 0]
 
 
 def _slowest(port: Port) -> int:

@@ -30,7 +30,8 @@ def _longest_round_trips(network: Network) -> dict[int | None, int]:
     """Within each site, and under None between sites."""
     by_edge = defaultdict(list)
     for host in sorted(network.hosts, key=lambda host: -network.nic(host).settings.delay):
-        by_edge[network.nic(host).peer].append(host)
+        first, *others = network.nics(host)
+        by_edge[first.peer, *((port.peer, port.settings.delay) for port in others)].append(host)
     pairs = [(hosts[0], hosts[1]) for hosts in by_edge.values() if len(hosts) > 1]
     pairs += combinations([hosts[0] for hosts in by_edge.values()], 2)
     routes = Routes(network)

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
 
 from trainbed.controller.schemes.traffic import Link, Pair, Path
 from trainbed.core.decisions import SetPath
+from trainbed.core.paths import hops
 from trainbed.core.scheme import Cluster
 
 _WORTHWHILE = 1e-9
@@ -52,11 +52,11 @@ class PathChooser:
                     yield SetPath(job, *pair, path)
 
     def _set_rate(self, job: str, pair: Pair, rate: float) -> None:
-        for link in pairwise(self.paths[job][pair]):
+        for link in hops(self.paths[job][pair]):
             self._loads[link] += rate - self._rates.get((job, pair), 0)
         self._rates[job, pair] = rate
 
     def _cost(self, path: Path, rate: float) -> list[float]:
         """Rounded, so that the dust of adding and removing loads never moves a connection."""
-        fills = ((self._loads[link] + rate) / self._cluster.capacities[link] for link in pairwise(path))
+        fills = ((self._loads[link] + rate) / self._cluster.capacities[link] for link in hops(path))
         return sorted((round(fill / _WORTHWHILE) for fill in fills), reverse=True)

@@ -40,8 +40,10 @@ class Marking(Scheme):
 
     def prepare(self) -> Iterator[Decision]:
         for job in self.cluster.jobs.values() if self.parameters.paced else ():
-            cards = {source: self.cluster.capacities[path[0], path[1]] for (source, _), path in job.paths.items()}
-            yield from (SetPacing(job.name, round(rate), source) for source, rate in cards.items())
+            rates = {pair: round(self.cluster.capacities[path[0], path[1]]) for pair, path in job.paths.items()}
+            cards = {source: rate for (source, _), rate in rates.items()}
+            yield from (SetPacing(job.name, rate, source) for source, rate in cards.items())
+            yield from (SetPacing(job.name, rate, *pair) for pair, rate in rates.items() if rate != cards[pair[0]])
         if self.parameters.ecn_scale != 1:
             for name, port in self.cluster.ports.items():
                 most = max(port.buffer // 2, port.ecn)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from itertools import pairwise
 from typing import Annotated
 
 from annotated_types import Ge, Le
@@ -15,6 +14,7 @@ from trainbed.controller.schemes.traffic import Pair, fastest_rate
 from trainbed.core.decisions import Decision, Hold, Release, SetPacing, SetQueue
 from trainbed.core.events import JobEnded, TransferBegan
 from trainbed.core.parameters import Seconds
+from trainbed.core.paths import port_names
 from trainbed.core.scheme import MAX_QUEUES, Cluster, Queue
 
 _STEPS = 4  # pacing moves in quarters of a path's rate, so that orders are few
@@ -164,7 +164,7 @@ class Gsched(Ranking):
             rate = fastest_rate(self.cluster, path) * share * self.parameters.pace
             if orders.mode is _Mode.PAUSED:
                 # A new rate acts only from the next burst on, so that must be no more than `lead` away.
-                mtu = min(self.cluster.ports[f"{node}:{peer}"].mtu for node, peer in pairwise(path[1:]))
+                mtu = min(self.cluster.ports[name].mtu for name in port_names(path)[1:])
                 rate = min(8 * _BURST * mtu / self.parameters.lead, fastest_rate(self.cluster, path) / _STEPS)
             if rate != orders.rates.get(pair):
                 orders.rates[pair] = rate

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, Le
@@ -12,14 +11,15 @@ from trainbed.controller.schemes.traffic import Link, Pair, Path, fastest_rate
 from trainbed.core.decisions import Decision, ReadCounters, Send, SetPath, SetTimer
 from trainbed.core.events import Counters, Message, Timer, TransferBegan
 from trainbed.core.parameters import Seconds
+from trainbed.core.paths import hops
 from trainbed.core.scheme import Cluster, HostHalf
 
 _Flow = tuple[str, Pair]
 _DUST = 1 + 1e-9
 
 
-def natural_demands(flows: Sequence[tuple[str, str]], nics: Mapping[str, float]) -> list[float]:
-    """Max-min fair rates between (sender, receiver) hosts, if nothing but their own cards held them back."""
+def natural_demands(flows: Sequence[tuple[Link, Link]], nics: Mapping[Link, float]) -> list[float]:
+    """Max-min fair rates between (sender, receiver) cards, if nothing but those held them back."""
     ends = [(("from", sender), ("to", receiver)) for sender, receiver in flows]
     room = {end: nics[end[1]] for pair in ends for end in pair}
     demands: dict[int, float] = {}
@@ -75,7 +75,6 @@ class Hedera(Marking):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self._paths = {(name, pair): path for name, job in cluster.jobs.items() for pair, path in job.paths.items()}
-        self._nics = {path[0]: cluster.capacities[path[0], path[1]] for path in self._paths.values()}
         self._rates: dict[_Flow, float] = {}
         self._placed: set[_Flow] = set()
         self._gathering = False
@@ -97,7 +96,7 @@ class Hedera(Marking):
             if path := next((path for path in choices if self._fits(demands[flow], path, reserved)), None):
                 self._placed.add(flow)
                 self._paths[flow] = path
-                for link in pairwise(path):
+                for link in hops(path):
                     reserved[link] += demands[flow]
                 if path != now:
                     yield SetPath(flow[0], *flow[1], path)
@@ -105,15 +104,19 @@ class Hedera(Marking):
                 self._placed.discard(flow)
 
     def _demands(self) -> dict[_Flow, float]:
-        paths, share = self._paths, self.parameters.large
-        large = {flow: rate for flow, rate in sorted(self._rates.items()) if rate >= share * self._nics[paths[flow][0]]}
+        paths, share, capacities = self._paths, self.parameters.large, self.cluster.capacities
+        rates = sorted(self._rates.items())
+        large = {flow: rate for flow, rate in rates if rate >= share * capacities[hops(paths[flow])[0]]}
         if self.parameters.demand == "measured":
             return large
-        natural = natural_demands([(paths[flow][0], paths[flow][-1]) for flow in large], self._nics)
+        # A card goes by its host and what is next to that on the path, since a host may have several.
+        cards = [((path[0], path[1]), (path[-1], path[-2])) for path in (paths[flow] for flow in large)]
+        nics = {card: capacities[card] for card, _ in cards} | {(a, b): capacities[b, a] for _, (a, b) in cards}
+        natural = natural_demands(cards, nics)
         # Hedera assumes a full fat-tree. On slower uplinks, no flow's whole demand would ever fit.
         return {
             flow: min(rate, fastest_rate(self.cluster, paths[flow])) for flow, rate in zip(large, natural, strict=True)
         }
 
     def _fits(self, demand: float, path: Path, reserved: Mapping[Link, float]) -> bool:
-        return all(reserved[link] + demand <= self.cluster.capacities[link] * _DUST for link in pairwise(path))
+        return all(reserved[link] + demand <= self.cluster.capacities[link] * _DUST for link in hops(path))

@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 from trainbed.controller.schemes.traffic import fastest_rate
 from trainbed.core.events import IterationEnded, TransferBegan, TransferEnded
+from trainbed.core.paths import port_names
 from trainbed.core.scheme import Cluster
 
 FILL = 0.995  # of a link, so that a queue drains
@@ -48,7 +48,7 @@ class PacedFlows:
         self.connections: list[Connection] = []
         for job in jobs:
             for (source, target), path in cluster.jobs[job].paths.items():
-                mtu = min(cluster.ports[f"{node}:{peer}"].mtu for node, peer in pairwise(path[1:]))
+                mtu = min(cluster.ports[name].mtu for name in port_names(path)[1:])
                 fastest = FILL * fastest_rate(cluster, path)
                 connection = Connection((job, source, target), path[0], path[-1], fastest, mtu)
                 self._by_receiver[job, target][source] = connection

@@ -30,7 +30,7 @@ class Tagger(HostHalf):
 
     def __init__(self, cluster: Cluster, host: str) -> None:
         super().__init__(cluster, host)
-        self._rate = next(rate for (node, _), rate in cluster.capacities.items() if node == host) / 8
+        self._rate = max(rate for (node, _), rate in cluster.capacities.items() if node == host) / 8
         self._writers: Counter[_Key] = Counter()  # has a key for each connection that is not idle
         self._sent_when_idle: Counter[_Key] = Counter()
         self._queues: Counter[_Key] = Counter()

@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 
 from trainbed.core.events import Transfer
+from trainbed.core.paths import hops
 from trainbed.core.scheme import Cluster, JobInfo
 from trainbed.workloads.collectives import Sends, gloo_sends
 
@@ -71,10 +71,10 @@ def link_times(cluster: Cluster, sizes: Mapping[Pair, float], paths: Mapping[Pai
     """Seconds for which these bytes fill each link on their way."""
     times: dict[Link, float] = defaultdict(float)
     for pair, size in sizes.items():
-        for link in pairwise(paths[pair]):
+        for link in hops(paths[pair]):
             times[link] += 8 * size / cluster.capacities[link]
     return dict(times)
 
 
 def fastest_rate(cluster: Cluster, path: Path) -> float:
-    return min(cluster.capacities[link] for link in pairwise(path))
+    return min(cluster.capacities[link] for link in hops(path))

@@ -59,7 +59,7 @@ def account(
         ],
         "hosts": {
             host: {
-                "rate": machines.network.nic(host).settings.rate,
+                "rate": machines.card(host).rate,
                 "gpu": (machines.section(host).gpu or entry.gpu).type,
                 "cpu_speed": machines.section(host).cpu_speed or 1,
                 "has": machines.whole(host)._asdict(),

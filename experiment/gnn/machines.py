@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise, permutations
+from itertools import permutations
 from statistics import fmean
 
 from trainbed.core.units import SECOND
 from trainbed.experiment.host_schema import HostSection
 from trainbed.schedulers.gnn.problem import Machine, Resources, Way
-from trainbed.topologies.network import Network
+from trainbed.topologies.network import LinkSettings, Network, Port
 from trainbed.topologies.routes import Routes
 
 USUAL_HOST = Resources(cpus=32, gpus=4, memory=256 * 10**9)
@@ -28,8 +28,12 @@ class Machines:
         given = {key: getattr(self.section(host), key) for key in Resources._fields}
         return USUAL_HOST._replace(**{key: value for key, value in given.items() if value is not None})
 
+    def card(self, host: str) -> LinkSettings:
+        """The planners know one card a host, so they are given its slowest."""
+        return min((port.settings for port in self.network.nics(host)), key=lambda link: link.rate)
+
     def machine(self, host: str) -> Machine:
-        return Machine(host, self.network.nic(host).settings.goodput, self._free.get(host, self.whole(host)))
+        return Machine(host, self.card(host).goodput, self._free.get(host, self.whole(host)))
 
     def is_shared(self, hosts: Iterable[str]) -> bool:
         return any(host in self._free for host in hosts)
@@ -39,12 +43,12 @@ class Machines:
 
     def between(self, hosts: Sequence[str]) -> tuple[tuple[float, ...], dict[tuple[int, int], Way]]:
         """The rates of the links between switches, and each pair's way over them, averaged over its equal paths."""
-        routes, ports = Routes(self.network), self.network.ports
-        numbers: dict[tuple[str, str], int] = {}
+        routes = Routes(self.network)
+        numbers: dict[Port, int] = {}
         ways = {}
         for (a, source), (b, target) in permutations(enumerate(hosts), 2):
-            paths = routes.paths(source, target)
-            uses = Counter(numbers.setdefault(hop, len(numbers)) for path in paths for hop in pairwise(path[1:-1]))
-            delay = fmean(sum(port.settings.delay for port in routes.ports_on(path)) for path in paths) / SECOND
+            paths = [routes.ports_on(path) for path in routes.paths(source, target)]
+            uses = Counter(numbers.setdefault(port, len(numbers)) for path in paths for port in path[1:-1])
+            delay = fmean(sum(port.settings.delay for port in path) for path in paths) / SECOND
             ways[a, b] = Way(delay, tuple((link, count / len(paths)) for link, count in uses.items()))
-        return tuple(ports[node][peer].settings.goodput for node, peer in numbers), ways
+        return tuple(port.settings.goodput for port in numbers), ways

@@ -10,6 +10,7 @@ import numpy as np
 from pandas import DataFrame
 
 from trainbed.core import layout
+from trainbed.core.paths import cable_marks
 from trainbed.experiment.report.charts import Array
 from trainbed.experiment.report.frames import read_frame
 from trainbed.experiment.report.schedule import Schedule
@@ -51,8 +52,8 @@ class Recording:
         self.cables = [(cable.a, cable.b) for cable in cables]
         self.links = {
             port: Link(cable.rate_bit_s, cable.mtu, cable.buffer_bytes, cable.ecn_bytes)
-            for cable in cables
-            for port in (f"{cable.a}:{cable.b}", f"{cable.b}:{cable.a}")
+            for cable, mark in zip(cables, cable_marks(self.cables), strict=True)
+            for port in (f"{cable.a}:{cable.b}{mark}", f"{cable.b}:{cable.a}{mark}")
         }
 
     @cached_property

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
+from trainbed.core.paths import port_names
 from trainbed.experiment.report.charts import Array
 from trainbed.experiment.report.recording import Columns, Recording
 from trainbed.topologies.network import ETHERNET_HEADER, TCP_IP_HEADERS
@@ -80,7 +80,7 @@ class Traffic:
         for path, during in self._stays(route):
             if not (sending * during).any():
                 continue
-            ports = [f"{a}:{b}" for a, b in pairwise(path.split())]
+            ports = port_names(path.split())
             mtu = min(self._run.links[port].mtu for port in ports)
             wire = payload * during * (mtu + ETHERNET_HEADER) / (mtu - TCP_IP_HEADERS)
             for port in ports:

@@ -94,7 +94,7 @@ class Connections:
 
     def _open(self, a: int, b: int) -> tuple[Stream, Stream]:
         paths = [self._outlets(self._plan.cluster.jobs[self._job.name].paths[pair]) for pair in ((a, b), (b, a))]
-        segment = min(port.link.mtu for path in paths for port in path) - TCP_IP_HEADERS
+        segment = self._plan.routes.mtu(self._job.hosts[a], self._job.hosts[b]) - TCP_IP_HEADERS
         there, back = (Stream(self._plan, self._job, path, segment) for path in paths)
         for pair, stream, other in (((a, b), there, back), ((b, a), back, there)):
             stream.connect(other, self._unbound)

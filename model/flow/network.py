@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from itertools import pairwise
 
 from trainbed.core import decisions as d
 from trainbed.core.decision_checks import selects
 from trainbed.core.events import QueueCounters, SocketCounters
+from trainbed.core.paths import port_names
 from trainbed.core.units import SECOND
 from trainbed.model.flow.agenda import Agenda
 from trainbed.model.flow.connections import Connections
@@ -20,10 +20,10 @@ from trainbed.topologies.routes import NodePath
 class ModelNetwork:
     def __init__(self, plan: Plan, agenda: Agenda, unbound: bool) -> None:
         self._plan, self._agenda, self.fabric = plan, agenda, Fabric(agenda)
-        ports = *plan.network.switch_ports, *map(plan.network.nic, plan.ranks_by_host)
-        self.outlets = {port.name: Outlet(plan, port) for port in ports}
-        for card in map(plan.network.nic, plan.ranks_by_host):
-            out, back = self.outlets[card.name], self.outlets[f"{card.peer}:{card.node}"]
+        cards = [card for host in plan.ranks_by_host for card in plan.network.nics(host)]
+        self.outlets = {port.name: Outlet(plan, port) for port in (*plan.network.switch_ports, *cards)}
+        for card in cards:
+            out, back = self.outlets[card.name], self.outlets[plan.network.opposite(card).name]
             out.opposite, back.opposite = back, out
         self.jobs = {job.name: Connections(plan, job, self.fabric, self._on, unbound) for job in plan.jobs}
         self._from: dict[str, list[tuple[str, int, int]]] = {host: [] for host in plan.ranks_by_host}
@@ -115,4 +115,4 @@ class ModelNetwork:
                 stream.refresh()
 
     def _on(self, path: NodePath) -> list[Outlet]:
-        return [self.outlets[f"{node}:{peer}"] for node, peer in pairwise(path)]
+        return [self.outlets[name] for name in port_names(path)]

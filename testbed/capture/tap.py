@@ -77,8 +77,7 @@ class Tap:
         else:
             # Either end of a link sees both directions as they leave their queues, before delay and loss.
             from_host = target.node in links.hosts
-            switch, other = (target.peer, target.node) if from_host else (target.node, target.peer)
-            interface, wanted = plan.network.ports[switch][other].interface, ring.everything(snap_length)
+            interface, wanted = plan.network.port(target.directions[from_host]).interface, ring.everything(snap_length)
             sender = None if from_host else namespace.tc.interfaces[interface]
         with inside_namespace(namespace.descriptor):
             self.ring = ring.Ring(interface, wanted, ring_size, sender)

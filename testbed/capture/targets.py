@@ -16,6 +16,7 @@ class Target:
     name: str
     node: str
     peer: str
+    mark: str = ""  # of the cable
 
     @property
     def is_host(self) -> bool:
@@ -32,7 +33,7 @@ class Target:
     @property
     def directions(self) -> tuple[str, str]:
         """Outbound and inbound, spelled as ports are."""
-        return f"{self.node}:{self.peer}", f"{self.peer}:{self.node}"
+        return f"{self.node}:{self.peer}{self.mark}", f"{self.peer}:{self.node}{self.mark}"
 
 
 def find_target(name: str, network: Network) -> Target:
@@ -40,14 +41,15 @@ def find_target(name: str, network: Network) -> Target:
     node, colon, peer = name.partition(":")
     if name == OPENFLOW:
         return Target(name, "controller", "switches")
-    if name in network.host_sites:
+    if name in network.host_sites and len(network.nics(name)) == 1:
         return Target(name, name, network.nic(name).peer)
-    if peer in network.ports.get(node, ()):
-        return Target(name, node, peer)
+    if port := network.ports.get(node, {}).get(peer):
+        return Target(name, node, port.peer, port.mark)
     if node in network.ports:
         links = [port.name for port in network.ports[node].values()]
         listed = ", ".join(links[:_MOST_LISTED]) + (", ..." if len(links) > _MOST_LISTED else "")
-        problem = f"there is no link '{name}'" if colon else f"'{name}' is a switch"
+        what = "has several links" if node in network.host_sites else "is a switch"
+        problem = f"there is no link '{name}'" if colon else f"'{name}' {what}"
         raise InputError(f"{problem}. Name a link of {node}: {listed}.")
     links = [port.name for ports in network.ports.values() for port in ports.values()]
     nearest = suggest(name, [OPENFLOW, *network.hosts, *links])

@@ -181,11 +181,11 @@ class _Prompt(CLI):  # type: ignore[misc]
     def do_links(self, line: str) -> None:
         """links: show each link's interfaces, rate, delay and state."""
         rows = []
-        for link in self._plan.network.links:
-            ends = self.mn[link.a].connectionsTo(self.mn[link.b])[0]
-            state = "up" if "RUNNING" in ends[1].ifconfig() else "down"
-            settings = format_rate(link.settings.rate), format_time(link.settings.delay)
-            rows.append((f"{link.a}:{link.b}", f"{ends[0]}<->{ends[1]}", state, *settings))
+        for port in self._plan.network.cables:
+            far = self._plan.network.opposite(port).interface
+            state = "up" if "RUNNING" in self.mn[port.peer].intf(far).ifconfig() else "down"
+            settings = format_rate(port.settings.rate), format_time(port.settings.delay)
+            rows.append((port.name, f"{port.interface}<->{far}", state, *settings))
         _print_table(("Link", "interfaces", "state", "rate", "delay"), rows, 3)
 
     def do_link(self, line: str) -> None:
@@ -194,9 +194,10 @@ class _Prompt(CLI):  # type: ignore[misc]
         ports = self._plan.network.ports
         if len(nodes) != 2 or state not in ("up", "down") or nodes[1] not in ports.get(nodes[0], ()):
             raise InputError("name two joined nodes and a state, as in `link s0 s1 down`. See `links`.")
-        for node, peer in nodes, nodes[::-1]:
-            if node not in self._plan.network.host_sites:  # a host would forget its routes
-                self.mn[node].cmd("ip link set", ports[node][peer].interface, state)
+        near = ports[nodes[0]][nodes[1]]
+        for port in near, self._plan.network.opposite(near):
+            if port.node not in self._plan.network.host_sites:  # a host would forget its routes
+                self.mn[port.node].cmd("ip link set", port.interface, state)
 
     def do_dpctl(self, line: str) -> None:
         """dpctl COMMAND [ARGUMENT ...]: run ovs-ofctl on every switch, as in `dpctl dump-flows`."""

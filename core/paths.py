@@ -1,0 +1,27 @@
+"""How ports and paths are spelled where several cables join the same two nodes.
+
+The first cable's ports are `s0:s1` and `s1:s0`, the second's `s0:s1#2` and `s1:s0#2`. A path that takes a later cable
+has that port's name between the two nodes, so no pair of neighbours in a path stands for more than one cable.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+
+
+def cable_marks(cables: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """What ends the names of each cable's ports."""
+    seen: Counter[frozenset[str]] = Counter()
+    for ends in map(frozenset, cables):
+        seen[ends] += 1
+        yield f"#{seen[ends]}" if seen[ends] > 1 else ""
+
+
+def hops(path: Sequence[str]) -> list[tuple[str, str]]:
+    """One key of `Cluster.capacities` for each link of the path."""
+    return [(node, after) for node, after in pairwise(path) if ":" not in node]
+
+
+def port_names(path: Sequence[str]) -> list[str]:
+    """The ports that send along the path, the host's first."""
+    return [after if ":" in after else f"{node}:{after}" for node, after in hops(path)]
