@@ -1,7 +1,11 @@
 """Users' YAML as plain data that remembers where each value came from."""
 
 import codecs
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +15,14 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from trainbed.core.errors import InputError, KeyPath
 
-_MAX_FILE_BYTES = 4_000_000
-_MAX_VALUES = 200_000
-_MAX_DEPTH = 30
+MOST_FILE_BYTES = 4_000_000
+MOST_VALUES = 200_000
+MOST_LEVELS = 30
+TOO_DEEP = f"it is nested over {MOST_LEVELS} levels deep. Check the brackets."
+_TOO_MANY = f"it has over {MOST_VALUES:,} values"
+_ENTRY = re.compile(r",(?![ \t]*+$)|^[ \t]*+[^#\s\]}]", re.MULTILINE)  # a line, or a comma within one
+
+Spelling = Callable[[KeyPath, str], str]
 
 
 @dataclass
@@ -39,13 +48,15 @@ class Document:
         return f"{place}: {key}: {message}" if key else f"{place}: {message}"
 
 
-def read_text(path: Path, most_bytes: int = _MAX_FILE_BYTES) -> str:
+def read_text(path: Path, most_bytes: int = MOST_FILE_BYTES) -> str:
     """A text file in any encoding that editors save."""
     try:
         with open(path, "rb") as file:
             raw = file.read(most_bytes + 1)
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}. Check the path.") from None
+    except ValueError:
+        raise InputError(f"{str(path)!r} has a character that no path can have. Remove that.") from None
     if len(raw) > most_bytes:
         limit = f"{most_bytes / 1e6:g} MB"
         raise InputError(f"{path}: it is over {limit}, the limit for such an input. Check that it is the right file.")
@@ -69,8 +80,19 @@ def decode_text(raw: bytes) -> str | None:
     return None
 
 
-def parse_yaml(text: str, name: str) -> Document:
-    document = Document(name)
+def as_written(path: KeyPath, key: str) -> str:
+    return key
+
+
+def in_lower_case(path: KeyPath, key: str) -> str:
+    return key.lower()
+
+
+def parse_yaml(text: str, name: str, spell: Spelling = as_written) -> Document:
+    """`spell` gives a key of the mapping at a path its usual spelling."""
+    # Parsing takes seconds a megabyte, so what is plainly too much is refused before it.
+    if next(islice(_ENTRY.finditer(text), MOST_VALUES, None), None):
+        raise InputError(f"{name}: {_TOO_MANY}. Check that it is the right file.")
     try:
         root = YAML(typ="safe", pure=True).compose(text)
     except MarkedYAMLError as error:
@@ -79,48 +101,85 @@ def parse_yaml(text: str, name: str) -> Document:
         if error.context_mark and error.context_mark.line + 1 != line:
             remedy = f"{remedy[:-1]}, from line {error.context_mark.line + 1} on."
         raise InputError(f"{name}:{line}: not valid YAML: {error.problem}. {remedy}") from None
-    except (YAMLError, RecursionError) as error:
-        raise InputError(f"{name}: not valid YAML: {str(error).splitlines()[0]}. Is it the right file?") from None
+    except RecursionError:
+        raise InputError(f"{name}: {TOO_DEEP}") from None
+    except (YAMLError, ValueError, OverflowError, AssertionError) as error:  # bad escapes and versions are no YAMLError
+        problem = str(error).partition("\n")[0]
+        raise InputError(f"{name}: not valid YAML: {problem}. Is it the right file?") from None
+    document = Document(name)
     if root is not None:
-        document.data = _convert(root, (), document)
+        document.data = _Expansion(document, spell).convert(root, ())
     return document
 
 
-def _convert(node: Node, path: KeyPath, document: Document) -> Any:
-    place = document.places.setdefault(path, f"{document.name}:{node.start_mark.line + 1}")
-    if len(path) > _MAX_DEPTH or len(document.places) > _MAX_VALUES:
-        raise InputError(f"{place}: over {_MAX_DEPTH} levels or {_MAX_VALUES} values. Does an alias repeat itself?")
-    if isinstance(node, SequenceNode):
-        return [_convert(item, (*path, index), document) for index, item in enumerate(node.value)]
-    if isinstance(node, MappingNode):
-        mapping = {}
-        for key, (key_node, value) in _entries(node, document.name, 0).items():
-            document.places[(*path, key)] = f"{document.name}:{key_node.start_mark.line + 1}"
-            mapping[key] = _convert(value, (*path, key), document)
-        return mapping
-    if not str(node.tag).endswith(":null"):
-        return node.value
-    if path and not node.value:
-        raise InputError(document.describe(path, "it has no value. Give it one, or remove it for the default."))
-    return None
+class _Expansion:
+    """Turns nodes into plain data. Each use of an alias is a copy, so all that is copied counts towards the limits."""
 
+    def __init__(self, document: Document, spell: Spelling) -> None:
+        self._document, self._spell = document, spell
+        self._values = self._characters = 0
+        self._open: list[Node] = []
 
-def _entries(node: MappingNode, name: str, depth: int) -> dict[str, tuple[Node, Node]]:
-    """A mapping's entries, with those that `<<` merges in."""
-    merged: dict[str, tuple[Node, Node]] = {}
-    own: dict[str, tuple[Node, Node]] = {}
-    for key, value in node.value:
-        place = f"{name}:{key.start_mark.line + 1}"
-        if not isinstance(key, ScalarNode):
-            raise InputError(f"{place}: a key must be a plain word. Check the brackets.")
-        if key.value in own:
-            first = own[key.value][0].start_mark.line + 1
-            raise InputError(f"{place}: '{key.value}' is already set on line {first}. Keep one of the two.")
-        if key.value != "<<":
-            own[key.value] = (key, value)
-            continue
-        for source in value.value if isinstance(value, SequenceNode) else [value]:
-            if not isinstance(source, MappingNode) or depth > 5:
-                raise InputError(f"{place}: '<<' takes an alias of a mapping, at most 5 deep, as in '<<: *defaults'.")
-            merged = _entries(source, name, depth + 1) | merged
-    return merged | own
+    def convert(self, node: Node, path: KeyPath) -> Any:
+        places = self._document.places
+        places.setdefault(path, self._place(node))
+        self._count(node)
+        if isinstance(node, SequenceNode):
+            with self._inside(node):
+                return [self.convert(item, (*path, index)) for index, item in enumerate(node.value)]
+        if isinstance(node, MappingNode):
+            with self._inside(node):
+                entries = self._entries(node, path)
+                places.update({(*path, key): self._place(key_node) for key, (key_node, _) in entries.items()})
+                return {key: self.convert(value, (*path, key)) for key, (_, value) in entries.items()}
+        if not str(node.tag).endswith(":null"):
+            return node.value
+        if path and not node.value:
+            remedy = "Give it one, or remove it for the default."
+            if str(path[-1])[:1].isdecimal() and isinstance(path[-1], str):
+                remedy = "Between brackets a comma ends a value: write decimals with a point."
+            raise InputError(self._document.describe(path, f"it has no value. {remedy}"))
+        return None
+
+    def _entries(self, node: MappingNode, path: KeyPath) -> dict[str, tuple[Node, Node]]:
+        """A mapping's entries, with those that `<<` merges in."""
+        own: dict[str, tuple[Node, Node]] = {}
+        for key_node, value in node.value:
+            if not isinstance(key_node, ScalarNode):
+                raise InputError(f"{self._place(key_node)}: a key must be a plain word. Check the brackets.")
+            self._characters += len(key_node.value)
+            if (key := self._spell(path, key_node.value)) in own:
+                problem = f"'{key_node.value}' is already set on line {own[key][0].start_mark.line + 1}."
+                raise InputError(f"{self._place(key_node)}: {problem} Keep one of the two.")
+            own[key] = (key_node, value)
+        if "<<" not in own:
+            return own
+        key_node, value = own.pop("<<")
+        merged: dict[str, tuple[Node, Node]] = {}
+        for source in reversed(value.value) if isinstance(value, SequenceNode) else [value]:
+            if not isinstance(source, MappingNode):
+                raise InputError(f"{self._place(key_node)}: '<<' takes an alias of a mapping, as in '<<: *defaults'.")
+            self._count(source, 1 + len(source.value))
+            with self._inside(source):
+                merged |= self._entries(source, path)
+        return merged | own
+
+    def _count(self, node: Node, values: int = 1) -> None:
+        self._values += values
+        self._characters += len(node.value) if isinstance(node, ScalarNode) else 0
+        if self._values > MOST_VALUES or self._characters > MOST_FILE_BYTES:
+            problem = f"{_TOO_MANY} or {MOST_FILE_BYTES / 1e6:g} MB, with each alias counted as what it stands for."
+            raise InputError(f"{self._place(node)}: {problem} Use fewer.")
+
+    @contextmanager
+    def _inside(self, node: Node) -> Iterator[None]:
+        if node in self._open:
+            raise InputError(f"{self._place(node)}: an alias stands inside its own anchor, without end. Remove it.")
+        if len(self._open) >= MOST_LEVELS:
+            raise InputError(f"{self._place(node)}: {TOO_DEEP}")
+        self._open.append(node)
+        yield
+        self._open.pop()
+
+    def _place(self, node: Node) -> str:
+        return f"{self._document.name}:{node.start_mark.line + 1}"

@@ -4,12 +4,26 @@ import re
 from collections.abc import Mapping
 from decimal import Decimal
 
+from trainbed.core.spelling import with_decimal_point
+
 SECOND = 10**9
 MILLISECOND = 10**6
 MICROSECOND = 10**3
 
 _TIMES = {"s": SECOND, "ms": MILLISECOND, "us": MICROSECOND, "ns": 1}
-_TIME_SPELLINGS = _TIMES | {"µs": MICROSECOND, "μs": MICROSECOND, "sec": SECOND, "min": 60 * SECOND}
+# In seconds. `m` is left out: it could be minutes, months or a slip for ms.
+SPAN_UNITS = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86400),
+}
+_TIME_SPELLINGS = {
+    **{unit: seconds * SECOND for unit, seconds in SPAN_UNITS.items()},
+    **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), MILLISECOND),
+    **dict.fromkeys(("us", "µs", "μs", "usec", "microsecond", "microseconds"), MICROSECOND),
+    **dict.fromkeys(("ns", "nsec", "nanosecond", "nanoseconds"), 1),
+}
 _SIZES = {"GB": 10**9, "MB": 10**6, "kB": 10**3, "B": 1}
 _RATES = {"Tbit/s": 10**12, "Gbit/s": 10**9, "Mbit/s": 10**6, "kbit/s": 10**3, "bit/s": 1}
 _PREFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20, "gi": 2**30}
@@ -22,9 +36,11 @@ _LIKELY_UNITS = {
     "percentage": (("%",), ("%",)),
 }
 
-_QUANTITY = re.compile(r"([-+]?(?:\d[\d_,]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)\s*(\S*)")
+_LONGEST_QUANTITY = 100  # characters
+_LONGEST_SPAN_S = 10**12
+_QUANTITY = re.compile(r"([-+]?(?:\d[\d_,.]*+|\.\d+))([eE][-+]?\d{1,2})?\s*(\S*)")
 _SIZE_UNIT = re.compile(r"([kmg]i|[kmgt]?)(b|bytes?)", re.IGNORECASE)
-_RATE_UNIT = re.compile(r"([kmgt]?)(|bits?(?:/s)?|b/s|bps)", re.IGNORECASE)
+_RATE_UNIT = re.compile(r"([kmgt]?)(|bits?(?:/s|/sec|ps)?|b/s|b/sec|bps)", re.IGNORECASE)
 
 
 def parse_time(value: object) -> int:
@@ -32,6 +48,18 @@ def parse_time(value: object) -> int:
     if unit.lower() not in _TIME_SPELLINGS:
         raise ValueError(f"'{value}' is not a time. Use ns, us, ms, s or min, as in '10ms'.")
     return _whole(value, number * _TIME_SPELLINGS[unit.lower()], "nanoseconds")
+
+
+def parse_span(value: object) -> float:
+    """Seconds, for the hours and days of a schedule. Only 0 needs no unit."""
+    text = str(value).strip()
+    if re.fullmatch(r"0+\.?0*|\.0+", text):
+        return 0.0
+    if text[-1:].isalpha():
+        number, unit = _split(value, "time", "min")
+        if unit.lower() in SPAN_UNITS and number < _LONGEST_SPAN_S:
+            return float(number) * SPAN_UNITS[unit.lower()]
+    raise ValueError(f"'{value}' is not a time. Write a number and s, min, h or d, as in '90min'.")
 
 
 def parse_size(value: object) -> int:
@@ -87,20 +115,24 @@ def format_seconds(nanoseconds: int) -> str:
 
 
 def _split(value: object, what: str, usual_unit: str) -> tuple[Decimal, str]:
-    match = _QUANTITY.fullmatch(str(value).strip())
+    text = str(value).strip()
+    match = len(text) <= _LONGEST_QUANTITY and _QUANTITY.fullmatch(re.sub(r"\s*/\s*", "/", text))
+    shown = text[:_LONGEST_QUANTITY]
+    no_quantity = ValueError(f"'{shown}' is not a {what}. Write a number and a unit, as in '10{usual_unit}'.")
     if not match:
-        raise ValueError(f"'{value}' is not a {what}. Write a number and a unit, as in '10{usual_unit}'.")
-    digits, unit = match.groups()
+        raise no_quantity
+    digits, exponent, unit = match.groups("")
     if not unit:
         large = len(re.split(r"[.,]", digits)[0]) > 4
-        guesses = " or ".join(f"'{digits}{guess}'" for guess in _LIKELY_UNITS[what][large])
+        guesses = " or ".join(f"'{digits}{exponent}{guess}'" for guess in _LIKELY_UNITS[what][large])
         raise ValueError(f"'{value}' has no unit. Did you mean {guesses}?")
-    if "," in digits and not re.fullmatch(r"\d+,(\d{1,2}|\d{4,})|0,\d+", digits):
-        raise ValueError(f"the comma in '{value}' could mark decimals or thousands. Use a decimal point, or none.")
-    number = Decimal(digits.replace(",", ".").replace("_", ""))
+    plain = with_decimal_point(digits.replace("_", ""), value)
+    if plain.count(".") > 1 or digits.endswith(","):
+        raise no_quantity
+    number = Decimal(plain + exponent)
     if number < 0:
         raise ValueError(f"'{value}' is negative. A {what} is zero or more.")
-    return number, unit
+    return abs(number), unit  # -0 is 0
 
 
 def _whole(value: object, amount: Decimal, smallest: str) -> int:

@@ -3,24 +3,28 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from trainbed.core.documents import read_text
 from trainbed.core.errors import InputError
+from trainbed.core.spelling import with_decimal_point
 
 Columns = Mapping[str, Sequence[str]]  # each column's headings, the best first
 
 _DELIMITERS = ",;\t|"
-_MOST_TITLE_ROWS = 20
+BLANKS = " "  # as a delimiter: any run of spaces and tabs
+_LINE_DELIMITERS = "\t;|,"  # the comma last, as beside the others it is a decimal mark or part of a name
+MOST_TITLE_ROWS = 20
 _TOO_MANY_CELLS = "it has more cells than there are columns"
 COMMENTED_OUT = "it is commented out with #"
 _TOTALS = "it is a row of totals"
 _TOTAL_LABELS = ("total", "totals", "grand total", "subtotal", "sum")
 
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,. '\u2019\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,](\d+))?")
+_SPACED_NUMBERS = re.compile(r"\s*\d+( +|\t\t+)\d+(\s.*)?")
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _DECIMAL_COMMA = re.compile(r'(?:^|[;\t|"])(?:0,\d+|\d{4,},\d+|[\d.]+,(?:\d\d?|\d{4,}))(?:$|[;\t|"])', re.MULTILINE)
 _DECIMAL_POINT = re.compile(r'(?:^|[;\t"])(?:0\.\d+|\d{4,}\.\d+|[\d,]+\.(?:\d\d?|\d{4,}))(?:$|[;\t"])', re.MULTILINE)
@@ -47,9 +51,15 @@ class Row(NamedTuple):
             return float(text)
         except ValueError:
             text = text.replace("\u2212", "-").removeprefix("'")
-        if grouped := _GROUPED.fullmatch(text):
-            text = text.replace(grouped[1], "")
-        return float(text.replace(",", "."))
+        return float(with_decimal_point(text))
+
+    def quantity(self, column: str) -> str:
+        """For a parser of numbers with units: the cell, with a point where the file has decimal commas."""
+        cell = self.cells[column]
+        digits = re.search(r"\d[\d.,]*", cell)
+        if self.decimal_mark != "," or not digits or not _EITHER_MARK.fullmatch(digits[0]):
+            return cell
+        return cell.replace(digits[0], str(self.number(column, digits[0])), 1)
 
 
 @dataclass(frozen=True)
@@ -64,16 +74,14 @@ class Table:
 
     def find(self, columns: Columns) -> dict[str, int]:
         places = find_columns(self.headings, columns)
-        plain = [plain_heading(heading) for heading in self.headings]
-        for index in places.values():
-            if plain.count(plain[index]) > 1:
-                raise InputError(f"{self.name}:{self.line}: two columns are named '{self.headings[index]}'. Keep one.")
+        if repeated := repeated_heading(self.headings, places.values()):
+            raise InputError(f"{self.name}:{self.line}: two columns are named '{repeated}'. Keep one.")
         return places
 
     def rows(self, places: Mapping[str, int], *, quoted: bool = True) -> Iterator[Row]:
         """All but empty rows, comments and repeats of the headings."""
         width = max(index for index, heading in enumerate(self.headings) if heading.strip()) + 1
-        decimal_mark = self._decimal_mark()
+        mark = decimal_mark(self.text, self.delimiter)
         for line, cells in _records(self.name, self.text, self.delimiter, quoted=quoted):
             if line <= self.line or cells == self.headings or not "".join(cells).strip():
                 continue
@@ -86,7 +94,7 @@ class Table:
                 fault = _TOTALS
             cells += [""] * (len(self.headings) - len(cells))
             found = {key: cells[index].strip() for key, index in places.items()}
-            yield Row(f"{self.name}:{line}", found, fault, decimal_mark)
+            yield Row(f"{self.name}:{line}", found, fault, mark)
 
     def whole_rows(self, places: Mapping[str, int]) -> list[Row]:
         """For a table that is of no use with a row missing."""
@@ -96,11 +104,12 @@ class Table:
                 raise InputError(f"{row.place}: {row.fault}. Use a decimal point, or add quotes.")
         return rows
 
-    def _decimal_mark(self) -> str:
-        """Spreadsheets that use decimal commas put semicolons or tabs between cells, or else quote the numbers."""
-        if (self.delimiter != "," or '"' in self.text) and _DECIMAL_COMMA.search(self.text):
-            return ","
-        return "" if self.delimiter in ";\t" and not _DECIMAL_POINT.search(self.text) else "."
+
+def decimal_mark(text: str, delimiter: str) -> str:
+    """Spreadsheets that use decimal commas put semicolons or tabs between cells, or else quote the numbers."""
+    if (delimiter != "," or '"' in text) and _DECIMAL_COMMA.search(text):
+        return ","
+    return "" if delimiter in ";\t" and not _DECIMAL_POINT.search(text) else "."
 
 
 def read_user_table(path: Path, columns: Columns, optional: Sequence[str] = ()) -> list[Row]:
@@ -115,9 +124,12 @@ def read_user_table(path: Path, columns: Columns, optional: Sequence[str] = ()) 
 
 def find_table(name: str, text: str, are_headings: Callable[[list[str]], bool]) -> Table | None:
     for delimiter in _DELIMITERS:
-        for _, (line, cells) in zip(range(_MOST_TITLE_ROWS), _records(name, text, delimiter, False), strict=False):
+        for _, (line, cells) in zip(range(MOST_TITLE_ROWS), _records(name, text, delimiter, False), strict=False):
             # Split without regard to quotes, so that a stray one in a title cannot hide the headings.
-            headings = next(csv.reader([delimiter.join(cells)], delimiter=delimiter, skipinitialspace=True), [])
+            try:
+                headings = next(csv.reader([delimiter.join(cells)], delimiter=delimiter, skipinitialspace=True), [])
+            except csv.Error:  # too long for headings
+                continue
             if are_headings(headings):
                 return Table(name, text, delimiter, headings, line)
     return None
@@ -134,6 +146,29 @@ def find_columns(headings: Sequence[str], columns: Columns) -> dict[str, int]:
 
 def plain_heading(heading: str) -> str:
     return re.sub(r"[\W_]+", "", heading).lower()
+
+
+def repeated_heading(headings: Sequence[str], used: Iterable[int]) -> str | None:
+    """In any letter case. For the columns that are `used`, spaces and punctuation make no difference either."""
+    words, plain = Counter(heading.strip().lower() for heading in headings), Counter(map(plain_heading, headings))
+    repeated = [headings[index] for index in used if plain[plain_heading(headings[index])] > 1]
+    repeated += [heading for heading in headings if heading.strip() and words[heading.strip().lower()] > 1]
+    return next(iter(repeated), None)
+
+
+def line_delimiter(line: str) -> str:
+    """For a table that has no headings to tell it."""
+    unquoted = re.sub(r'"[^"]*"', "x", line).rstrip()
+    found = (delimiter for delimiter in _LINE_DELIMITERS if delimiter in unquoted)
+    return BLANKS if _SPACED_NUMBERS.fullmatch(line) else next(found, BLANKS)
+
+
+def line_cells(line: str, delimiter: str) -> list[str]:
+    line = line.replace("\t", " ").strip() if delimiter == BLANKS else line
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+    except csv.Error:
+        raise InputError(f"a line has {len(line):,} characters. Save it with one entry on each line.") from None
 
 
 def _records(name: str, text: str, delimiter: str, quoted: bool) -> Iterator[tuple[int, list[str]]]:

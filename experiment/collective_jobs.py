@@ -24,7 +24,7 @@ _KINDS = {spelling: kind for kind, others in KIND_SPELLINGS.items() for spelling
 
 def with_usual_kind(entry: Any) -> Any:
     if isinstance(entry, dict) and isinstance(kind := entry.get("kind"), str):
-        return entry | {"kind": _KINDS.get(kind.lower().replace(" ", "-"), kind)}
+        return entry | {"kind": _KINDS.get(kind.lower().replace(" ", "-"), kind.lower())}
     return entry
 
 

@@ -1,20 +1,22 @@
 """The kinds of value in an experiment file, and the base of its sections."""
 
 import re
-from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, WrapSerializer, model_validator
 from pydantic_core import PydanticCustomError
 
 from trainbed.core import units
 from trainbed.core.errors import suggest
+from trainbed.core.spelling import spelled, with_decimal_point
 
 LONGEST_TIME = 86400 * units.SECOND
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", validate_default=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", validate_default=True, defer_build=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
@@ -24,7 +26,43 @@ class Section(BaseModel):
         for key in data:
             if key not in cls.model_fields:
                 raise key_error(key, f"unknown key. {suggest(key, cls.model_fields)}")
-        return {key: value for key, value in data.items() if value is not None}
+        return {key: _as_meant(cls, key, value) for key, value in data.items() if value is not None}
+
+
+def _as_meant(section: type[Section], key: str, value: Any) -> Any:
+    """A choice in any letter case, and a plain number with a decimal comma."""
+    if not isinstance(value, str):
+        return value
+    accepted = _accepted(section, key)
+    if float in accepted and re.fullmatch(r"\d+,\d+ ?[xX]?", value):
+        digits = value.rstrip("xX ")
+        try:
+            return value.replace(digits, with_decimal_point(digits))
+        except ValueError as error:
+            raise key_error(key, str(error)) from None
+    return spelled(value, (word for word in accepted if isinstance(word, str)))
+
+
+@cache
+def _accepted(section: type[Section], key: str) -> tuple[object, ...]:
+    """The plain types and the literal values in a key's annotation."""
+
+    def leaves(annotation: object) -> Iterator[object]:
+        origin, parts = get_origin(annotation), get_args(annotation)
+        if origin is None or origin is Literal:
+            yield from parts or (annotation,)
+        else:
+            for part in parts[:1] if origin is Annotated else parts:
+                yield from leaves(part)
+
+    return tuple(leaves(section.model_fields[key].annotation))
+
+
+def with_lower_kind(entry: Any) -> Any:
+    """For a union, which looks at `kind` before any section does."""
+    if isinstance(entry, dict) and isinstance(kind := entry.get("kind"), str):
+        return entry | {"kind": kind.lower()}
+    return entry
 
 
 def key_error(key: str, message: str) -> PydanticCustomError:
@@ -54,7 +92,7 @@ def _ratio(value: object) -> object:
     """`4:1` or `4`."""
     over, colon, under = str(value).partition(":")
     try:
-        return float(over) / float(under) if colon else value
+        return float(with_decimal_point(over)) / float(with_decimal_point(under)) if colon else value
     except (ValueError, ZeroDivisionError):
         raise ValueError(f"'{value}' is not a ratio. Write it as in '4' or '4:1'.") from None
 
@@ -66,7 +104,7 @@ def _factor(value: object) -> object:
 
 def _portion(value: object) -> float:
     """A percentage that may be 100."""
-    return 1.0 if re.fullmatch(r"100([.]0*)?\s*%", str(value).strip()) else units.parse_share(value)
+    return 1.0 if re.fullmatch(r"100([.]0*|,0{1,2})?\s*%", str(value).strip()) else units.parse_share(value)
 
 
 def _load(value: object) -> float | int:
@@ -83,7 +121,13 @@ def format_load(load: float | int) -> str:
 
 
 def _mtu(value: object) -> object:
-    return value.removesuffix("B").strip() if isinstance(value, str) else value
+    """`9000`, or a size."""
+    return units.parse_size(value) if isinstance(value, str) and re.fullmatch(r"\d.*[a-zA-Z]", value) else value
+
+
+def _node_names(value: object) -> object:
+    """Hosts and switches are hN and sN, in whatever case they are written."""
+    return re.sub(r"\b[HS]\d+\b", lambda name: name[0].lower(), value) if isinstance(value, str) else value
 
 
 def one_or_list(values: list[Any], write: Callable[[list[Any]], list[Any]]) -> Any:
@@ -113,6 +157,8 @@ Rate = Annotated[int, _within(units.parse_rate, units.format_rate, 10**6, 10**13
 Share = Annotated[float, BeforeValidator(units.parse_share), PlainSerializer(units.format_share)]
 Portion = Annotated[float, BeforeValidator(_portion), PlainSerializer(units.format_share)]
 Load = Annotated[int | float, BeforeValidator(_load), PlainSerializer(format_load)]
+NodeName = Annotated[str, BeforeValidator(_node_names)]
+ANY_CASE_KIND = BeforeValidator(with_lower_kind)
 TIMES = BeforeValidator(_factor)
 RATIO = BeforeValidator(_ratio)
 MTU = BeforeValidator(_mtu)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from trainbed.experiment.fields import TIMES, Portion, Section, Share, Time, key_error
+from trainbed.experiment.fields import TIMES, NodeName, Portion, Section, Share, Time, key_error
 from trainbed.topologies.network import Network
 from trainbed.workloads.placement import Policy
 from trainbed.workloads.program import Job, Program
@@ -24,7 +24,7 @@ class BaseJob(Section):
 
     name: Annotated[str, Field(min_length=1, max_length=LONGEST_NAME)]
     kind: str
-    hosts: Annotated[list[str], Field(min_length=1)] = Field([], validate_default=False)
+    hosts: Annotated[list[NodeName], Field(min_length=1)] = Field([], validate_default=False)
     ranks: Annotated[int, Field(ge=2)] | None = None
     ranks_per_host: Annotated[int, Field(ge=1, le=MOST_RANKS_A_HOST)] | None = None
     placement: Policy | None = None
@@ -42,11 +42,6 @@ class BaseJob(Section):
         if not name.isprintable():
             raise ValueError(f"{name!r} has a control character. Use printable text on one line.")
         return name
-
-    @field_validator("placement", "arrivals", mode="before")
-    @classmethod
-    def _any_case(cls, word: Any) -> Any:
-        return word.lower() if isinstance(word, str) else word
 
     @model_validator(mode="after")
     def _placed_one_way(self) -> Self:

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from trainbed.core.documents import Document, parse_yaml, read_text
+from trainbed.core.documents import Document
 from trainbed.core.errors import InputError, SettingError
 from trainbed.core.progress import Progress, no_progress
 from trainbed.experiment.complaints import explain_validation
 from trainbed.experiment.congestion import locate_sources
+from trainbed.experiment.key_spelling import read_experiment_text
 from trainbed.experiment.outside_tables import read_outside_tables
 from trainbed.experiment.overrides import apply_assignment, apply_value
 from trainbed.experiment.planning import make_plan
@@ -49,10 +50,9 @@ def load(
 
 
 def read_document(file: Path, scheme: str | None, seed: int | None, clock: str | None, sets: Sequence[str]) -> Document:
-    document = parse_yaml(read_text(file), str(file))
+    document = read_experiment_text(file)
     if not isinstance(document.data, dict):
         raise InputError(f"{file}: it is not an experiment, which has `topology:` and `jobs:`. See `trainbed init`.")
-    document.folder = file.parent
     for assignment in sets:
         apply_assignment(document, assignment)
     for key, value in (("scheme", scheme), ("seed", seed), ("clock", clock)):

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from trainbed.core.documents import Document, read_text
 from trainbed.core.errors import InputError
+from trainbed.core.json_text import parse_json
 from trainbed.experiment.complaints import explain_validation
 from trainbed.experiment.fields import LONGEST_TIME, Section, key_error
 from trainbed.experiment.model_schema import Dtype
@@ -55,7 +56,7 @@ class ModelProfile(Section):
     @model_validator(mode="before")
     @classmethod
     def _of_a_model(cls, data: Any) -> Any:
-        if isinstance(data, dict) and data.get("kind") == "script":
+        if isinstance(data, dict) and str(data.get("kind")).lower() == "script":
             raise ValueError("it is the profile of a script, not of a model. Give the job `kind: replay`.")
         if isinstance(data, dict) and data.get("format", 1) not in (1, "1"):
             raise key_error("format", f"this Trainbed reads format 1, not {data['format']}. Profile the model again.")
@@ -105,10 +106,7 @@ ProfileOrFile = Annotated[ModelProfile | str, BeforeValidator(_file_or_contents)
 def read_model_profile(path: Path) -> ModelProfile:
     text = read_text(path)
     if path.suffix.lower() == ".json" or text.lstrip().startswith(("{", "[")):
-        try:
-            data = json.loads(text)
-        except json.JSONDecodeError as error:
-            raise InputError(f"{path}:{error.lineno}: it is not JSON ({error.msg}). Correct it.") from None
+        data = parse_json(text, str(path), str.lower)
     else:
         elements, waits = map(list, zip(*read_backward_log(text, str(path)), strict=True))
         data = {"model": path.name.removesuffix(".bk.log"), "gradients": {"elements": elements, "wait_ns": waits}}

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from pydantic import ValidationError
 
-from trainbed.core.documents import parse_yaml
+from trainbed.core.documents import in_lower_case, parse_yaml
 from trainbed.core.errors import InputError, MachineError, TrainbedError, suggest
 from trainbed.core.progress import Progress
 from trainbed.experiment.complaints import explain_validation
@@ -80,7 +80,7 @@ def profile_model(
 
 
 def _section(what: str) -> ArchitectureSection:
-    document = parse_yaml(what, "MODEL")
+    document = parse_yaml(what, "MODEL", in_lower_case)
     try:
         return ArchitectureSection.model_validate(document.data)
     except ValidationError as error:

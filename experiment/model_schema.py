@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from trainbed.core.errors import SettingError
 from trainbed.experiment.fields import AnySize, Portion, Section, Size, Time, key_error
 from trainbed.schedulers.pipeline.layers import Device, Layer
-from trainbed.schedulers.pipeline.sailor import read_profile
+from trainbed.schedulers.pipeline.sailor import MOST_MEASURED_LAYERS, read_profile
 from trainbed.schedulers.pipeline.transformer import estimate_layers
 from trainbed.workloads.models.architecture import Architecture, Efficiency
 from trainbed.workloads.models.catalogue import CONVOLUTIONAL, MODELS, TRANSFORMERS, find_model
@@ -167,6 +167,8 @@ class ModelSection(ArchitectureSection):
             others = ("name", *_SHAPE_KEYS, *(["layers_on"] if self.profile else ["microbatch_size"]))
             if clash := next((key for key in others if getattr(self, key) is not None), None):
                 raise key_error(clash, f"`{source}` already describes the layers. Keep one of the two.")
+            if any(sum(row.count for row in rows) > MOST_MEASURED_LAYERS for rows in (self.layers_on or {}).values()):
+                raise key_error("layers_on", f"that is over {MOST_MEASURED_LAYERS:,} layers. Join some.")
             return self
         if self.name in CONVOLUTIONAL:
             raise key_error("name", f"a pipeline divides a transformer's blocks. For {self.name} use kind: allreduce.")

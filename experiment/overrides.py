@@ -5,6 +5,7 @@ from typing import Any
 
 from trainbed.core.documents import Document, parse_yaml
 from trainbed.core.errors import InputError, KeyPath, suggest
+from trainbed.experiment.key_spelling import usual_key
 
 _SHORT_FOR = {"gpu": "type", "model": "name"}  # the key that a plain word stands for
 
@@ -13,21 +14,31 @@ def apply_assignment(document: Document, assignment: str) -> None:
     jobs = document.data.get("jobs")
     names = [job.get("name") for job in jobs if isinstance(job, dict)] if isinstance(jobs, list) else []
     # A job's name may have an equals sign of its own.
-    lead = max((start for name in names if assignment.startswith(start := f"jobs.{name}.")), key=len, default="")
+    leads = (re.match(rf"(?i:jobs)\.{re.escape(str(name))}\.", assignment) for name in names)
+    lead = max((match[0] for match in leads if match), key=len, default="")
     key, equals, text = assignment.removeprefix(lead).partition("=")
     key = lead + key
     origin = f"--set {assignment}"
     if not equals or not key.strip():
         raise InputError(f"{origin}: write KEY=VALUE, as in --set jobs.a.bytes=8MB.")
-    apply_value(document, key.strip(), parse_yaml(text, origin).data, origin)
+    container, path = _reach(document, key.strip(), origin)
+    container[path[-1]] = parse_yaml(text, origin, lambda inner, name: usual_key((*path, *inner), name)).data
 
 
 def apply_value(document: Document, key: str, value: Any, origin: str) -> None:
     """Set a dotted key. Errors in the value will be blamed on `origin`."""
+    container, path = _reach(document, key, origin)
+    container[path[-1]] = value
+
+
+def _reach(document: Document, key: str, origin: str) -> tuple[Any, KeyPath]:
+    """What holds a dotted key, and the key's path, whose place becomes `origin`."""
     container, path, rest = document.data, KeyPath(), key
     while True:
         names_scheme = path == ("schemes",) and isinstance(container, dict)
         part, rest = _scheme_part(container, rest) if names_scheme else _first_part(container, rest, origin)
+        if isinstance(container, dict):
+            part = usual_key(path, part)
         path = (*path, part)
         if not rest:
             break
@@ -37,9 +48,9 @@ def apply_value(document: Document, key: str, value: Any, origin: str) -> None:
         elif path[0] == "jobs" and part in _SHORT_FOR and isinstance(container[part], str):
             container[part] = {_SHORT_FOR[part]: container[part]}
         container = container[part]
-    container[part] = value
     document.places = {known: place for known, place in document.places.items() if known[: len(path)] != path}
     document.places[path] = origin
+    return container, path
 
 
 def _scheme_part(entries: dict[str, Any], key: str) -> tuple[Any, str]:

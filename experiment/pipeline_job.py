@@ -29,6 +29,11 @@ _SPELLINGS = {"zero_bubble": "zero-bubble", "zerobubble": "zero-bubble", "zb-h1"
 _MOST_PASSES = 2_200_000
 
 
+def _too_many_exchanges(count: int) -> str:
+    problem = f"tensor parallelism makes that {count:,} collectives an iteration, counted at every rank."
+    return f"{problem} Stay under {_MOST_PASSES:,}."
+
+
 class PipelineJob(ComputingJob):
     kind: Literal["pipeline"]
     schedule: str = "1f1b"
@@ -112,9 +117,27 @@ class PipelineJob(ComputingJob):
             if len(values := getattr(self, key) or [None]) not in (1, wanted):
                 what = "each stage that sends forward" if key == "activation" else "each stage"
                 raise key_error(key, f"it has {len(values)} entries. Give one for all, or {wanted}: one for {what}.")
-        if (passes := 2 * self.size * self._chunks * self.microbatches) > _MOST_PASSES:
-            raise key_error("microbatches", f"that is {passes:,} passes an iteration. Stay under {_MOST_PASSES:,}.")
+        if self.passes > _MOST_PASSES:
+            problem = f"that is {self.passes:,} passes an iteration."
+            raise key_error("microbatches", f"{problem} Stay under {_MOST_PASSES:,}.")
+        if self.least_exchanges > _MOST_PASSES:
+            raise key_error("microbatches", _too_many_exchanges(self.least_exchanges))
         return self
+
+    @property
+    def passes(self) -> int:
+        return 2 * self.size * self._chunks * self.microbatches
+
+    @property
+    def least_exchanges(self) -> int:
+        """The collectives of tensor parallelism, as far as they are known before planning: two a block each way."""
+        if self.tensor_parallel == 1:
+            return 0
+        if self.model and not self.model.is_measured:
+            blocks = self.model.transformer().layers
+        else:
+            blocks = sum(self._by_stage(self.blocks or [self._chunks]))
+        return 4 * blocks * self.tensor_parallel * self.replicas * self.microbatches
 
     @property
     def stages(self) -> int:
@@ -138,8 +161,7 @@ class PipelineJob(ComputingJob):
             remedy = f"Use {other}more stages, a larger `tensor_parallel` or a smaller microbatch."
             raise SettingError(("model",), f"{error} {remedy}") from None
         if (count := plan.exchange_count()) > _MOST_PASSES:
-            problem = f"tensor parallelism makes that {count:,} collectives an iteration, counted at every rank."
-            raise SettingError(("microbatches",), f"{problem} Stay under {_MOST_PASSES:,}.")
+            raise SettingError(("microbatches",), _too_many_exchanges(count))
         details = details_of(plan)
         if self.model:
             details["times"] = "measured" if self.model.is_measured else "estimated"

@@ -16,6 +16,7 @@ from trainbed.experiment.gnn.planner_schemes import as_planned, scheme_notes
 from trainbed.experiment.host_schema import RESOURCE_KEYS
 from trainbed.experiment.job_base import ComputingJob
 from trainbed.experiment.job_expansion import Expanded, arrival_notes, expand_jobs, sharing_notes
+from trainbed.experiment.job_limits import check_job_limits
 from trainbed.experiment.job_schema import BackgroundJob
 from trainbed.experiment.reordering import reorder_jobs
 from trainbed.experiment.scaling import scale_notes, scaled
@@ -46,6 +47,7 @@ def make_plan(
 ) -> tuple[Experiment, Plan, list[str], Plan]:
     """The experiment with its jobs expanded, its plan, notes on what it will not honour, and the plan at full size."""
     network = make_network(experiment)
+    check_job_limits(experiment, len(network.host_sites))
     check_jobs(experiment, network)
     for index, name in enumerate(experiment.capture):
         try:

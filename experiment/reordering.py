@@ -12,6 +12,7 @@ from trainbed.core.scheme import Scheme
 from trainbed.core.units import SECOND, format_size
 from trainbed.experiment.allreduce_job import AllReduceJob
 from trainbed.experiment.job_expansion import Expanded
+from trainbed.experiment.job_limits import STEPS
 from trainbed.model.flow.ring import idle_sum_time
 from trainbed.topologies.network import Network
 from trainbed.topologies.routes import Routes
@@ -29,11 +30,14 @@ def reorder_jobs(
     """The jobs as they will run, and notes. `entries` are what they were compiled from."""
     if type(scheme).order_gradients is Scheme.order_gradients:
         return tuple(jobs), []
-    routes, changed = Routes(network), dict[str, Job]()
+    routes, changed, steps = Routes(network), dict[str, Job](), 0
     for job, (_, entry) in zip(jobs, entries, strict=True):
         if isinstance(job, TrainingJob) and (order := _order(scheme, _backward_pass(job, scheme, routes))):
             assert isinstance(entry, AllReduceJob)
             changed[job.name] = entry.summed_by(job, reordered_program(job.training, order), "partition")
+            if (steps := steps + sum(map(len, changed[job.name].programs))) > STEPS.most:
+                problem = f"its partitions make over {STEPS.most:,} {STEPS.what}, the limit."
+                raise InputError(f"{problem} Use larger ones, or fewer ranks.")
     notes = []
     if changed:
         notes.append(

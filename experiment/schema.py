@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PlainSerializer, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, field_validator
 
+from trainbed.core.spelling import spelled
 from trainbed.core.units import MILLISECOND, format_size, parse_size
-from trainbed.experiment.fields import Interval, Section, Time, Timeout
+from trainbed.experiment.fields import Interval, NodeName, Section, Time, Timeout
 from trainbed.experiment.host_schema import HostSection
 from trainbed.experiment.job_base import MAX_JOBS
 from trainbed.experiment.job_schema import AnyJob
@@ -40,6 +41,7 @@ def _format_capture_length(length: int) -> str:
     return next((name for name, named in _NAMED_LENGTHS.items() if named == length), None) or format_size(length)
 
 
+CaptureTarget = Annotated[NodeName, AfterValidator(lambda name: spelled(name, ["openflow"]))]
 CaptureLength = Annotated[int, BeforeValidator(parse_capture_length), PlainSerializer(_format_capture_length)]
 CaptureLimit = Annotated[int, BeforeValidator(parse_capture_limit), PlainSerializer(format_size)]
 
@@ -73,7 +75,7 @@ class Experiment(Section):
     control_delay: Time = Field("250us")  # type: ignore[assignment]
     duration: Interval | None = None
     sample_interval: Interval | None = None
-    capture: list[str] = Field([])
+    capture: list[CaptureTarget] = Field([])
     capture_length: CaptureLength = Field(format_size(USUAL_CAPTURE_LENGTH))  # type: ignore[assignment]
     capture_limit: CaptureLimit = Field("200MB")  # type: ignore[assignment]
     jobs: Annotated[list[AnyJob], Field(min_length=1, max_length=MAX_JOBS)]

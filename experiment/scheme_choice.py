@@ -11,6 +11,7 @@ from trainbed.controller.schemes import BUILT_IN, installed_schemes, scheme_clas
 from trainbed.core.documents import Document
 from trainbed.core.errors import InputError, KeyPath, SettingError, suggest
 from trainbed.core.scheme import Scheme
+from trainbed.core.spelling import spelled
 from trainbed.experiment.complaints import first_complaint
 from trainbed.experiment.fields import Section
 from trainbed.experiment.gnn.planner_schemes import check_planners
@@ -31,7 +32,7 @@ class SchemeChoice:
 
 
 class _Parameters(Section):
-    model_config = ConfigDict(validate_default=False, defer_build=False, protected_namespaces=(), allow_inf_nan=False)
+    model_config = ConfigDict(validate_default=False, defer_build=False, protected_namespaces=())
 
 
 def choose_scheme(experiment: Experiment, document: Document) -> SchemeChoice:
@@ -74,9 +75,8 @@ def _resolve(name: str, place: KeyPath, entries: _Entries, document: Document) -
             raise SettingError(place, "it is not a name. Write it as in 'base: gsched'.")
     reference = _meaning(name, place, document)
     kind = _class_of(reference, place, entries)
-    given = {key: entry for entry in reversed(chain) for key in entries[entry] if key not in (BASE, CC)}
     place = ("schemes", chain[0]) if chain else place
-    values, written = _parameters(kind, given, entries, place)
+    values, written = _parameters(kind, {entry: entries[entry] for entry in chain}, place)
     label = chain[0] if chain and BASE in entries[chain[0]] else reference.rpartition("/")[2]
     cc_entry = next((entry for entry in chain if CC in entries[entry]), None)
     return SchemeChoice(label, reference, kind, values, place, cc_entry), written
@@ -108,15 +108,20 @@ def _class_of(reference: str, place: KeyPath, entries: _Entries) -> type[Scheme]
         raise SettingError(place, str(error)) from None
 
 
-def _parameters(
-    kind: type[Scheme], given: Mapping[str, str], entries: _Entries, place: KeyPath
-) -> tuple[dict[str, object], dict[str, Any]]:
-    """`given` says which entry sets each parameter."""
+def _parameters(kind: type[Scheme], chain: _Entries, place: KeyPath) -> tuple[dict[str, object], dict[str, Any]]:
+    """In the `chain`, a variant stands before its base."""
     model = _model(kind, place)
+    given: dict[str, str] = {}  # the entry that sets each parameter
+    data = {}
+    for entry in reversed(list(chain)):
+        for typed, value in chain[entry].items():
+            if given.get(key := spelled(typed, model.model_fields)) == entry:
+                raise SettingError(("schemes", entry, typed), f"`{key}` is already set. Keep one of the two.")
+            if typed not in (BASE, CC):
+                given[key], data[key] = entry, value
     if given and not model.model_fields:
         key = next(iter(given))
         raise SettingError(("schemes", given[key], key), f"{kind.__name__} has no parameters. Remove it.")
-    data = {key: entries[entry][key] for key, entry in given.items()}
     try:
         parameters = model.model_validate(data)
     except ValidationError as error:

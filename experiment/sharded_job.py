@@ -10,8 +10,6 @@ from trainbed.experiment.training_job import ModelJob
 from trainbed.workloads.program import Job, Kind
 from trainbed.workloads.sharding import fsdp_program, fsdp_units, zero_program
 
-_FULLY = ("zero3", "fsdp")
-
 
 class ShardableJob(ModelJob):
     sharding: Literal["none", "zero1", "zero2", "zero3", "fsdp"] | None = Field(
@@ -40,18 +38,22 @@ class ShardableJob(ModelJob):
     def is_sharded(self) -> bool:
         return self.sharding not in (None, "none")
 
+    @property
+    def is_fully_sharded(self) -> bool:
+        return self.sharding in ("zero3", "fsdp")
+
     def compile_sharded(self, seed: int, bucket: int | None) -> Job:
         step, ranks = self.training_step(), len(self.hosts)
-        if self.sharding in _FULLY:
+        if self.is_fully_sharded:
             units = fsdp_units(step, bucket)
             program = fsdp_program(step, ranks, units, 1 if self.prefetch is None else self.prefetch)
         else:
             program = zero_program(step, ranks, bucket, scatters=self.sharding == "zero2")
         sizes = [item.bytes for item in program if item.kind in (Kind.ALLREDUCE, Kind.REDUCE_SCATTER)]
-        part = "unit" if self.sharding in _FULLY else "bucket"
+        part = "unit" if self.is_fully_sharded else "bucket"
         sent = f" in {len(sizes)} {part}{'s' * (len(sizes) > 1)} under {self.sharding}"
         notes, details = self.account(replace(step, optimizer=step.optimizer // ranks), sent)
-        if self.prefetch is not None and self.sharding not in _FULLY:
+        if self.prefetch is not None and not self.is_fully_sharded:
             notes.append(f"Job '{self.name}' gathers no units under {self.sharding}, so its `prefetch` does nothing.")
         kept_whole = {"zero1": 2, "zero2": 1}.get(str(self.sharding), 0)  # parameters, and gradients
         notes += self.memory_notes(kept_whole * step.element_bytes)

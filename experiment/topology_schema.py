@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from trainbed.experiment.fields import MTU, RATIO, Delay, QueueSize, Rate, Section, Share, key_error
+from trainbed.experiment.fields import ANY_CASE_KIND, MTU, RATIO, Delay, QueueSize, Rate, Section, Share, key_error
 from trainbed.topologies import builders
 from trainbed.topologies.builders import Draft
 from trainbed.topologies.network import LinkSettings
@@ -104,7 +104,7 @@ class FatTree(_Fabric):
         return builders.fat_tree(draft, self.k, link, self.uplinks(link, 1, 1))
 
 
-Site = Annotated[Star | Dumbbell | LeafSpine | FatTree, Field(discriminator="kind")]
+Site = Annotated[Star | Dumbbell | LeafSpine | FatTree, Field(discriminator="kind"), ANY_CASE_KIND]
 
 
 class WanLink(LinkSection):
@@ -139,7 +139,7 @@ class CrossDc(LinkSection):
         if not isinstance(data, dict) or not isinstance(data.get("sites"), str | int):
             return data
         count = str(data["sites"])
-        if not count.isdecimal() or not 2 <= int(count) <= 64:
+        if not count.isdecimal() or len(count) > 9 or not 2 <= int(count) <= 64:
             raise key_error("sites", f"'{count}' is not a number of sites. Use 2 to 64, or a list of sites.")
         if data.get("site") is None:
             raise key_error("sites", "a number of sites needs `site`, as in 'site: {kind: star, hosts: 2}'.")
@@ -182,7 +182,7 @@ class CrossDc(LinkSection):
         return []
 
 
-Topology = Annotated[Star | Dumbbell | LeafSpine | FatTree | CrossDc, Field(discriminator="kind")]
+Topology = Annotated[Star | Dumbbell | LeafSpine | FatTree | CrossDc, Field(discriminator="kind"), ANY_CASE_KIND]
 
 
 def _override(section: LinkSection | None, inherited: LinkSettings) -> LinkSettings:

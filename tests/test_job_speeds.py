@@ -129,7 +129,7 @@ def test_pollux_packs_nodes_and_accumulates_without_synchronising(read):
         ("t.csv", "a,b\n1,2", "found no speeds"),
         ("m.csv", "global_batch_size,1,2\n8,1,-2", "m.csv:2: 2 GPUs is negative"),
         ("m.csv", "global_batch_size,1.0,2\n8,1,2", "'1.0' is not a GPU count"),
-        ("g.json", """{"v100": {"('A3C', 1)": {"null": """, "not valid JSON"),
+        ("g.json", """{"v100": {"('A3C', 1)": {"null": """, "it is not JSON"),
         ("g.json", """{"v100": {"('A3C', 1)": {"null": -1}}}""", "the rate -1"),
     ],
 )

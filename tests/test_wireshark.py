@@ -178,7 +178,7 @@ def test_damaged_and_foreign_files_are_refused(write, tmp_path):
         ({"capture": ["s0"]}, "'s0' is a switch. Name a link of s0: s0:h0, s0:h1, s0:s1"),
         ({"capture": ["h0:h1"]}, "no link 'h0:h1'. Name a link of h0: h0:s0"),
         ({"capture": ["s0-s1"]}, "Did you mean 's0:s1'"),
-        ({"capture": ["OpenFlow"]}, "Did you mean 'openflow'"),
+        ({"capture": ["open-flow"]}, "Did you mean 'openflow'"),
         ({"capture_length": "20B"}, "at least 66B"),
         ({"capture_length": "all"}, "'whole'"),
         ({"capture_limit": "100B"}, "at least 10kB"),

@@ -1,6 +1,5 @@
 """Round trips between cloud regions: the shipped table's, or a user's."""
 
-import re
 from collections import defaultdict
 from pathlib import Path
 from statistics import median
@@ -51,11 +50,12 @@ class RoundTrips:
 
 
 def _round_trip(row: Row) -> int:
-    text = row.cells["rtt"]
+    text = row.quantity("rtt")
     try:
-        time = parse_time(text if re.search(r"s$", text, re.IGNORECASE) else f"{text}ms")
-    except ValueError:
-        raise row.error("the round trip", f"'{text}' is not clear. Write milliseconds, as in 30.5.") from None
+        time = parse_time(text if text[-1].isalpha() else f"{text}ms")
+    except ValueError as error:
+        cause = str(error).partition(". ")[0]
+        raise row.error("the round trip", f"'{text}' is not clear: {cause}. Write milliseconds, as in 30.5.") from None
     if time > _LONGEST:
         raise row.error("the round trip", f"'{text}' is over 4 s. Give milliseconds.")
     return time

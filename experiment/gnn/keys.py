@@ -1,10 +1,11 @@
 """An entry of `jobs` of kind `gnn`."""
 
+from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from trainbed.experiment.fields import AnySize, Each, Section, Time, key_error
+from trainbed.experiment.fields import AnySize, Each, NodeName, Section, Time, key_error
 from trainbed.experiment.gnn.graph_key import GraphSection
 from trainbed.experiment.job_base import ComputingJob
 from trainbed.experiment.model_schema import GpuSection
@@ -41,9 +42,9 @@ class TimesSection(Section):
 
 
 class TaskHostsSection(Section):
-    samplers: Each[str] = Field(description="each sampler's host, worker by worker")
-    workers: Each[str] = Field(description="each worker's host")
-    servers: Each[str] = Field(description="each server's host")
+    samplers: Each[NodeName] = Field(description="each sampler's host, worker by worker")
+    workers: Each[NodeName] = Field(description="each worker's host")
+    servers: Each[NodeName] = Field(description="each server's host")
 
 
 class GnnJob(ComputingJob):
@@ -65,20 +66,15 @@ class GnnJob(ComputingJob):
     train: bool = False
     learning_rate: Annotated[float, Field(gt=0, le=10, allow_inf_nan=False)] | None = None
 
-    @field_validator("planner", "rates", mode="before")
-    @classmethod
-    def _lower_case(cls, word: Any) -> Any:
-        return word.lower() if isinstance(word, str) else word
-
     @field_validator("fanouts", mode="before")
     @classmethod
     def _one_hop(cls, fanouts: Any) -> Any:
-        return [fanouts] if isinstance(fanouts, int) else fanouts
+        return [fanouts] if isinstance(fanouts, int | str) else fanouts
 
     def _check_sharing(self) -> None:
         if self.ranks_per_host:
             raise key_error("ranks_per_host", "the planner decides which tasks share a host. Remove it.")
-        if twice := next((host for host in self.hosts if self.hosts.count(host) > 1), None):
+        if twice := next((host for host, count in Counter(self.hosts).items() if count > 1), None):
             raise key_error(
                 "hosts", f"'{twice}' is listed twice. They are the hosts that tasks may go on: list each once."
             )

@@ -5,8 +5,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from trainbed.core.documents import Document, parse_yaml, read_text
+from trainbed.core.documents import Document
 from trainbed.core.errors import InputError
+from trainbed.experiment.key_spelling import read_experiment_text
 from trainbed.experiment.loading import Loaded, interpret
 from trainbed.experiment.topology_schema import MAX_HOSTS
 from trainbed.schedulers.cluster.hardware import Pool
@@ -50,11 +51,11 @@ def pool_network(pool: Pool, file: Path | None) -> PoolNetwork:
 
 def read_network(file: Path) -> PoolNetwork:
     """Any experiment file will do: only its network is read."""
-    document = parse_yaml(read_text(file), str(file))
+    document = read_experiment_text(file)
     if not isinstance(document.data, dict) or "topology" not in document.data:
         raise InputError(f"{file}: it has no `topology`. Add one, as in 'topology: {{kind: fat-tree, k: 4}}'.")
     given = [key for key in _KEYS if document.data.get(key) is not None]
-    document.data, document.folder = {key: document.data[key] for key in given} | {"jobs": [_ANY_JOB]}, file.parent
+    document.data = {key: document.data[key] for key in given} | {"jobs": [_ANY_JOB]}
     resolved = interpret(document).experiment.resolved()
     return PoolNetwork({key: resolved[key] for key in given}, f"that of {file.name!a}")
 

@@ -1,15 +1,13 @@
 """The files that `cluster` and `broker` are asked for. A wrong request is refused before anything is simulated."""
 
-import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from trainbed.core.errors import InputError
+from trainbed.core.units import parse_span
 from trainbed.experiment.schedules.results import Results
-
-_SECONDS = {"": 1, "s": 1, "min": 60, "h": 3600, "d": 86400}
 
 
 @dataclass(frozen=True)
@@ -73,9 +71,10 @@ class Outputs:
         return written, lines
 
     def _time_s(self) -> float | None:
-        if self.at is None or self.at == "busiest":
+        if self.at is None or self.at.lower() == "busiest":
             return None
-        match = re.fullmatch(r"(\d{1,12}(?:\.\d*)?)\s*(s|min|h|d|)", self.at.strip().lower(), re.ASCII)
-        if not match:
-            raise InputError(f"--at {self.at}: give a time since the first arrival, as in 5400s, 90min, 1.5h or 2d.")
-        return float(match[1]) * _SECONDS[match[2]]
+        try:
+            return parse_span(self.at if self.at.strip()[-1:].isalpha() else f"{self.at}s")
+        except ValueError:
+            examples = "5400s, 90min, 1.5h or 2d"
+            raise InputError(f"--at {self.at}: give a time since the first arrival, as in {examples}.") from None

@@ -61,6 +61,10 @@ class ReplayJob(ProfiledJob):
     kind: Literal["replay"]
     profile: str
 
+    @property
+    def mark_count(self) -> int:
+        return sum(map(len, self._recording.ranks)) if self._recording else 0
+
     def compile(self, seed: int, network: Network) -> Job:
         recording = self.recording()
         assert recording

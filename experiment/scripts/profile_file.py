@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, ValidationError
 
-from trainbed.core.documents import parse_yaml, read_text
+from trainbed.core.documents import in_lower_case, parse_yaml, read_text
 from trainbed.core.errors import InputError, suggest
 from trainbed.experiment.complaints import explain_validation
 from trainbed.experiment.fields import AnySize, Section, Time
+from trainbed.experiment.model_schema import Dtype
 from trainbed.workloads.recording import PAUSES, TRANSFERS, Mark, Recording, mismatch
 
 FORMAT = 1
@@ -17,9 +18,9 @@ _Rank = Annotated[int, Field(ge=0)]
 
 
 def _known(word: str) -> str:
-    if word not in (known := (*TRANSFERS, *PAUSES)):
+    if word.lower() not in (known := (*TRANSFERS, *PAUSES)):
         raise ValueError(f"a script does no '{word}'. {suggest(word, known)}")
-    return word
+    return word.lower()
 
 
 class MarkSection(Section):
@@ -29,7 +30,7 @@ class MarkSection(Section):
     peer: _Rank | None = None
     group: Annotated[tuple[_Rank, ...], Field(min_length=1)] | None = None
     tag: int = 0
-    dtype: Literal["fp32", "fp16", "bf16"] = "fp32"
+    dtype: Dtype = "fp32"
     awaits: _Rank | None = None
 
 
@@ -44,8 +45,8 @@ class ProfileFile(Section):
 
 def read_recording(path: Path) -> Recording:
     # JSON may be indented with tabs, which YAML refuses.
-    document = parse_yaml(read_text(path).replace("\t", " "), str(path))
-    if not isinstance(document.data, dict) or document.data.get("kind") != "script":
+    document = parse_yaml(read_text(path).replace("\t", " "), str(path), in_lower_case)
+    if not isinstance(document.data, dict) or str(document.data.get("kind")).lower() != "script":
         raise InputError(
             f"{path} is not a script's profile. Make one with 'trainbed profile --ranks 2 -- python train.py'. "
             "A model's profile goes in a job of kind allreduce."

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from trainbed.core.documents import parse_yaml, read_text
 from trainbed.core.errors import InputError
 from trainbed.core.progress import Progress, no_progress
 from trainbed.experiment.batch.point import Point, make_point
+from trainbed.experiment.key_spelling import read_experiment_text
 from trainbed.experiment.loading import load
 from trainbed.experiment.sweep.grid import Cell, Grid
 
@@ -26,7 +26,7 @@ class GridPoint:
 def expand(
     file: Path, grid: Grid, sets: Sequence[str] = (), clock: str | None = None, progress: Progress = no_progress
 ) -> list[GridPoint]:
-    parse_yaml(read_text(file), str(file))  # no one point is to blame for a file that cannot be read
+    read_experiment_text(file)  # no one point is to blame for a file that cannot be read
     fixed = {assignment.partition("=")[0].strip() for assignment in sets} | ({"clock"} if clock else set())
     if both := sorted(fixed & set(grid.vary)):
         raise InputError(f"{both[0]} is both varied and set. Keep one of the two.")

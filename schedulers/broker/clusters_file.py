@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from trainbed.core.documents import Document, parse_yaml, read_text
+from trainbed.core.documents import Document, in_lower_case, parse_yaml, read_text
 from trainbed.core.errors import InputError, KeyPath, suggest
-from trainbed.core.units import parse_rate, parse_size
-from trainbed.schedulers.broker.amounts import parse_dollars, parse_span
+from trainbed.core.spelling import spelled
+from trainbed.core.units import parse_rate, parse_size, parse_span
+from trainbed.schedulers.broker.amounts import parse_dollars
 from trainbed.schedulers.broker.market import Market, Offer, Site
 from trainbed.schedulers.broker.price_tables import DATE_ORDERS, read_instance, read_price_table
 from trainbed.schedulers.broker.prices import Prices
@@ -23,7 +24,7 @@ _SHORTEST_REPEAT_S = 60
 
 
 def read_market(path: Path) -> Market:
-    document = parse_yaml(read_text(path), str(path))
+    document = parse_yaml(read_text(path), str(path), in_lower_case)
     document.folder = path.parent
     root = _Value(document, (), document.data).with_keys("clusters", "restart", "data", "transfer")
     transfer = _transfer(root["transfer"], ("5Gbit/s", "0.02"))
@@ -35,7 +36,7 @@ def read_market(path: Path) -> Market:
             raise entry["name"].error(f"another cluster is named '{site.name}'. Rename one.")
     data = root["data"].with_keys("size", "region")
     regions = [site.region for site in sites.values()]
-    region = data["region"].read(str, regions[0])
+    region = spelled(data["region"].read(str, regions[0]), (*regions, "elsewhere"))
     if region not in (*regions, "elsewhere"):
         raise data["region"].error(f"no cluster is in '{region}'. {suggest(region, {*regions, 'elsewhere'})}")
     restart = root["restart"].read(parse_span, "30s")
@@ -162,7 +163,7 @@ def _inline_steps(value: _Value) -> list[tuple[float, float]]:
 
 def _table_steps(value: _Value, gpu_type: str, calendar: _Calendar) -> list[tuple[float, float]]:
     folder, column = value.document.folder, value["column"].read(str, gpu_type)
-    order = value["dates"].data
+    order = None if value["dates"].data is None else value["dates"].read(str.lower)
     if order not in (None, *DATE_ORDERS):
         raise value["dates"].error(f"'{order}' is not a choice here. {suggest(order, DATE_ORDERS)}")
     steps = value["table"].read(lambda file: read_price_table(folder / file, column, order))

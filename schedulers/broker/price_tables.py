@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from trainbed.core.errors import InputError, suggest
+from trainbed.core.units import parse_span
 from trainbed.core.user_tables import Row, read_user_table
-from trainbed.schedulers.broker.amounts import parse_dollars, parse_span
+from trainbed.schedulers.broker.amounts import parse_dollars
 
 _DATE = re.compile(r"(\d{1,4})([/.-])(\d{1,2})\2(\d{1,4})(?:[ T](\d{1,2}):(\d\d)(?::(\d\d))?)?")
 DATE_ORDERS = ("mdy", "dmy")
@@ -22,7 +23,7 @@ def read_price_table(path: Path, column: str, date_order: str | None = None) -> 
     prices: dict[float, float] = {}
     for row, time in zip(rows, _times(rows, date_order), strict=True):
         try:
-            price = parse_dollars(row.cells["price"])
+            price = parse_dollars(row.quantity("price"))
         except ValueError as error:
             raise row.error(column, str(error)) from None
         if prices.setdefault(time, price) != price:
@@ -36,13 +37,19 @@ def read_instance(path: Path, instance: str) -> tuple[str, int]:
     """The GPU type of an instance, and how many it has."""
     columns = {"instance": ("instance", "instance type"), "type": ("GPU type",), "gpus": ("GPUs", "GPU count")}
     rows = read_user_table(path, columns)
-    for row in rows:
-        if row.cells["instance"].casefold() == instance.casefold():
-            match = re.fullmatch(r"([1-9]\d{0,3})(?:[.,]0{1,2})?", row.cells["gpus"])
-            if not match:
-                raise row.error("GPUs", f"'{row.cells['gpus']}' is not a count. Write digits only, as in '4'.")
-            return row.cells["type"], int(match[1])
-    raise InputError(f"{path}: it lacks '{instance}'. {suggest(instance, (row.cells['instance'] for row in rows))}")
+    own = [row for row in rows if row.cells["instance"].casefold() == instance.casefold()]
+    if not own:
+        raise InputError(f"{path}: it lacks '{instance}'. {suggest(instance, (row.cells['instance'] for row in rows))}")
+    if other := next((row for row in own if _gpus(row) != _gpus(own[0])), None):
+        raise other.error("instance", f"'{instance}' already has other GPUs. Keep one of the two rows.")
+    return _gpus(own[0])
+
+
+def _gpus(row: Row) -> tuple[str, int]:
+    match = re.fullmatch(r"([1-9]\d{0,3})(?:[.,]0{1,2})?", row.cells["gpus"])
+    if not match:
+        raise row.error("GPUs", f"'{row.cells['gpus']}' is not a count. Write digits only, as in '4'.")
+    return row.cells["type"], int(match[1])
 
 
 def _times(rows: Sequence[Row], date_order: str | None) -> list[float]:

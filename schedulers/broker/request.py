@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from trainbed.core.errors import InputError
-from trainbed.schedulers.broker.amounts import parse_dollars, parse_span
+from trainbed.core.units import parse_span
+from trainbed.schedulers.broker.amounts import parse_dollars
 from trainbed.schedulers.broker.booking_policy import Terms
 from trainbed.schedulers.broker.brokering import POLICIES, BrokerRun, alone, make_policy, run_broker
 from trainbed.schedulers.broker.clusters_file import DEFAULT_CLUSTERS, read_market

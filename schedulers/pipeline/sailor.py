@@ -1,19 +1,21 @@
 """Reads per-layer profiles in Sailor's layout: MODEL/GPU/profile.json, and llm_info.json beside MODEL."""
 
-import json
-import math
 from pathlib import Path
 from typing import Any
 
 from trainbed.core.documents import read_text
 from trainbed.core.errors import InputError, suggest
+from trainbed.core.json_text import parse_json
+from trainbed.core.spelling import spelled
 from trainbed.core.units import SECOND
 from trainbed.schedulers.pipeline.layers import Layer
 from trainbed.schedulers.pipeline.transformer import STATE_BYTES, with_ends_folded
 from trainbed.workloads.models.gpus import find_gpu
 
+MOST_MEASURED_LAYERS = 4096
 _SIZES = "llm_info.json"
 _LONGEST_PASS_S = 600
+_LARGEST_SIZE = 1e13
 
 
 def read_profile(folder: Path, gpu: str, microbatch_size: int, tensor_parallel: int) -> list[Layer]:
@@ -38,7 +40,7 @@ def read_profile(folder: Path, gpu: str, microbatch_size: int, tensor_parallel: 
     for index, (time, size) in enumerate(zip(times, sizes, strict=True)):
         forward, backward = (_number(file, index, time, key, _LONGEST_PASS_S) * SECOND for key in (0, 1))
         count, weights, kept, output = (
-            _number(sizes_file, index, size, key, math.inf)
+            _number(sizes_file, index, size, key, _LARGEST_SIZE)
             for key in ("params_floats", "params_bytes", "act_mem_bytes", "act_output_bytes")
         )
         # The sizes are of one GPU's shard, at a microbatch of 1. Every shard has the whole output.
@@ -48,25 +50,24 @@ def read_profile(folder: Path, gpu: str, microbatch_size: int, tensor_parallel: 
 
 
 def _layers(file: Path, *choices: tuple[str, object]) -> list[Any]:
-    try:
-        data = json.loads(read_text(file))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{file}:{error.lineno}: it is not JSON ({error.msg}). Correct it.") from None
+    data = parse_json(read_text(file), str(file))
     for what, value in choices:
-        if not isinstance(data, dict) or str(value) not in data:
+        if not isinstance(data, dict) or (key := spelled(str(value), data)) not in data:
             hint = suggest(value, sorted(data)) if isinstance(data, dict) and data else "Check the file."
             raise InputError(f"{file} has nothing for the {what} {value}. {hint}")
-        data = data[str(value)]
+        data = data[key]
     if not isinstance(data, dict) or len(data) < 3 or set(data) != {str(index) for index in range(len(data))}:
         raise InputError(f"{file}: its layers must be numbered from 0: an embedding, one or more blocks, and a head.")
+    if len(data) > MOST_MEASURED_LAYERS:
+        raise InputError(f"{file}: it has over {MOST_MEASURED_LAYERS:,} layers. Join some.")
     return [data[str(index)] for index in range(len(data))]
 
 
 def _number(file: Path, layer: int, entry: Any, key: int | str, highest: float) -> float:
     what = ("forward time", "backward time")[key] if isinstance(key, int) else f"`{key}`"
     try:
-        value = float(entry[key])
-    except (LookupError, TypeError, ValueError):
+        value = float(entry[spelled(key, entry) if isinstance(key, str) and isinstance(entry, dict) else key])
+    except (LookupError, TypeError, ValueError, OverflowError):
         raise InputError(f"{file}: layer {layer} has no number for its {what}. Add one.") from None
     if not 0 <= value < highest:
         raise InputError(f"{file}: the {what} of layer {layer} is {value}. Give seconds and bytes, from 0 up.")

@@ -200,6 +200,6 @@ def _chronus_deadline(row: Row, arrival: float, unit: float) -> float | None:
 
 def _data_bytes(row: Row) -> float:
     try:
-        return parse_size(row.cells["data"])
+        return parse_size(row.quantity("data"))
     except ValueError:
         raise UnusableRowError("data is not a size like 20GB", row.cells["data"]) from None

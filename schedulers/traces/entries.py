@@ -7,16 +7,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from trainbed.core.units import SPAN_UNITS
 from trainbed.core.user_tables import Row
 from trainbed.schedulers.cluster.jobs import Skipped
 
-TIME_UNITS = {
-    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
-    **dict.fromkeys(("min", "mins", "minute", "minutes"), 60.0),
-    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600.0),
-    **dict.fromkeys(("d", "day", "days"), 86400.0),
-    "ms": 1e-3,
-}
+TIME_UNITS: dict[str, float] = {**SPAN_UNITS, "ms": 1e-3}
 _SMALLEST, _LARGEST = 1e-15, 1e15  # beyond them, a double cannot add it to a second
 _CLOCK = re.compile(r"(?:(\d+)(?:-| days?,? ))?(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)")
 _WITH_UNIT = re.compile(r"(.*\d)\s*([a-z]+)")

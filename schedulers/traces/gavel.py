@@ -1,11 +1,11 @@
 """Gavel's traces and throughput file. Both count steps summed over a job's GPUs, and give the batch of one GPU."""
 
-import json
 import math
 import re
 from typing import Any
 
 from trainbed.core.errors import InputError
+from trainbed.core.json_text import parse_json
 from trainbed.core.user_tables import COMMENTED_OUT, Row
 from trainbed.schedulers.cluster.defaults import gpu_name, model_key
 from trainbed.schedulers.cluster.speeds import Sharer
@@ -67,12 +67,10 @@ def read_gavel_throughputs(name: str, text: str, family: Family) -> bool:
     if not _KEY.search(text[:2000]):
         return False
     try:
-        for spelling, jobs in json.loads(text).items():
-            if not spelling.endswith("_unconsolidated"):
+        for spelling, jobs in parse_json(text, name).items():
+            if not spelling.lower().endswith("_unconsolidated"):
                 _read_gpu(name, gpu_name(spelling), jobs, family)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{name}:{error.lineno}: not valid JSON: {error.msg}. Is the file complete?") from None
-    except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError, OverflowError) as error:
         shape = '{"v100": {"(\'A3C\', 1)": {"null": 7.2, "(\'A3C\', 1)": [3.7, 3.7]}}}'
         raise InputError(f"{name}: it is not laid out as Gavel's throughputs are ({error}): {shape}.") from None
     return True

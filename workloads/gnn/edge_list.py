@@ -1,6 +1,5 @@
 """Reads a graph from a text with an edge on each line."""
 
-import csv
 import io
 import re
 import unicodedata
@@ -13,7 +12,15 @@ import numpy as np
 import pandas as pd
 
 from trainbed.core.errors import InputError
-from trainbed.core.user_tables import find_columns, plain_heading
+from trainbed.core.user_tables import (
+    BLANKS,
+    MOST_TITLE_ROWS,
+    find_columns,
+    line_cells,
+    line_delimiter,
+    plain_heading,
+    repeated_heading,
+)
 from trainbed.workloads.gnn.dataset import Ids
 from trainbed.workloads.gnn.graph import Graph, check_size, counted, undirected
 
@@ -22,9 +29,6 @@ _STEMS += [("head", "tail"), ("start", "end"), ("citing", "cited"), ("follower",
 _PAIRS = [(first + end, second + end) for first, second in _STEMS for end in ("", "id", "node", "nodeid")]
 _PAIRS += [(stem + a, stem + b) for stem in ("node", "id", "nodeid", "vertex", "user") for a, b in ("12", "ab")]
 
-_BLANKS = " "  # as a delimiter: any run of spaces and tabs
-_DELIMITERS = "\t;|,"  # the comma last, as beside the others it is a decimal mark or part of a name
-_MOST_TITLE_ROWS = 20
 _MOST_BARE_COLUMNS = 4  # two nodes, a weight and a time
 _MOST_STRAY_NAMES = 3
 _PIECE = 8_000_000  # characters parsed at once
@@ -35,7 +39,6 @@ _ONLY_DELIMITERS = re.compile(r"\n[ \t,;|]+(?=\n)")
 _TRAILER = re.compile(r"[ \t](?:(?<=\d.)[ \t]*#[^\n]*|\{(?:'[^\n]*)?\})(?=\n)")  # a comment, or networkx's attributes
 _OPEN_QUOTE = re.compile(r'\n(?:[^"\n]*+"[^"\n]*+")*+[^"\n]*+"')
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_SPACED_NUMBERS = re.compile(r"\s*\d+( +|\t\t+)\d+(\s.*)?")
 
 
 class _Layout(NamedTuple):
@@ -93,22 +96,6 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
     return ((number, line) for number, line in enumerate(lines, 1) if line.strip())
 
 
-def _delimiter(line: str) -> str:
-    unquoted = re.sub(r'"[^"]*"', "x", line).rstrip()
-    found = (delimiter for delimiter in _DELIMITERS if delimiter in unquoted)
-    return _BLANKS if _SPACED_NUMBERS.fullmatch(line) else next(found, _BLANKS)
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    line = line.replace("\t", " ").strip() if delimiter == _BLANKS else line
-    try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
-    except csv.Error:
-        raise InputError(
-            f"a line has {len(line):,} characters. Save an edge list, with an edge on each line."
-        ) from None
-
-
 def _named_ends(headings: list[str]) -> tuple[int, int] | None:
     plain = set(map(plain_heading, headings))
     for source, target in _PAIRS:
@@ -119,28 +106,30 @@ def _named_ends(headings: list[str]) -> tuple[int, int] | None:
 
 
 def _find_layout(text: str) -> _Layout:
-    if not (lines := list(islice(_lines(text), _MOST_TITLE_ROWS + 1))):
+    if not (lines := list(islice(_lines(text), MOST_TITLE_ROWS + 1))):
         raise InputError("it has no edges. Write one on each line, as in '0 1'.")
     for (number, line), (_, below) in zip(lines, lines[1:] + lines[-1:], strict=True):
-        headings = _cells(line, delimiter := _delimiter(line))
+        headings = line_cells(line, delimiter := line_delimiter(line))
         # Between blanks, a title such as "links from A to B" would pass for headings.
-        is_title = delimiter == _BLANKS and len(_cells(below, delimiter)) not in (len(headings), len(headings) + 1)
+        is_title = delimiter == BLANKS and len(line_cells(below, delimiter)) not in (len(headings), len(headings) + 1)
         if (ends := _named_ends(headings)) and not is_title:
+            if repeated := repeated_heading(headings, ends):
+                raise _LineError(number, line, f"has two columns named '{repeated}'. Keep one.")
             above = lines.index((number, line))
             notes = (f"The graph's file has {counted(above, 'line')} above its headings, taken as a title.",)
             return _headed(headings, ends, delimiter, number, below)._replace(notes=notes if above else ())
     (number, line), rest = lines[0], [line for _, line in lines[1:]]
-    cells = _cells(line, delimiter := _delimiter(line))
+    cells = line_cells(line, delimiter := line_delimiter(line))
     if len(cells) < 2:
         raise _LineError(
             number, line, "is not two nodes. Write an edge on each line, as in '0 1', and # before a title."
         )
     # As pandas and R write a table: first come row numbers, which have no heading.
     is_indexed = len(cells) > 2 and not cells[0] and (cells[1:3] == ["0", "1"] or not _are_numbers(cells[1:2]))
-    are_numbers = bool(rest) and all(_are_numbers(_cells(below, delimiter)[:2]) for below in rest)
+    are_numbers = bool(rest) and all(_are_numbers(line_cells(below, delimiter)[:2]) for below in rest)
     has_words = not any(map(_NUMBER.fullmatch, cells[:2]))
     is_over_weights = len(cells) > 2 and not _are_numbers(cells[2:3]) and bool(rest) and cells[2] != ""
-    is_over_weights = is_over_weights and all(_are_numbers(_cells(below, delimiter)[2:3]) for below in rest)
+    is_over_weights = is_over_weights and all(_are_numbers(line_cells(below, delimiter)[2:3]) for below in rest)
     if is_indexed or (has_words and (are_numbers or is_over_weights)):
         first = int(is_indexed)
         note = f"The graph's edges were read from the columns {cells[first][:40]!r} and {cells[first + 1][:40]!r}."
@@ -164,7 +153,7 @@ def _are_numbers(cells: list[str]) -> bool:
 
 def _headed(headings: list[str], ends: tuple[int, int], delimiter: str, line: int, below: str) -> _Layout:
     # A first column of row numbers has no heading, and no cell above it, in what R's write.table saves.
-    cells = _cells(below, delimiter)
+    cells = line_cells(below, delimiter)
     shift = int(len(cells) == len(headings) + 1 and cells[0] in ("0", "1") and below.startswith('"'))
     return _Layout(delimiter, len(headings) + shift, (ends[0] + shift, ends[1] + shift), line)
 
@@ -179,7 +168,7 @@ def _columns(text: str, layout: _Layout, dtype: type) -> Iterator[Any]:
         try:
             table = pd.read_csv(
                 io.StringIO(lead + text[start:end]),
-                sep=r"\s+" if layout.delimiter == _BLANKS else layout.delimiter,
+                sep=r"\s+" if layout.delimiter == BLANKS else layout.delimiter,
                 header=None,
                 dtype={column: dtype if column in layout.ends else object for column in range(layout.width + 1)},
                 na_filter=False,
@@ -227,7 +216,7 @@ def _named(text: str, layout: _Layout) -> tuple[Ids, Ids, int]:
 def _first_fault(text: str, layout: _Layout, strays: Sequence[str] = ()) -> InputError:
     """The fast parser knows that there is one, but not where."""
     for number, line in _lines(text):
-        cells = _cells(line, layout.delimiter) + [""] * layout.width
+        cells = line_cells(line, layout.delimiter) + [""] * layout.width
         if any(cells[layout.width :]) or len(cells) > 2 * layout.width + 1:
             remedy = "Write one edge on each line, with quotes around a name that has a space or a comma."
             return _LineError(number, line, f"has more than the {layout.width} cells of the first row. {remedy}")

@@ -9,16 +9,16 @@ from statistics import mean
 
 from trainbed.core.errors import InputError
 from trainbed.core.units import MICROSECOND
+from trainbed.core.user_tables import Row, decimal_mark, line_cells, line_delimiter
 
 _FLOAT = 4
 _LONGEST_WAIT_US = 600e6
 _MOST_BYTES = 10**12
-_SEPARATORS = ";\t|,"
 
 
 def read_backward_log(text: str, file: str) -> list[tuple[int, int]]:
     """Each gradient's elements, and its wait in nanoseconds, which is the mean of the passes."""
-    lines = [(number, _cells(line)) for number, line in enumerate(text.splitlines(), start=1)]
+    lines = [(number, _cells(line, f"{file}:{number}")) for number, line in enumerate(text.splitlines(), start=1)]
     lines = [(number, cells) for number, cells in lines if cells and not cells[0].startswith("#")]
     counts = [int(cells[0]) if len(cells) == 1 and re.fullmatch("[0-9]{1,9}", cells[0]) else 0 for _, cells in lines]
     first = next((index for index in range(len(lines) - 1) if counts[index] and counts[index + 1]), None)
@@ -28,7 +28,8 @@ def read_backward_log(text: str, file: str) -> list[tuple[int, int]]:
             "text, the number of passes, the number of tensors, and then `wait,size` for each."
         )
     passes, tensors = counts[first : first + 2]
-    rows = [_row(cells, f"{file}:{number}") for number, cells in lines[first + 2 :]]
+    mark = decimal_mark(text, line_delimiter(text.strip().rpartition("\n")[2]))
+    rows = [_row(cells, f"{file}:{number}", mark) for number, cells in lines[first + 2 :]]
     if len(rows) not in (tensors, passes * tensors):
         promise = f"it announces {tensors} tensors, and {len(rows)} rows follow"
         raise InputError(f"{file}:{lines[first + 1][0]}: {promise}. Check that the file is whole.")
@@ -39,15 +40,18 @@ def read_backward_log(text: str, file: str) -> list[tuple[int, int]]:
     return [(rows[index][0], round(mean(wait for _, wait in rows[index::tensors]))) for index in range(tensors)]
 
 
-def _cells(line: str) -> list[str]:
-    separator = next((mark for mark in _SEPARATORS if mark in line.strip()), None)
-    return [plain for cell in line.split(separator) if (plain := cell.strip().strip('"'))]
+def _cells(line: str, place: str) -> list[str]:
+    try:
+        return [cell for cell in line_cells(line, line_delimiter(line.strip())) if cell]
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
-def _row(cells: list[str], place: str) -> tuple[int, float]:
+def _row(cells: list[str], place: str, mark: str) -> tuple[int, float]:
     try:
         wait, size = cells
-        microseconds, count = float(wait.replace(",", ".")), int(size)
+        row = Row(place, {"wait": wait, "size": size}, decimal_mark=mark)
+        microseconds, count = row.number("wait"), row.number("size")
     except ValueError:
         shown = ",".join(cells)[:60]
         raise InputError(f"{place}: '{shown}' is not `wait,size`. Give microseconds and bytes: 27.2,8192.") from None
@@ -55,4 +59,4 @@ def _row(cells: list[str], place: str) -> tuple[int, float]:
         raise InputError(f"{place}: the wait is {wait}. Give the microseconds since the gradient before, from 0 up.")
     if not 0 < count <= _MOST_BYTES or count % _FLOAT:
         raise InputError(f"{place}: no fp32 tensor has {size} bytes. Give a multiple of 4, from 4 to 10^12.")
-    return count // _FLOAT, microseconds * MICROSECOND
+    return int(count) // _FLOAT, microseconds * MICROSECOND
