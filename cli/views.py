@@ -18,8 +18,10 @@ from trainbed.experiment.assumed_speed import beside_assumed
 from trainbed.experiment.folder import as_yaml, link_rows
 from trainbed.experiment.loading import Loaded
 from trainbed.experiment.runner import Result
+from trainbed.experiment.topology_files import own_names
 from trainbed.model.demands import sample_interval
 from trainbed.model.plan import Plan
+from trainbed.network_view import draw_network
 from trainbed.testbed.machine import Finding
 
 _BUSIEST_QUEUES = 6
@@ -42,6 +44,7 @@ def check_report(loaded: Loaded) -> dict[str, Any]:
         "hosts": len(network.hosts),
         "switches": len(network.switches),
         "links": len(network.links),
+        "names": own_names(loaded.experiment.topology),
         "experiment": loaded.experiment.resolved(),
         "jobs": {job.name: job.details for job in loaded.plan.jobs},
         "link_settings": [dict(zip(COLUMNS[LINKS], row, strict=True)) for row in link_rows(network)],
@@ -56,7 +59,14 @@ def _warnings(loaded: Loaded) -> list[str]:
 
 def show_check(loaded: Loaded) -> None:
     network = loaded.plan.network
-    print(as_yaml(loaded.experiment.resolved()))
+    resolved = loaded.experiment.resolved()
+    for part in resolved["topology"].get("sites", [resolved["topology"]]):
+        if part["kind"] == "file":
+            for drawn_below in "hosts", "switches", "links", "notes":
+                del part[drawn_below]
+    print(as_yaml(resolved))
+    if names := own_names(loaded.experiment.topology):
+        print(draw_network(network, names))
     counts = Counter(link.settings for link in network.links)
     examples = {port.settings: port.name for port in reversed(network.cables)}
     print_table(

@@ -88,8 +88,8 @@ def in_lower_case(path: KeyPath, key: str) -> str:
     return key.lower()
 
 
-def parse_yaml(text: str, name: str, spell: Spelling = as_written) -> Document:
-    """`spell` gives a key of the mapping at a path its usual spelling."""
+def parse_yaml(text: str, name: str, spell: Spelling = as_written, *, allow_blanks: bool = False) -> Document:
+    """`spell` gives a key of the mapping at a path its usual spelling. A blank is a key with no value."""
     # Parsing takes seconds a megabyte, so what is plainly too much is refused before it.
     if next(islice(_ENTRY.finditer(text), MOST_VALUES, None), None):
         raise InputError(f"{name}: {_TOO_MANY}. Check that it is the right file.")
@@ -108,15 +108,15 @@ def parse_yaml(text: str, name: str, spell: Spelling = as_written) -> Document:
         raise InputError(f"{name}: not valid YAML: {problem}. Is it the right file?") from None
     document = Document(name)
     if root is not None:
-        document.data = _Expansion(document, spell).convert(root, ())
+        document.data = _Expansion(document, spell, allow_blanks).convert(root, ())
     return document
 
 
 class _Expansion:
     """Turns nodes into plain data. Each use of an alias is a copy, so all that is copied counts towards the limits."""
 
-    def __init__(self, document: Document, spell: Spelling) -> None:
-        self._document, self._spell = document, spell
+    def __init__(self, document: Document, spell: Spelling, allow_blanks: bool) -> None:
+        self._document, self._spell, self._allow_blanks = document, spell, allow_blanks
         self._values = self._characters = 0
         self._open: list[Node] = []
 
@@ -134,7 +134,7 @@ class _Expansion:
                 return {key: self.convert(value, (*path, key)) for key, (_, value) in entries.items()}
         if not str(node.tag).endswith(":null"):
             return node.value
-        if path and not node.value:
+        if path and not node.value and not self._allow_blanks:
             remedy = "Give it one, or remove it for the default."
             if str(path[-1])[:1].isdecimal() and isinstance(path[-1], str):
                 remedy = "Between brackets a comma ends a value: write decimals with a point."

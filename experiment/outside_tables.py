@@ -12,12 +12,14 @@ from trainbed.experiment.model_profile import read_model_profile
 from trainbed.experiment.pipeline_job import PipelineJob
 from trainbed.experiment.schema import Experiment
 from trainbed.experiment.scripts.jobs import ProfiledJob
+from trainbed.experiment.topology_files import read_topology_files
 from trainbed.experiment.topology_schema import CrossDc
 from trainbed.experiment.training_job import ModelJob
 from trainbed.topologies.regions import SHIPPED, RoundTrips
 
 
 def read_outside_tables(experiment: Experiment, document: Document) -> None:
+    read_topology_files(experiment, document)
     if isinstance(experiment.topology, CrossDc):
         _set_delays(experiment.topology, document)
     for index, job in enumerate(experiment.jobs):

@@ -24,6 +24,7 @@ from trainbed.experiment.schema import Experiment
 from trainbed.experiment.scheme_choice import SchemeChoice
 from trainbed.experiment.scripts.jobs import CommandJob
 from trainbed.experiment.several_links import check_rate_rules, several_link_notes
+from trainbed.experiment.topology_files import topology_notes
 from trainbed.experiment.topology_schema import MAX_HOSTS, LinkSection
 from trainbed.experiment.wireshark.kit import portable_kit
 from trainbed.model.demands import rough_flow_count
@@ -101,7 +102,9 @@ def make_plan(
     if more := sum(bool(job.notes) for job in jobs[_MOST_DESCRIBED:]):
         notes.append(f"Notes on {more} more jobs are left out. The summary says where each job's times come from.")
     notes += [*arrival_notes(experiment, expanded) + sharing_notes(experiment, expanded), *_idle_resources(experiment)]
-    notes = list(dict.fromkeys([*notes, *scheme_notes(experiment, plan, choice.kind)]))
+    notes = list(
+        dict.fromkeys([*topology_notes(experiment.topology), *notes, *scheme_notes(experiment, plan, choice.kind)])
+    )
     return experiment.model_copy(update={"jobs": [job for _, job in expanded]}), plan, notes, full_size
 
 

@@ -20,6 +20,7 @@ from trainbed.experiment.outside_tables import read_outside_tables
 from trainbed.experiment.pipeline_job import PipelineJob
 from trainbed.experiment.planning import check_jobs, make_network
 from trainbed.experiment.prediction import predict_experiment
+from trainbed.experiment.topology_files import read_topology_files
 from trainbed.schedulers.pipeline.layouts import Layout, layouts
 from trainbed.schedulers.pipeline.planner import DoesNotFit
 from trainbed.topologies.routes import Routes
@@ -62,9 +63,9 @@ class Splitter:
         entry["schedule"] = entry.get("schedule") or "jeeves"
         if isinstance(entry.get("division"), list):
             entry["division"] = None  # it was for one split
-        if uses_all := not (entry.get("hosts") or entry.get("ranks")):
-            entry["ranks"] = str(_host_count(document, self._index) * _ranks_per_host(document, self._index))
         try:
+            if uses_all := not (entry.get("hosts") or entry.get("ranks")):
+                entry["ranks"] = str(_host_count(document, self._index) * _ranks_per_host(document, self._index))
             self._read(uses_all)
         except SettingError as error:
             raise InputError(document.describe(error.path, error.message)) from None
@@ -218,4 +219,6 @@ def _ranks_per_host(document: Document, index: int) -> int:
 def _host_count(document: Document, index: int) -> int:
     stand_in = {"name": "any", "kind": "ping", "ranks": "2"}
     jobs = [stand_in if position == index else job for position, job in enumerate(document.data["jobs"])]
-    return validate(replace(document, data=document.data | {"jobs": jobs})).topology.host_count()
+    experiment = validate(replace(document, data=document.data | {"jobs": jobs}))
+    read_topology_files(experiment, document)
+    return experiment.topology.host_count()

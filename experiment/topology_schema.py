@@ -6,12 +6,24 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from trainbed.experiment.fields import ANY_CASE_KIND, MTU, RATIO, Delay, QueueSize, Rate, Section, Share, key_error
+from trainbed.experiment.fields import (
+    ANY_CASE_KIND,
+    MTU,
+    RATIO,
+    Delay,
+    Each,
+    QueueSize,
+    Rate,
+    Section,
+    Share,
+    key_error,
+)
 from trainbed.topologies import builders
 from trainbed.topologies.builders import Draft
-from trainbed.topologies.network import LinkSettings
+from trainbed.topologies.files.listing import MAX_HOSTS as MAX_HOSTS
+from trainbed.topologies.files.naming import assign_names
+from trainbed.topologies.network import Link, LinkSettings
 
-MAX_HOSTS = 1024
 DEFAULT_LINK = {"rate": "10Gbit/s", "delay": "10us", "mtu": 9000, "loss": "0%", "jitter": "0s"}
 
 Count = Annotated[int, Field(ge=1, le=MAX_HOSTS)]
@@ -104,7 +116,67 @@ class FatTree(_Fabric):
         return builders.fat_tree(draft, self.k, link, self.uplinks(link, 1, 1))
 
 
-Site = Annotated[Star | Dumbbell | LeafSpine | FatTree, Field(discriminator="kind"), ANY_CASE_KIND]
+class FileLink(LinkSection):
+    between: Annotated[list[str], Field(min_length=2, max_length=2, description="two nodes, by their names")]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_its_ends(cls, data: Any) -> Any:
+        return {"between": data} if isinstance(data, list) else data
+
+
+class FileTopology(LinkSection):
+    """A network from a file, or listed in place."""
+
+    kind: Literal["file"]
+    path: str | None = Field(None, description="YAML, CSV, GraphML, containerlab, SimAI, or Mininet's FILE.py:Class")
+    hosts: list[str] | None = Field(None, description="the nodes that are hosts. With `path`, * matches any text")
+    switches: list[str] | None = Field(None, description="the other nodes, if there is no `path`")
+    links: list[FileLink] | None = Field(None, description="the cables, if there is no `path`")
+    notes: list[str] = Field([], description="what reading the file changed or assumed; results repeat them")
+
+    @model_validator(mode="after")
+    def _given_one_way(self) -> Self:
+        if self.path is None and self.links is None:
+            raise ValueError("`path` is missing. Add it, as in 'path: lab.clab.yml', or list the `links` here.")
+        if self.path is not None and (self.links is not None or self.switches is not None):
+            key = "switches" if self.links is None else "links"
+            raise key_error(key, "the file at `path` gives them already. Keep one of the two.")
+        return self
+
+    def host_count(self) -> int:
+        """This and what follows need `read_topology_files` to have been called."""
+        return len(self.hosts or ())
+
+    def names(self, draft: Draft) -> dict[str, str]:
+        """What each node will be called in this draft."""
+        return assign_names(self.hosts or (), self.switches or ())
+
+    def build(self, draft: Draft, link: LinkSettings) -> list[str]:
+        names = self.names(draft)
+        draft.host_sites |= {name: draft.site for name in names.values() if name.startswith("h")}
+        draft.switches += [name for name in names.values() if name.startswith("s")]
+        for item in self.links or ():
+            a, b = sorted((names[end] for end in item.between), key=lambda name: name not in draft.host_sites)
+            draft.links.append(Link(a, b, item.over(link), draft.site))
+        return []
+
+
+class FileSite(FileTopology):
+    border: Each[str] | None = Field(None, description="the switches that are joined to the site's gateway")
+
+    def names(self, draft: Draft) -> dict[str, str]:
+        """Numbered on from the sites before it."""
+        hosts = {own: f"h{number}" for number, own in enumerate(self.hosts or (), len(draft.host_sites))}
+        return hosts | {own: f"s{number}" for number, own in enumerate(self.switches or (), len(draft.switches))}
+
+    def build(self, draft: Draft, link: LinkSettings) -> list[str]:
+        names = self.names(draft)
+        super().build(draft, link)
+        return [names[switch] for switch in self.border or ()]
+
+
+Site = Annotated[Star | Dumbbell | LeafSpine | FatTree | FileSite, Field(discriminator="kind"), ANY_CASE_KIND]
 
 
 class WanLink(LinkSection):
@@ -182,7 +254,9 @@ class CrossDc(LinkSection):
         return []
 
 
-Topology = Annotated[Star | Dumbbell | LeafSpine | FatTree | CrossDc, Field(discriminator="kind"), ANY_CASE_KIND]
+Topology = Annotated[
+    Star | Dumbbell | LeafSpine | FatTree | CrossDc | FileTopology, Field(discriminator="kind"), ANY_CASE_KIND
+]
 
 
 def _override(section: LinkSection | None, inherited: LinkSettings) -> LinkSettings:

@@ -123,6 +123,10 @@ def _add_shorthands(schema: Schema) -> None:
     cross_dc = sections["CrossDc"]["properties"]
     cross_dc["site"] = dict(cross_dc["sites"]["items"])
     cross_dc["sites"] = _any_of([cross_dc["sites"], {"type": "integer", "minimum": 2, "maximum": 64}])
+    for name in "FileTopology", "FileSite":
+        links = sections[name]["properties"]["links"]
+        ends = {"type": "array", "minItems": 2, "maxItems": 2}
+        links["items"] = {"if": {"type": "array"}, "then": ends, "else": links["items"]}
     for name, section in sections.items():
         keys = section["properties"]
         if "stragglers" in keys:

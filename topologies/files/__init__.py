@@ -1,0 +1,1 @@
+"""Networks from users' files: a reader for each format, and the checks and names that all of them share."""

@@ -1,0 +1,91 @@
+"""What every reader makes of a file: nodes and cables under the file's own names, each with its place."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from trainbed.core.errors import InputError
+
+MAX_HOSTS = 1024
+MAX_SWITCHES = 2048
+MAX_LINKS = 10_000
+LONGEST_NAME = 120
+SETTINGS = ("rate", "delay", "mtu", "buffer", "ecn", "loss", "jitter")
+_MOST_NAMED = 4
+
+
+class Cable(NamedTuple):
+    a: str
+    b: str
+    place: str
+    settings: dict[str, Any]  # as an experiment file would give them. What the file leaves out is missing
+
+
+@dataclass
+class Listing:
+    source: str
+    places: dict[str, str] = field(default_factory=dict)  # of every node, in the file's order
+    hosts: set[str] = field(default_factory=set)
+    cables: list[Cable] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    host_rule: str = ""  # how hosts were told from switches, where the file does not say
+    _spellings: dict[str, str] = field(default_factory=dict)
+
+    def spelled(self, name: str) -> str | None:
+        """The node that has this name, in any letter case."""
+        found = self._spellings.get(name.lower())
+        return found if found in self.places else None
+
+    def add_node(self, name: str, place: str, is_host: bool = False) -> None:
+        if not name.strip() or not name.isprintable() or len(name) > LONGEST_NAME:
+            remedy = f"Use 1 to {LONGEST_NAME} printable characters."
+            raise InputError(f"{place}: {name[:LONGEST_NAME]!r} cannot be a node's name. {remedy}")
+        if (first := self.spelled(name)) == name:
+            raise InputError(f"{place}: the node '{name}' is already listed at {self.places[name]}. Rename one.")
+        if first:
+            problem = f"'{name}' and '{first}' at {self.places[first]} could be one node or two."
+            raise InputError(f"{place}: {problem} Spell them alike, or rename one.")
+        if len(self.places) == MAX_HOSTS + MAX_SWITCHES:
+            raise InputError(f"{place}: too many nodes. Use at most {MAX_HOSTS} hosts and {MAX_SWITCHES} switches.")
+        self.places[name], self._spellings[name.lower()] = place, name
+        if is_host:
+            self.hosts.add(name)
+
+    def add_cable(self, a: str, b: str, place: str, settings: dict[str, Any]) -> None:
+        if len(self.cables) == MAX_LINKS:
+            raise InputError(f"{place}: too many links. Use at most {MAX_LINKS:,}.")
+        self.cables.append(Cable(a, b, place, settings))
+
+    def neighbours(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {node: set() for node in self.places}
+        for a, b, *_ in self.cables:
+            if a != b and a in found and b in found:
+                found[a].add(b)
+                found[b].add(a)
+        return found
+
+    def fold_directions(self) -> None:
+        """For a file that lists each direction on its own: a link and its reverse are one cable."""
+        waiting: dict[tuple[str, str], list[Cable]] = {}
+        kept = []
+        for cable in self.cables:
+            if not waiting.get((cable.b, cable.a)):
+                waiting.setdefault((cable.a, cable.b), []).append(cable)
+                kept.append(cable)
+            elif (first := waiting[cable.b, cable.a].pop(0)).settings != cable.settings:
+                problem = f"the link from '{cable.a}' to '{cable.b}' differs from its reverse at {first.place}."
+                raise InputError(f"{cable.place}: {problem} Both directions of a link are alike: keep one of the two.")
+        if folded := len(self.cables) - len(kept):
+            self.notes.append(f"The file lists {counted(folded, 'link')} once in each direction. Each is one cable.")
+        self.cables = kept
+
+
+def some(names: Iterable[str]) -> str:
+    """The first few, for a message."""
+    found = list(dict.fromkeys(names))
+    more = f" and {len(found) - _MOST_NAMED} more" if len(found) > _MOST_NAMED else ""
+    return ", ".join(found[:_MOST_NAMED]) + more
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count} {thing}{'s' * (count != 1)}"

@@ -1,0 +1,165 @@
+"""Makes any listing a network that can be built, or refuses it. Tidying it again changes nothing."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from fnmatch import fnmatchcase
+from itertools import count
+
+from trainbed.core.errors import InputError, suggest
+from trainbed.topologies.files.listing import (
+    MAX_HOSTS,
+    MAX_LINKS,
+    MAX_SWITCHES,
+    Cable,
+    Listing,
+    counted,
+    some,
+)
+
+_CHOOSE = "name the hosts with `hosts` in the experiment's `topology`"
+_NO_DISTANCE = {"delay": "0s", "loss": "0%", "jitter": "0s"}
+
+
+def hint(name: str, nodes: Sequence[str]) -> str:
+    by_case = {node.lower(): node for node in nodes}
+    nearest = suggest(name, by_case)
+    if nearest.startswith("Did"):
+        return f"Did you mean '{by_case[nearest.removeprefix('Did you mean ')[1:-2]]}'?"
+    return f"Choose from: {some(nodes)}." if nodes else "There is none."
+
+
+def choose_hosts(listing: Listing, patterns: Sequence[str]) -> None:
+    """In place of the file's own choice. Other nodes that have no link, such as a lab's monitors, are left out."""
+    listing.hosts, listing.host_rule = set(), ""
+    for pattern in patterns:
+        found = (
+            [own]
+            if (own := listing.spelled(pattern))
+            else [n for n in listing.places if fnmatchcase(n.lower(), pattern.lower())]
+        )
+        if not found:
+            raise InputError(
+                f"{listing.source}: no node matches '{pattern}' of `hosts`. {hint(pattern, [*listing.places])}"
+            )
+        listing.hosts.update(found)
+    linked = {end for cable in listing.cables for end in cable[:2]} | listing.hosts
+    if idle := [node for node in listing.places if node not in linked]:
+        listing.places = {node: place for node, place in listing.places.items() if node in linked}
+        listing.notes.append(f"Nodes that have no link are left out: {some(idle)}.")
+
+
+def tidy(listing: Listing) -> None:
+    _check_ends(listing)
+    if listing.host_rule:
+        hosts = some(node for node in listing.places if node in listing.hosts)
+        listing.notes.append(f"{listing.host_rule}: {hosts}. To change that, {_CHOOSE}.")
+    if loops := [cable.a for cable in listing.cables if cable.a == cable.b]:
+        listing.cables = [cable for cable in listing.cables if cable.a != cable.b]
+        listing.notes.append(f"Links from a node to itself are left out, at {some(loops)}.")
+    _check_size(listing)
+    _put_switches_between_hosts(listing)
+    _check_size(listing)
+    _check_connected(listing)
+
+
+def remarks(hosts: Collection[str], links: Sequence[Sequence[str]]) -> list[str]:
+    """On what is unusual in a tidy network, from its links' ends."""
+    notes, neighbours = [], defaultdict(set)
+    for a, b in links:
+        neighbours[a].add(b)
+        neighbours[b].add(a)
+    pairs = Counter(" to ".join(sorted(ends)) for ends in links)
+    if parallel := [pair for pair, times in pairs.items() if times > 1]:
+        notes.append(f"Parallel links are kept as separate cables, and a connection takes one: {some(parallel)}.")
+    if several := [node for node, peers in neighbours.items() if node in hosts and len(peers) > 1]:
+        notes.append(f"These hosts are joined to several switches, and do not forward between them: {some(several)}.")
+    if ends := [node for node, peers in neighbours.items() if node not in hosts and len(peers) == 1]:
+        notes.append(f"These switches have only one neighbour, and will carry nothing: {some(ends)}.")
+    return notes
+
+
+def tiers(neighbours: Mapping[str, Collection[str]], hosts: Collection[str]) -> list[list[str]]:
+    """The hosts, and then the switches by their distance from the nearest."""
+    found, reached, level = [], set(hosts), set(hosts)
+    while level:
+        found.append([node for node in neighbours if node in level])
+        level = {peer for node in level for peer in neighbours[node]} - reached
+        reached |= level
+    return found
+
+
+def _check_ends(listing: Listing) -> None:
+    if not listing.cables:
+        raise InputError(f"{listing.source}: it has no links. List them, or check that it is the right file.")
+    for cable in listing.cables:
+        for end in cable[:2]:
+            if end not in listing.places:
+                remedy = f"Add it to the nodes, or correct it. {hint(end, [*listing.places])}"
+                raise InputError(f"{cable.place}: unknown node '{end}'. {remedy}")
+
+
+def _check_size(listing: Listing) -> None:
+    if not listing.hosts:
+        rule = f" {listing.host_rule}." if listing.host_rule else ""
+        raise InputError(f"{listing.source}: no node is a host.{rule} Add some, or {_CHOOSE}.")
+    for found, limit, what in (
+        (len(listing.hosts), MAX_HOSTS, "hosts"),
+        (len(listing.places) - len(listing.hosts), MAX_SWITCHES, "switches"),
+        (len(listing.cables), MAX_LINKS, "links"),
+    ):
+        if found > limit:
+            raise InputError(f"{listing.source}: that makes {found:,} {what}. Use at most {limit:,}.")
+
+
+def _put_switches_between_hosts(listing: Listing) -> None:
+    """Queues, marks and priorities are a switch's. The pair of links has the delay and the loss of the one."""
+    cables, joined = [], []
+    names = (name for number in count(1) if not listing.spelled(name := f"joint-{number}"))
+    for cable in listing.cables:
+        if cable.a in listing.hosts and cable.b in listing.hosts:
+            listing.add_node(joint := next(names), cable.place)
+            cables += [cable._replace(b=joint), Cable(cable.b, joint, cable.place, cable.settings | _NO_DISTANCE)]
+            joined.append(f"{cable.a} to {cable.b}")
+        else:
+            cables.append(cable)
+    listing.cables = cables
+    if joined:
+        listing.notes.append(
+            f"A switch is put into {counted(len(joined), 'link')} between hosts, with the same rate, delay "
+            f"and loss from end to end: {some(joined)}."
+        )
+
+
+def _check_connected(listing: Listing) -> None:
+    neighbours, order = listing.neighbours(), list(listing.places)
+    linked = sorted(_islands(order, neighbours), key=len, reverse=True)
+    if len(linked) > 1:
+        here, there = linked[1][0], linked[0][0]
+        remedy = "Add a link, or remove the nodes that are cut off"
+        remedy += f", or {_CHOOSE}" * bool(listing.host_rule and not neighbours[here])
+        problem = f"the network is disconnected: nothing leads from '{here}' to '{there}'."
+        raise InputError(f"{listing.places[here]}: {problem} {remedy}.")
+    reach: dict[str, set[str]] = {host: set() for host in order if host in listing.hosts}
+    for island in _islands([node for node in order if node not in reach], neighbours):
+        served = {peer for switch in island for peer in neighbours[switch]} & listing.hosts
+        for host in served:
+            reach[host] |= served
+    for host, reached in reach.items():
+        if len(reached) < len(reach):
+            other = next(other for other in reach if other not in reached)
+            problem = f"the network is disconnected: every path from '{host}' to '{other}' passes through a host"
+            remedy = f"Join their switches, or if a router is taken for a host, {_CHOOSE}."
+            raise InputError(f"{listing.places[host]}: {problem}, and hosts do not forward. {remedy}")
+
+
+def _islands(nodes: Sequence[str], neighbours: dict[str, set[str]]) -> list[list[str]]:
+    """The connected parts of the graph of these nodes alone. Each begins with its first node."""
+    left, islands = set(nodes), []
+    for first in nodes:
+        if first in left:
+            left.remove(first)
+            islands.append(island := [first])
+            for node in island:
+                island += (more := neighbours[node] & left)
+                left -= more
+    return islands
