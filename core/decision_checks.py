@@ -58,7 +58,7 @@ def _connection_problems(decision: d.HostDecision | d.SetPath, job: JobInfo, clu
     elif isinstance(decision, d.SetPath):
         choices = cluster.paths(job.hosts[decision.source], job.hosts[decision.target])
         if tuple(decision.path) not in choices:
-            yield f"that is not a shortest path between their hosts, as {choices[0]} is."
+            yield f"that is not a shortest path between their hosts, from the source's link, as {choices[0]} is."
 
 
 def _whole_between(value: object, lowest: int, highest: int) -> bool:

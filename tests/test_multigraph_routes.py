@@ -62,10 +62,11 @@ def routable():
     return networks
 
 
-def test_a_network_is_refused_exactly_if_switches_cannot_join_two_hosts():
+def test_a_network_is_refused_exactly_if_it_is_in_pieces_or_needs_a_host_to_forward():
     refused = 0
     for network in map(random_network, range(300)):
         joined = all(networkx.has_path(between(network, *pair), *pair) for pair in combinations(network.hosts, 2))
+        joined &= networkx.is_connected(between(network, *network.hosts))
         assert (routing_problem(network) is None) == joined
         refused += not joined
     assert refused > 20
@@ -76,6 +77,7 @@ def test_a_network_is_refused_exactly_if_switches_cannot_join_two_hosts():
     [
         ("h0-s0 h1-s0 h1-s1 h2-s1", "h0 reaches h2 only through a host, such as h1"),
         ("h0-s0 h1-s1", "nothing joins h0 to h1"),
+        ("h0-s0 h1-s0 s1-s2", "nothing joins s1 to any host"),
         ("h0-s0 h1-s0 h0-h1", "joins the hosts h0 and h1"),
         ("h0-s0 h1-s0 s0-s0", "joins s0 to itself"),
     ],

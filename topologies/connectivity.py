@@ -23,6 +23,9 @@ def routing_problem(network: Network) -> str | None:
     for (its, host), (others, other) in combinations(reversed(kinds.items()), 2):
         if its.isdisjoint(others):
             return _why_apart(network, host, other)
+    served = frozenset[str]().union(*kinds)
+    if stray := next((switch for switch in network.switches if islands[switch] not in served), None):
+        return f"nothing joins {stray} to any host. Add a link, or remove it."
     return None
 
 
