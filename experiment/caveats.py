@@ -7,11 +7,12 @@ from trainbed.core.scheme import Scheme
 from trainbed.core.units import format_time
 from trainbed.model.plan import LARGEST_TCP_WINDOW, USUAL_INITIAL_WINDOW, Plan
 from trainbed.model.stages import delay_stage, shaping_error
-from trainbed.topologies.sizing import MAX_BUFFER
+from trainbed.topologies.sizing import MAX_BUFFER, THRESHOLD_FRAMES, longest_round_trips
 from trainbed.workloads.program import Job, Kind
 
 _NOTABLE_SHAPING_ERROR = 0.005
 _MOST_JOBS = 4
+_FAR_LONGER = 10
 
 
 def caveats(plan: Plan, scheme: Scheme) -> Iterator[str]:
@@ -87,6 +88,21 @@ def _on_links(plan: Plan) -> Iterator[str]:
         )
     if port_name := next((port.name for port in ports if port.settings.buffer == MAX_BUFFER), None):
         yield f"The default buffer of {port_name} is cut to 2 GiB, the most that a queue can hold."
+
+
+def oversized_queues(plan: Plan) -> Iterator[str]:
+    """A user's own network is one site, so its longest round trip sizes even the queues that only near hosts share."""
+    longest = longest_round_trips(plan.network)[0]
+    for path in (path for job in plan.cluster.jobs.values() for path in job.paths.values()):
+        own, last = plan.routes.round_trip(path[0], path[-1]), plan.routes.ports_on(path)[-1].settings
+        in_flight = last.bytes_in(longest)
+        is_derived = last.buffer == in_flight or last.ecn == in_flight // 4
+        if _FAR_LONGER * own < longest and is_derived and last.ecn > THRESHOLD_FRAMES * last.mtu:
+            yield (
+                f"Default queue sizes follow from the network's longest round trip, {format_time(longest)}, and that "
+                f"of {path[0]} and {path[-1]} is {format_time(own)}. Set `buffer` and `ecn` for shorter queues there."
+            )
+            return
 
 
 def _on_windows(plan: Plan) -> Iterator[str]:

@@ -8,7 +8,7 @@ from trainbed.core.errors import InputError, KeyPath, SettingError, suggest
 from trainbed.core.progress import Progress
 from trainbed.core.scheme import Cluster, Scheme
 from trainbed.core.units import format_rate, format_size, format_time
-from trainbed.experiment.caveats import caveats
+from trainbed.experiment.caveats import caveats, oversized_queues
 from trainbed.experiment.congestion import choose_congestion_controls
 from trainbed.experiment.gnn.keys import GnnJob
 from trainbed.experiment.gnn.machines import Machines
@@ -93,6 +93,7 @@ def make_plan(
             raise SettingError(("jobs", entry, "load"), f"{problem} Lower it, use larger flows, or shorten the run.")
     check_rate_rules(plan, expanded)
     notes += several_link_notes(experiment, plan, expanded)
+    notes += oversized_queues(plan) if experiment.topology.kind == "file" else ()
     if experiment.scale > 1:
         plan = scaled(full_size, choice.kind, experiment.scale)
         scheme = _make_scheme(choice, plan.scheme.parameters, plan.cluster)

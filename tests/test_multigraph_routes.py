@@ -7,9 +7,14 @@ from types import SimpleNamespace
 
 import networkx
 import pytest
+from harness import goodput, job, write_experiment
 
+import trainbed
 from trainbed.controller.rules import FORWARD, base_rules
+from trainbed.controller.schemes.baselines import Dctcp
 from trainbed.core.paths import port_names
+from trainbed.core.scheme import make_half
+from trainbed.experiment.loading import load
 from trainbed.model.demands import path_window
 from trainbed.model.plan import describe_cluster
 from trainbed.topologies.connectivity import routing_problem
@@ -17,6 +22,7 @@ from trainbed.topologies.network import Link, LinkSettings, Network
 from trainbed.topologies.routes import Routes
 from trainbed.topologies.sizing import with_queue_sizes
 
+COLLIDING_SEED = 9  # puts the jobs 'a' and 'b' on one of two cables
 PLAIN = LinkSettings(10**9, 1000, 1500)
 
 
@@ -132,3 +138,44 @@ def test_ecmp_spreads_evenly_over_parallel_cables():
     routes = Routes(written("h0-s0 h1-s1 s0-s1 s1-s0 s0-s1"))
     taken = Counter(port_names(routes.path("h0", "h1", key))[1] for key in range(3000))
     assert taken == pytest.approx({"s0:s1": 1000, "s0:s1#2": 1000, "s0:s1#3": 1000}, rel=0.1)
+
+
+def topology_of(links):
+    nodes = sorted({node for link in links for node in (link["between"] if isinstance(link, dict) else link)})
+    hosts, switches = ([node for node in nodes if node[0] == kind] for kind in "hs")
+    return {"kind": "file", "hosts": hosts, "switches": switches, "links": links}
+
+
+def predicted(folder, links, jobs, **keys):
+    return trainbed.predict(write_experiment(folder, topology=topology_of(links), jobs=jobs, **keys)).summary
+
+
+@pytest.mark.parametrize("scheme", ["hedera", "crux"])
+def test_schemes_that_choose_paths_part_two_jobs_over_two_cables(tmp_path, scheme):
+    links = [["h0", "s0"], ["h1", "s0"], ["h2", "s1"], ["h3", "s1"], ["s0", "s1"], ["s0", "s1"]]
+    jobs = [job(name, "allreduce", [n, n + 2], bytes="200MB", iterations=4) for n, name in enumerate("ab")]
+    alone = 8 * 200e6 / goodput(1e10, 9000)
+    for name, slowdown in ("dctcp", 2), (scheme, 1):
+        summary = predicted(tmp_path, links, jobs, scheme=name, seed=COLLIDING_SEED)
+        assert summary["jobs"]["a"]["iteration_s"][-1] == pytest.approx(slowdown * alone, rel=0.15)
+
+
+def test_pacing_at_the_cards_rate_goes_by_the_card_in_use(tmp_path):
+    fast = [{"between": [host, "s1"], "rate": "40Gbit/s"} for host in ("h0", "h1")]
+    links = [["h0", "s0"], ["h2", "s0"], ["h1", "s2"], ["s0", "s2"], *fast]
+    jobs = [job("a", "alltoall", range(3), bytes="30MB", iterations=1)]
+    plan = load(write_experiment(tmp_path, topology=topology_of(links), jobs=jobs)).plan
+    scheme = make_half(Dctcp, Dctcp, {"paced": True}, plan.cluster)
+    rates = {}
+    for order in (order for order in scheme.prepare() if order.source == 0):
+        rates |= {target: order.rate for target in (1, 2) if order.target in (None, target)}
+    assert rates == pytest.approx({1: goodput(4e10, 9000), 2: goodput(1e10, 9000)})
+
+
+def test_what_needs_one_link_a_host_says_so(tmp_path):
+    links = [["h0", "s0"], ["h0", "s0"], ["h1", "s0"], {"between": ["h2", "s0"], "delay": "20ms"}]
+    jobs = [{"name": "a", "kind": "allreduce", "ranks": 2, "bytes": "1MB", "iterations": 1}]
+    notes = " ".join(predicted(tmp_path, links, jobs)["notes"])
+    assert "first link" in notes and "links of h0 are equally near to h1" in notes and "longest round trip" in notes
+    with pytest.raises(trainbed.InputError, match="h0 has several"):
+        predicted(tmp_path, links, [job("a", "background", [0, 1], bytes="1MB", load="50%")], duration="1s")

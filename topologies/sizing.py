@@ -13,7 +13,7 @@ BUFFER_FRAMES = 200
 
 
 def with_queue_sizes(network: Network) -> Network:
-    round_trips = _longest_round_trips(network)
+    round_trips = longest_round_trips(network)
     links = tuple(replace(link, settings=_sized(link.settings, round_trips[link.site])) for link in network.links)
     return replace(network, links=links)
 
@@ -26,7 +26,7 @@ def _sized(link: LinkSettings, round_trip: int) -> LinkSettings:
     return replace(link, buffer=buffer, ecn=ecn)
 
 
-def _longest_round_trips(network: Network) -> dict[int | None, int]:
+def longest_round_trips(network: Network) -> dict[int | None, int]:
     """Within each site, and under None between sites."""
     by_edge = defaultdict(list)
     for host in sorted(network.hosts, key=lambda host: -network.nic(host).settings.delay):
