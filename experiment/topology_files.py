@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+from unicodedata import normalize
 
 from pydantic import ValidationError
 
@@ -139,9 +140,9 @@ class _Names:
         self._hosts = list(draft.host_sites)
         self._meanings = defaultdict(set, {name: {name} for name in (*draft.host_sites, *draft.switches)})
         for name, own in self._own.items():
-            self._meanings[own.lower()].add(name)
+            self._meanings[_plain(own)].add(name)
         for name, own in self._own.items() if isinstance(topology, CrossDc) else ():
-            bare = own.partition("/")[2].lower()
+            bare = _plain(own.partition("/")[2])
             # Sites are numbered on from each other, so a site's own h1 may not be the experiment's. Once the names
             # have their prefix, as in a saved experiment, h1 can only be the experiment's.
             is_itself = self._own.get(bare, "").partition("/")[2].lower() == bare
@@ -149,7 +150,7 @@ class _Names:
                 self._meanings[bare].add(name)
 
     def node(self, word: str, key: KeyPath) -> str | None:
-        found = sorted(self._meanings.get(word.lower(), ()))
+        found = sorted(self._meanings.get(_plain(word), ()))
         if len(found) > 1:
             choices = " or ".join(f"'{self._own.get(name, name)}'" for name in found[:4])
             raise SettingError(key, f"'{word}' could be more than one node. Write {choices}.")
@@ -180,6 +181,10 @@ class _Names:
             if a and (b := self.node(end, key)):
                 return f"{a}:{b}{mark}{cable}"
         return word
+
+
+def _plain(name: str) -> str:
+    return normalize("NFC", name).lower()
 
 
 def _rename(experiment: Experiment, names: _Names) -> None:

@@ -154,6 +154,11 @@ def test_a_link_listed_each_way_is_one_cable(tmp_path):
     assert len(cables(read(tmp_path, "n.csv", "a,b\nh0,s0\ns0,h0\nh1,s0\ns0,h1"))) == 2
 
 
+def test_a_name_is_the_same_in_any_case_and_composition(tmp_path):
+    loaded = read(tmp_path, "n.csv", "a,b\nH100-a,Gen\u00e8ve\nS2b,GENE\u0300VE", jobs=ping("s2B", "H100-a"))
+    assert (loaded.plan.network.switches, loaded.plan.jobs[0].hosts) == (("s0",), ("h1", "h0"))
+
+
 def test_a_lab_inherits_kinds_and_runs_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     loaded = read(tmp_path, "lab.clab.yml", LAB, hosts={"pc2": {"rate": "1G"}}, capture=["pc1", "leaf:r1"])
@@ -262,10 +267,10 @@ ENTITY = '<!DOCTYPE g [\n<!ENTITY a "aaa">]><graphml><graph>&a;</graph></graphml
     [
         ("n.csv", "a,b\nh0,s0\nh1,s0\nh2,s1", r"n.csv:4: the network is disconnected: .* 'h2' to 'h0'. Add a link"),
         ("n.csv", "a,b\nh0,s0\nh1,s0\nh1,s1\nh2,s1", r"n.csv:2: .* 'h0' to 'h2' passes through a host"),
-        ("n.csv", "a,b,delay_ms\nh0,s0,1\nh1,s0,NaN", r"n.csv:3: delay: 'nan.* is not a time"),
+        ("n.csv", "a,b,delay_ms\nh0,s0,1\nh1,s0,NaN", r"n.csv:3: delay: 'NaN' is not a time"),
         ("n.csv", "a,b,rate\nh0,s0,-1G", r"n.csv:2: rate: '-1G' is negative"),
         ("n.csv", "a,b,rate\nh0,s0,10", r"n.csv:2: rate: '10' has no unit"),
-        ("n.csv", "a,b\nx,Leaf\ny,leaf", r"n.csv:3: 'leaf' and 'Leaf' at .*n.csv:2 could be one node or two"),
+        ("n.yaml", "hosts:\n- Leaf\n- leaf", r"n.yaml:3: 'leaf' and 'Leaf' at .*n.yaml:2 could be one node or two"),
         ("n.csv", "a,b\n" + "".join(f"h{n},s0\n" for n in range(1025)), "1,025 hosts. Use at most 1,024"),
         ("n.yaml", "hosts: [a]\nswitches: [Leaf]\nlinks:\n- [a, leef]", r"n.yaml:4: unknown node 'leef'.*'Leaf'\?"),
         ("n.yaml", "hosts: [a]\nswitches: [a]\nlinks: []", r"n.yaml:2: the node 'a' is already listed at .*n.yaml:1"),

@@ -1,5 +1,6 @@
 """Trainbed's own list of nodes and links, in YAML or as a table of links."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -55,7 +56,9 @@ def listed(document: Document, at: KeyPath, data: dict[str, Any], shared: dict[s
             case _:
                 remedy = "Write it as [h0, s0], or as {between: [h0, s0], rate: 10Gbit/s}."
                 raise InputError(f"{place}: this link does not name two nodes. {remedy}")
-    if not listing.places:
+    if listing.places:
+        _spell_ends_alike(listing)
+    else:
         _nodes_from_links(listing)
     return listing
 
@@ -81,6 +84,8 @@ def read_link_table(table: Table) -> Listing:
     if unread := [text for index, text in enumerate(table.headings) if text.strip() and index not in places.values()]:
         listing.notes.append(f"These columns are not read: {some(map(repr, unread))}.")
     for row in table.whole_rows(places):
+        for end in (end for end in _ENDS if not row.cells[end]):
+            raise row.error(end, "it is empty. Name a node, or remove the row.")
         settings = {key: _with_unit(row, key, unit) for key, unit in units.items() if row.cells[key]}
         listing.add_cable(row.cells["source"], row.cells["target"], row.place, settings)
     _nodes_from_links(listing)
@@ -96,17 +101,26 @@ def _with_unit(row: Row, key: str, unit: str) -> str:
         number = row.number(key)
     except ValueError:
         return row.quantity(key)
-    return f"{number:.15g}{unit * (key != 'mtu')}"
+    return f"{number:.15g}{unit * (key != 'mtu')}" if math.isfinite(number) else row.cells[key]
 
 
 def _nodes_from_links(listing: Listing) -> None:
     for cable in listing.cables:
         for end in cable[:2]:
-            if end not in listing.places:
+            if not listing.spelled(end):
                 listing.add_node(end, cable.place)
+    _spell_ends_alike(listing)
     listing.hosts = {node for node, peers in listing.neighbours().items() if _looks_like_host(node, [*peers])}
     if not all(map(as_numbered, listing.places)):
         listing.host_rule = "Hosts are the nodes named hN, and those with one neighbour that are not named sN"
+
+
+def _spell_ends_alike(listing: Listing) -> None:
+    ends = (end for cable in listing.cables for end in cable[:2])
+    names = {end: name for end in ends if (name := listing.spelled(end)) and name != end}
+    listing.cables = [c._replace(a=names.get(c.a, c.a), b=names.get(c.b, c.b)) for c in listing.cables]
+    if names:
+        listing.notes.append(f"Letter case makes no other node: {some(f'{end} is {names[end]}' for end in names)}.")
 
 
 def _looks_like_host(node: str, peers: Sequence[str]) -> bool:

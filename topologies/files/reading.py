@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 from trainbed.core.documents import in_lower_case, parse_yaml, read_text
 from trainbed.core.errors import InputError
@@ -13,7 +14,7 @@ from trainbed.topologies.files.own import find_link_table, read_link_table, read
 from trainbed.topologies.files.simai import is_simai, read_simai
 from trainbed.topologies.files.tidying import choose_hosts
 
-_PYTHON = re.compile(r"(.+?\.py)(?::(.*))?", re.DOTALL)
+_PYTHON = re.compile(r"(.+?\.py)(?::(.*))?", re.DOTALL | re.IGNORECASE)
 _YAML = re.compile(r"""(?:^|[{,]) *["']?(?:topology|links)["']? *:""", re.MULTILINE | re.IGNORECASE)
 _FORMATS = (
     "Give YAML with `links`, a CSV table whose first row has `source` and `target`, GraphML, a containerlab lab, a "
@@ -32,7 +33,7 @@ def read_listing(file: Path, choice: str | None = None, hosts: Sequence[str] | N
         from trainbed.topologies.files.mininet_topo import read_mininet  # other formats do without its imports
 
         listing = read_mininet(file, choice)
-    elif (text := read_text(file)).lstrip().startswith("<"):
+    elif (text := normalize("NFC", read_text(file))).lstrip().startswith("<"):
         listing = read_graphml(str(file), text)
         if not hosts:
             add_hosts(listing)
@@ -45,6 +46,8 @@ def read_listing(file: Path, choice: str | None = None, hosts: Sequence[str] | N
 
 def _read_plain(file: Path, text: str) -> Listing:
     name = str(file)
+    if not text.strip():
+        raise InputError(f"{name}: it is empty. {_FORMATS}")
     if is_simai(text):
         return read_simai(name, text)
     is_yaml = file.suffix.lower() in (".yaml", ".yml", ".json")
