@@ -15,8 +15,10 @@ from trainbed.core.errors import InputError
 from trainbed.experiment.folder import as_yaml
 from trainbed.experiment.loading import load
 from trainbed.experiment.report.topology import topology_map
+from trainbed.experiment.schedules.network import pool_network
 from trainbed.experiment.topology_files import own_names
 from trainbed.network_view import draw_network
+from trainbed.schedulers.cluster.hardware import Pool
 from trainbed.topologies.files.graphml import fibre_delay, labelled_rate
 from trainbed.topologies.files.naming import assign_names
 
@@ -332,6 +334,12 @@ def test_files_as_sites_never_mistake_a_host(tmp_path):
     assert loaded.plan.routes.path(*loaded.plan.jobs[0].hosts, 0) == ("h1", "s0", "s2", "s3", "s1", "h2")
     again = reloaded(loaded, tmp_path)
     assert (again.plan.network, again.notes) == (loaded.plan.network, loaded.notes)
+
+
+def test_a_pool_needs_its_hosts_numbered_from_0(tmp_path):
+    file = write_experiment(tmp_path, topology={"kind": "file", "links": [["h1", "s1"], ["h2", "s1"]]})
+    with pytest.raises(InputError, match="node 0 runs on h0, and its topology has none"):
+        pool_network(Pool("c", "A100", 2, 1), file)
 
 
 def test_check_counts_and_names_the_example():

@@ -16,7 +16,8 @@ from trainbed.topologies.network import Network
 _RATE = "40Gbit/s"  # the rate of the all-reduce in the schedulers' default speeds
 _MOST_LEAVES = 128
 _KEYS = ("topology", "hosts", "tcp")
-_ANY_JOB = {"name": "any", "kind": "allreduce", "hosts": ["h0", "h0"], "bytes": "4B", "compute": "1s", "iterations": 1}
+_ANY_JOB = {"name": "any", "kind": "allreduce", "bytes": "4B", "compute": "1s", "iterations": 1}
+_ANY_JOB |= {"ranks": 2, "ranks_per_host": 2}  # on whichever host is first
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ def pool_network(pool: Pool, file: Path | None) -> PoolNetwork:
     network = read_network(file)
     if (hosts := len(network.built.hosts)) < nodes:
         raise InputError(f"{file}: its topology has {hosts} hosts, and {have}. Give it a host for each node.")
+    for node in (node for node in range(nodes) if f"h{node}" not in network.built.host_sites):
+        raise InputError(f"{file}: node {node} runs on h{node}, and its topology has none. Number its hosts from h0.")
     return network
 
 

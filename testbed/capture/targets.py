@@ -55,6 +55,6 @@ def find_target(name: str, network: Network) -> Target:
     nearest = suggest(name, [OPENFLOW, *network.hosts, *links])
     hint = f" {nearest}" if nearest.startswith("Did") else ""
     raise InputError(
-        f"unknown host or link '{name}'. This topology has h0 to {network.hosts[-1]}, links such as "
-        f"'{network.switch_ports[-1].name}', and '{OPENFLOW}'.{hint}"
+        f"unknown host or link '{name}'. This topology has {network.hosts[0]} to {network.hosts[-1]}, links such "
+        f"as '{network.switch_ports[-1].name}', and '{OPENFLOW}'.{hint}"
     )
