@@ -1,23 +1,26 @@
 """Users' YAML as plain data that remembers where each value came from."""
 
 import codecs
+import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.scanner import Scanner
 
-from trainbed.core.errors import InputError, KeyPath
+from trainbed.core.errors import InputError, KeyPath, SettingError
 
 MOST_FILE_BYTES = 4_000_000
 MOST_VALUES = 200_000
 MOST_LEVELS = 30
+_LONGEST_PATH, _LONGEST_NAME = 4000, 255  # bytes, on Linux
 TOO_DEEP = f"it is nested over {MOST_LEVELS} levels deep. Check the brackets."
 _TOO_MANY = f"it has over {MOST_VALUES:,} values"
 _ENTRY = re.compile(r",(?![ \t]*+$)|^[ \t]*+[^#\s\]}]", re.MULTILINE)  # a line, or a comma within one
@@ -36,9 +39,15 @@ class Document:
 
     def locate(self, file: Path, key: KeyPath) -> Path:
         """A file that `key` names. One from the command line is looked for where that was typed, and then here."""
+        name = os.fsencode(file)
+        if b"\0" in name or len(name) > _LONGEST_PATH or any(len(part) > _LONGEST_NAME for part in name.split(b"/")):
+            problem = "has a NUL character" if b"\0" in name else "is too long"
+            raise SettingError(key, f"the path {str(file)[:60]!r} {problem}. Correct it.")
+        return (file if self.is_from_command_line(key) and os.path.exists(file) else self.folder / file).absolute()
+
+    def is_from_command_line(self, key: KeyPath) -> bool:
         known = (key[:length] for length in range(len(key), 0, -1) if key[:length] in self.places)
-        typed = self.places.get(next(known, ()), "").startswith("--")
-        return (file if typed and file.exists() else self.folder / file).absolute()
+        return self.places.get(next(known, ()), "").startswith("--")
 
     def describe(self, path: KeyPath, message: str) -> str:
         """A message led by the place of the nearest enclosing key, and the key itself."""
@@ -93,8 +102,11 @@ def parse_yaml(text: str, name: str, spell: Spelling = as_written, *, allow_blan
     # Parsing takes seconds a megabyte, so what is plainly too much is refused before it.
     if next(islice(_ENTRY.finditer(text), MOST_VALUES, None), None):
         raise InputError(f"{name}: {_TOO_MANY}. Check that it is the right file.")
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Scanner, yaml.composer.warn_double_anchors = _ShallowScanner, False  # an anchor may be defined anew
     try:
-        root = YAML(typ="safe", pure=True).compose(text)
+        if (root := yaml.compose(text)) is not None:
+            _measure(root, name, {})
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1
         remedy = "Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else "Check indentation and brackets."
@@ -108,78 +120,99 @@ def parse_yaml(text: str, name: str, spell: Spelling = as_written, *, allow_blan
         raise InputError(f"{name}: not valid YAML: {problem}. Is it the right file?") from None
     document = Document(name)
     if root is not None:
-        document.data = _Expansion(document, spell, allow_blanks).convert(root, ())
+        document.data = _convert(root, (), document, spell, allow_blanks)
     return document
 
 
-class _Expansion:
-    """Turns nodes into plain data. Each use of an alias is a copy, so all that is copied counts towards the limits."""
+class _ShallowScanner(Scanner):
+    """The usual one takes seconds to reach the end of a long run of opening brackets."""
 
-    def __init__(self, document: Document, spell: Spelling, allow_blanks: bool) -> None:
-        self._document, self._spell, self._allow_blanks = document, spell, allow_blanks
-        self._values = self._characters = 0
-        self._open: list[Node] = []
+    def fetch_flow_collection_start(self, *args: Any, **keywords: Any) -> None:
+        if self.flow_level > MOST_LEVELS:
+            raise RecursionError
+        super().fetch_flow_collection_start(*args, **keywords)
 
-    def convert(self, node: Node, path: KeyPath) -> Any:
-        places = self._document.places
-        places.setdefault(path, self._place(node))
-        self._count(node)
-        if isinstance(node, SequenceNode):
-            with self._inside(node):
-                return [self.convert(item, (*path, index)) for index, item in enumerate(node.value)]
-        if isinstance(node, MappingNode):
-            with self._inside(node):
-                entries = self._entries(node, path)
-                places.update({(*path, key): self._place(key_node) for key, (key_node, _) in entries.items()})
-                return {key: self.convert(value, (*path, key)) for key, (_, value) in entries.items()}
-        if not str(node.tag).endswith(":null"):
-            return node.value
-        if path and not node.value and not self._allow_blanks:
-            remedy = "Give it one, or remove it for the default."
-            if str(path[-1])[:1].isdecimal() and isinstance(path[-1], str):
-                remedy = "Between brackets a comma ends a value: write decimals with a point."
-            raise InputError(self._document.describe(path, f"it has no value. {remedy}"))
-        return None
 
-    def _entries(self, node: MappingNode, path: KeyPath) -> dict[str, tuple[Node, Node]]:
-        """A mapping's entries, with those that `<<` merges in."""
-        own: dict[str, tuple[Node, Node]] = {}
-        for key_node, value in node.value:
-            if not isinstance(key_node, ScalarNode):
-                raise InputError(f"{self._place(key_node)}: a key must be a plain word. Check the brackets.")
-            self._characters += len(key_node.value)
-            if (key := self._spell(path, key_node.value)) in own:
-                problem = f"'{key_node.value}' is already set on line {own[key][0].start_mark.line + 1}."
-                raise InputError(f"{self._place(key_node)}: {problem} Keep one of the two.")
-            own[key] = (key_node, value)
-        if "<<" not in own:
-            return own
-        key_node, value = own.pop("<<")
-        merged: dict[str, tuple[Node, Node]] = {}
-        for source in reversed(value.value) if isinstance(value, SequenceNode) else [value]:
-            if not isinstance(source, MappingNode):
-                raise InputError(f"{self._place(key_node)}: '<<' takes an alias of a mapping, as in '<<: *defaults'.")
-            self._count(source, 1 + len(source.value))
-            with self._inside(source):
-                merged |= self._entries(source, path)
-        return merged | own
+class _Extent(NamedTuple):
+    values: int
+    characters: int
+    levels: int
 
-    def _count(self, node: Node, values: int = 1) -> None:
-        self._values += values
-        self._characters += len(node.value) if isinstance(node, ScalarNode) else 0
-        if self._values > MOST_VALUES or self._characters > MOST_FILE_BYTES:
-            problem = f"{_TOO_MANY} or {MOST_FILE_BYTES / 1e6:g} MB, with each alias counted as what it stands for."
-            raise InputError(f"{self._place(node)}: {problem} Use fewer.")
 
-    @contextmanager
-    def _inside(self, node: Node) -> Iterator[None]:
-        if node in self._open:
-            raise InputError(f"{self._place(node)}: an alias stands inside its own anchor, without end. Remove it.")
-        if len(self._open) >= MOST_LEVELS:
-            raise InputError(f"{self._place(node)}: {TOO_DEEP}")
-        self._open.append(node)
-        yield
-        self._open.pop()
+def _measure(node: Node, name: str, known: dict[Node, _Extent | None]) -> _Extent:
+    """What the node would be with each alias copied, found without copying. Refuses what is past the limits."""
+    if isinstance(node, ScalarNode):
+        return _Extent(1, len(node.value), 0)
+    if extent := known.get(node):
+        return extent
+    if node in known:
+        raise InputError(f"{_place(name, node)}: an alias stands inside its own anchor, without end. Remove it.")
+    known[node] = None
+    is_mapping = isinstance(node, MappingNode)
+    parts = [_measure(part, name, known) for part in (chain(*node.value) if is_mapping else node.value)]
+    known[node] = extent = _Extent(
+        1 + sum(part.values for part in parts) - len(node.value) * is_mapping,  # a key is no value
+        sum(part.characters for part in parts),
+        1 + max((part.levels for part in parts), default=0),
+    )
+    if extent.levels > MOST_LEVELS:
+        raise InputError(f"{_place(name, node)}: {TOO_DEEP}")
+    if extent.values > MOST_VALUES or extent.characters > MOST_FILE_BYTES:
+        problem = f"{_TOO_MANY} or {MOST_FILE_BYTES / 1e6:g} MB, with each alias counted as what it stands for."
+        raise InputError(f"{_place(name, node)}: {problem} Use fewer.")
+    return extent
 
-    def _place(self, node: Node) -> str:
-        return f"{self._document.name}:{node.start_mark.line + 1}"
+
+def _convert(node: Node, path: KeyPath, document: Document, spell: Spelling, allow_blanks: bool) -> Any:
+    document.places.setdefault(path, _place(document.name, node))
+    if isinstance(node, SequenceNode):
+        return [_convert(item, (*path, index), document, spell, allow_blanks) for index, item in enumerate(node.value)]
+    if isinstance(node, MappingNode):
+        mapping = {}
+        for key, (key_node, value) in _entries(node, document.name, partial(spell, path)).items():
+            document.places[(*path, key)] = _place(document.name, key_node)
+            mapping[key] = _convert(value, (*path, key), document, spell, allow_blanks)
+        return mapping
+    if not str(node.tag).endswith(":null"):
+        return whole_characters(node.value, document.places[path])
+    if path and not node.value and not allow_blanks:
+        remedy = "Give it one, or remove it for the default."
+        if isinstance(path[-1], str) and path[-1][:1].isdecimal():
+            remedy = "Between brackets a comma ends a value: write decimals with a point."
+        raise InputError(document.describe(path, f"it has no value. {remedy}"))
+    return None
+
+
+def _entries(node: MappingNode, name: str, spell: Callable[[str], str]) -> dict[str, tuple[Node, Node]]:
+    """A mapping's entries, with those that `<<` merges in."""
+    own: dict[str, tuple[Node, Node]] = {}
+    for key_node, value in node.value:
+        place = _place(name, key_node)
+        if not isinstance(key_node, ScalarNode):
+            raise InputError(f"{place}: a key must be a plain word. Check the brackets.")
+        if (key := spell(whole_characters(key_node.value, place))) in own:
+            first = own[key][0].start_mark.line + 1
+            raise InputError(f"{place}: '{key_node.value}' is already set on line {first}. Keep one of the two.")
+        own[key] = (key_node, value)
+    if "<<" not in own:
+        return own
+    key_node, value = own.pop("<<")
+    merged: dict[str, tuple[Node, Node]] = {}
+    for source in reversed(value.value) if isinstance(value, SequenceNode) else [value]:
+        if not isinstance(source, MappingNode):
+            raise InputError(f"{_place(name, key_node)}: '<<' takes an alias of a mapping, as in '<<: *defaults'.")
+        merged |= _entries(source, name, spell)
+    return merged | own
+
+
+def _place(name: str, node: Node) -> str:
+    return f"{name}:{node.start_mark.line + 1}"
+
+
+def whole_characters(text: str, place: str) -> str:
+    """JSON's escapes write a rare character as two halves, and nothing can show one half alone."""
+    try:
+        return text if text.isascii() else text.encode("utf-16-le", "surrogatepass").decode("utf-16-le")
+    except UnicodeDecodeError as error:
+        half = error.object[error.start : error.start + 2].decode("utf-16-le", "surrogatepass")
+        raise InputError(f"{place}: {half!a} is not a valid character. Remove it.") from None

@@ -36,6 +36,9 @@ class SettingError(InputError):
         self.path = path
         self.message = message
 
+    def __str__(self) -> str:
+        return self.message
+
 
 def suggest(word: object, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or else lists them."""

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from trainbed.core.documents import TOO_DEEP
+from trainbed.core.documents import TOO_DEEP, whole_characters
 from trainbed.core.errors import InputError
 
 
@@ -23,7 +23,10 @@ def parse_json(text: str, name: str, spell: Callable[[str], str] | None = None) 
         raise InputError(f"{name}: it has {word} where a number belongs. Correct or remove that entry.")
 
     try:
-        return json.loads(text, object_pairs_hook=mapping, parse_constant=no_number)
+        data = json.loads(text, object_pairs_hook=mapping, parse_constant=no_number)
+        if "\\ud" in text.lower():
+            whole_characters(json.dumps(data, ensure_ascii=False), name)
+        return data
     except json.JSONDecodeError as error:
         raise InputError(f"{name}:{error.lineno}: it is not JSON ({error.msg}). Is it complete? Correct it.") from None
     except RecursionError:

@@ -46,7 +46,7 @@ _RATE_UNIT = re.compile(r"([kmgt]?)(|bits?(?:/s|/sec|ps)?|b/s|b/sec|bps)", re.IG
 def parse_time(value: object) -> int:
     number, unit = _split(value, "time", "ms")
     if unit.lower() not in _TIME_SPELLINGS:
-        raise ValueError(f"'{value}' is not a time. Use ns, us, ms, s or min, as in '10ms'.")
+        raise ValueError(f"'{value}' is not a time. Use ns, us, ms, s, min or h, as in '10ms'.")
     return _whole(value, number * _TIME_SPELLINGS[unit.lower()], "nanoseconds")
 
 

@@ -35,7 +35,7 @@ def check_job_limits(experiment: Experiment, hosts: int) -> None:
     for index, job in enumerate(experiment.jobs):
         amounts = {
             RANKS: job.size,
-            STEPS: _steps(job),
+            STEPS: rough_steps(job),
             PAIRS: _pairs(job),
             PLACINGS: min((job.ranks or 0) // (job.ranks_per_host or 1), hosts) * hosts,
             GNN_JOBS: int(isinstance(job, GnnJob)),
@@ -49,8 +49,8 @@ def check_job_limits(experiment: Experiment, hosts: int) -> None:
                 raise SettingError(("jobs", index), f"{problem} {limit.remedy}")
 
 
-def _steps(job: AnyJob) -> int:
-    """Roughly, over all its ranks."""
+def rough_steps(job: AnyJob) -> int:
+    """Of one iteration, over all its ranks."""
     if isinstance(job, PipelineJob):
         return 3 * job.passes + 2 * job.least_exchanges  # a pass has its receive and its send
     if isinstance(job, ParameterServerJob):

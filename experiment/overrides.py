@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from trainbed.core.documents import Document, parse_yaml
+from trainbed.core.documents import Document, parse_yaml, whole_characters
 from trainbed.core.errors import InputError, KeyPath, suggest
 from trainbed.experiment.key_spelling import usual_key
 
@@ -33,7 +33,7 @@ def apply_value(document: Document, key: str, value: Any, origin: str) -> None:
 
 def _reach(document: Document, key: str, origin: str) -> tuple[Any, KeyPath]:
     """What holds a dotted key, and the key's path, whose place becomes `origin`."""
-    container, path, rest = document.data, KeyPath(), key
+    container, path, rest = document.data, KeyPath(), whole_characters(key, origin)
     while True:
         names_scheme = path == ("schemes",) and isinstance(container, dict)
         part, rest = _scheme_part(container, rest) if names_scheme else _first_part(container, rest, origin)

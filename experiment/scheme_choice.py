@@ -76,7 +76,7 @@ def _resolve(name: str, place: KeyPath, entries: _Entries, document: Document) -
     reference = _meaning(name, place, document)
     kind = _class_of(reference, place, entries)
     place = ("schemes", chain[0]) if chain else place
-    values, written = _parameters(kind, {entry: entries[entry] for entry in chain}, place)
+    values, written = _parameters(kind, {entry: entries[entry] for entry in chain}, place, document)
     label = chain[0] if chain and BASE in entries[chain[0]] else reference.rpartition("/")[2]
     cc_entry = next((entry for entry in chain if CC in entries[entry]), None)
     return SchemeChoice(label, reference, kind, values, place, cc_entry), written
@@ -108,15 +108,18 @@ def _class_of(reference: str, place: KeyPath, entries: _Entries) -> type[Scheme]
         raise SettingError(place, str(error)) from None
 
 
-def _parameters(kind: type[Scheme], chain: _Entries, place: KeyPath) -> tuple[dict[str, object], dict[str, Any]]:
+def _parameters(
+    kind: type[Scheme], chain: _Entries, place: KeyPath, document: Document
+) -> tuple[dict[str, object], dict[str, Any]]:
     """In the `chain`, a variant stands before its base."""
     model = _model(kind, place)
     given: dict[str, str] = {}  # the entry that sets each parameter
     data = {}
     for entry in reversed(list(chain)):
         for typed, value in chain[entry].items():
-            if given.get(key := spelled(typed, model.model_fields)) == entry:
-                raise SettingError(("schemes", entry, typed), f"`{key}` is already set. Keep one of the two.")
+            key, path = spelled(typed, model.model_fields), ("schemes", entry, typed)
+            if given.get(key) == entry and not document.is_from_command_line(path):
+                raise SettingError(path, f"`{key}` is already set. Keep one of the two.")
             if typed not in (BASE, CC):
                 given[key], data[key] = entry, value
     if given and not model.model_fields:
@@ -125,8 +128,8 @@ def _parameters(kind: type[Scheme], chain: _Entries, place: KeyPath) -> tuple[di
     try:
         parameters = model.model_validate(data)
     except ValidationError as error:
-        path, message = first_complaint(error, data)
-        raise SettingError(("schemes", given[str(path[0])], *path) if path else place, message) from None
+        inner, message = first_complaint(error, data)
+        raise SettingError(("schemes", given[str(inner[0])], *inner) if inner else place, message) from None
     try:
         # Through the file's own form, so that the saved experiment is the one that ran, and defaults are checked.
         written = parameters.model_dump(mode="json", exclude_none=True, warnings=False)

@@ -5,6 +5,7 @@ from pathlib import Path
 from statistics import median
 
 from trainbed.core.errors import InputError, suggest
+from trainbed.core.spelling import with_decimal_point
 from trainbed.core.units import SECOND, parse_time
 from trainbed.core.user_tables import Row, read_user_table
 
@@ -52,10 +53,10 @@ class RoundTrips:
 def _round_trip(row: Row) -> int:
     text = row.quantity("rtt")
     try:
-        time = parse_time(text if text[-1].isalpha() else f"{text}ms")
+        time = parse_time(text if text[-1].isalpha() else f"{with_decimal_point(text)}ms")
     except ValueError as error:
-        cause = str(error).partition(". ")[0]
-        raise row.error("the round trip", f"'{text}' is not clear: {cause}. Write milliseconds, as in 30.5.") from None
+        cause = str(error).partition(". ")[0].replace(f"{text}ms", text)
+        raise row.error("the round trip", f"{cause}. Write milliseconds, as in 30.5.") from None
     if time > _LONGEST:
         raise row.error("the round trip", f"'{text}' is over 4 s. Give milliseconds.")
     return time

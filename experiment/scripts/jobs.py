@@ -34,8 +34,9 @@ class ProfiledJob(ComputingJob):
 
     def read_files(self, document: Document, place: KeyPath) -> None:
         """Paths become absolute, so that a result's experiment names the same files."""
-        if self.profile:
-            self.profile = str(path := document.locate(Path(self.profile).expanduser(), key := (*place, "profile")))
+        if self.profile is not None:
+            key = (*place, "profile")
+            self.profile = str(path := document.locate(Path(os.path.expanduser(self.profile)), key))
             try:
                 self._recording = (read_replayable if self.kind == "replay" else read_recording)(path)
             except InputError as error:

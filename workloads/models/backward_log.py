@@ -19,7 +19,7 @@ _MOST_BYTES = 10**12
 def read_backward_log(text: str, file: str) -> list[tuple[int, int]]:
     """Each gradient's elements, and its wait in nanoseconds, which is the mean of the passes."""
     lines = [(number, _cells(line, f"{file}:{number}")) for number, line in enumerate(text.splitlines(), start=1)]
-    lines = [(number, cells) for number, cells in lines if cells and not cells[0].startswith("#")]
+    lines = [(number, cells) for number, cells in lines if cells and not cells[0].startswith(("#", "```"))]
     counts = [int(cells[0]) if len(cells) == 1 and re.fullmatch("[0-9]{1,9}", cells[0]) else 0 for _, cells in lines]
     first = next((index for index in range(len(lines) - 1) if counts[index] and counts[index + 1]), None)
     if first is None:
@@ -28,7 +28,9 @@ def read_backward_log(text: str, file: str) -> list[tuple[int, int]]:
             "text, the number of passes, the number of tensors, and then `wait,size` for each."
         )
     passes, tensors = counts[first : first + 2]
-    mark = decimal_mark(text, line_delimiter(text.strip().rpartition("\n")[2]))
+    # In quotes, the comma between a row's two cells cannot pass for a decimal one.
+    quoted = "\n".join(f'"{cell}"' for _, cells in lines[first + 2 :] for cell in cells)
+    mark = decimal_mark(quoted, line_delimiter(text.splitlines()[lines[-1][0] - 1].strip()))
     rows = [_row(cells, f"{file}:{number}", mark) for number, cells in lines[first + 2 :]]
     if len(rows) not in (tensors, passes * tensors):
         promise = f"it announces {tensors} tensors, and {len(rows)} rows follow"
