@@ -146,8 +146,10 @@ def _check_connected(listing: Listing) -> None:
             reach[host] |= served
     for host, reached in reach.items():
         if len(reached) < len(reach):
-            other = next(other for other in reach if other not in reached)
+            via = next(via for via in reach if via in reached and reach[via] - reached)
+            other = next(other for other in reach if other in reach[via] - reached)
             problem = f"the network is disconnected: every path from '{host}' to '{other}' passes through a host"
+            problem += f", such as '{via}'"
             remedy = f"Join their switches, or if a router is taken for a host, {_CHOOSE}."
             raise InputError(f"{listing.places[host]}: {problem}, and hosts do not forward. {remedy}")
 
