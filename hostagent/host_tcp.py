@@ -52,7 +52,7 @@ def configure_tcp(plan: Plan, host: str, for_visitors: bool) -> None:
     }
     if not _delayed_ack_follows_rto_min():
         metrics["quickack"] = 1
-    wanted: dict[tuple[str, int], tuple[Port, dict[str, int | str]]] = {}
+    wanted: dict[tuple[str, int], tuple[Port, dict[str, object]]] = {}
     if for_visitors:
         settings = metrics | {"cc_algo": plan.scheme.congestion_control, "mtu": min(plan.network.mtus)}
         usual, others = plan.routes.exits(host)
