@@ -18,7 +18,7 @@ SPAN_UNITS = {
     **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
     **dict.fromkeys(("d", "day", "days"), 86400),
 }
-_TIME_SPELLINGS = {
+TIME_SPELLINGS = {
     **{unit: seconds * SECOND for unit, seconds in SPAN_UNITS.items()},
     **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), MILLISECOND),
     **dict.fromkeys(("us", "µs", "μs", "usec", "microsecond", "microseconds"), MICROSECOND),
@@ -45,9 +45,9 @@ _RATE_UNIT = re.compile(r"([kmgt]?)(|bits?(?:/s|/sec|ps)?|b/s|b/sec|bps)", re.IG
 
 def parse_time(value: object) -> int:
     number, unit = _split(value, "time", "ms")
-    if unit.lower() not in _TIME_SPELLINGS:
+    if unit.lower() not in TIME_SPELLINGS:
         raise ValueError(f"'{value}' is not a time. Use ns, us, ms, s, min or h, as in '10ms'.")
-    return _whole(value, number * _TIME_SPELLINGS[unit.lower()], "nanoseconds")
+    return _whole(value, number * TIME_SPELLINGS[unit.lower()], "nanoseconds")
 
 
 def parse_span(value: object) -> float:

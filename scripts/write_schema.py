@@ -33,9 +33,11 @@ def _quantity(unit: str, what: str, example: str) -> Schema:
 
 
 _QUANTITIES = {
-    "time": _quantity(_any_case("(n|u|m|µ|μ)?s|sec|min"), "time", "10ms"),
+    "time": _quantity(_any_case("|".join(units.TIME_SPELLINGS)), "time", "10ms"),
     "size": _quantity(f"([kmgKMG][iI]|[kmgtKMGT])?(B|{_any_case('bytes?')})|([kmg]i|[kmgt])?b", "size", "20MB"),
-    "rate": _quantity(f"[kmgtKMGT]|[kmgtKMGT]?({_any_case('bits?(/s)?')}|b[/pP][sS])", "rate", "10Gbit/s"),
+    "rate": _quantity(
+        f"[kmgtKMGT]|[kmgtKMGT]?({_any_case('bits?(/s|/sec|ps)?')}|b{_any_case('(/s|/sec|ps)')})", "rate", "10Gbit/s"
+    ),
     "share": _quantity("%", "share", "5%"),
 }
 # The model holds plain numbers. How it writes one back tells what the file had.
