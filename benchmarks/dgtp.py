@@ -4,15 +4,21 @@ import argparse
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import mean, median
+from typing import Any
 
+from dgtp_bound import floor_ms
 from dgtp_scenarios import ARMS, SCENARIOS, SEEDS, experiment
 from markdown_table import print_table
 from studies import on_packets
 
 from trainbed.core.documents import Document
+from trainbed.experiment.gnn.compiling import USUAL_NEEDS
 from trainbed.experiment.loading import interpret
 from trainbed.experiment.prediction import predict_experiment
 from trainbed.experiment.summary import Summary
+from trainbed.model.plan import Plan
+from trainbed.schedulers.gnn.problem import Resources
+from trainbed.workloads.gnn.job import PlacedGnn
 
 Key = tuple[str, str, str, int]  # cluster, graph, arm and seed
 
@@ -21,22 +27,32 @@ def iteration_ms(summary: Summary) -> float:
     return 1000 * float(mean(summary["jobs"]["sage"]["iteration_s"]))
 
 
-def print_gains(times: Mapping[Key, float]) -> None:
+def least_ms(plan: Plan) -> float:
+    (job,) = plan.jobs
+    assert isinstance(job, PlacedGnn)
+    gnn: Any = job.details["gnn"]
+    hosts = [(plan.network.nic(name).settings.goodput, Resources(**host["has"])) for name, host in gnn["hosts"].items()]
+    return floor_ms(job.sizes, hosts, USUAL_NEEDS)
+
+
+def print_gains(times: Mapping[Key, float], plans: Mapping[Key, Plan]) -> None:
     rows, gains = [], []
     for scenario in dict.fromkeys(key[:2] for key in times):
         of = {arm: mean(times[(*scenario, arm, seed)] for seed in SEEDS) for arm in ARMS}
-        rows.append((*scenario, *(f"{time:.1f}" for time in of.values())))
+        floor = mean(least_ms(plans[(*scenario, "distdgl", seed)]) for seed in SEEDS)
+        rows.append((*scenario, *(f"{time:.1f}" for time in (*of.values(), floor))))
         plain, both = of["distdgl"], of["dgtp"]
         # What each part saves, averaged over the two orders in which they could be added.
         placement = (plain - of["placement only"] + of["rates only"] - both) / 2 / plain
         seeds = (1 - times[(*scenario, "dgtp", seed)] / times[(*scenario, "distdgl", seed)] for seed in SEEDS)
         shares = (f"{share:.1%}" for share in (1 - both / plain, placement, 1 - both / plain - placement))
         paced = f"{1 - both / of['distdgl, paced']:.1%}"
-        gains.append((*scenario, *shares, ", ".join(f"{gain:.1%}" for gain in seeds), paced))
-    print_table(("Hosts", "Graph", *ARMS), rows)
-    print_table(
-        ("Hosts", "Graph", "Time saved", "By placement", "By rates", "Each seed", "Saved on paced distdgl"), gains
-    )
+        gains.append(
+            (*scenario, *shares, ", ".join(f"{gain:.1%}" for gain in seeds), paced, f"{1 - floor / plain:.1%}")
+        )
+    print_table(("Hosts", "Graph", *ARMS, "floor"), rows)
+    headings = "Time saved", "By placement", "By rates", "Each seed", "Saved on paced distdgl", "Most possible"
+    print_table(("Hosts", "Graph", *headings), gains)
 
 
 def print_errors(predicted: Mapping[Key, float], measured: Mapping[Key, float]) -> None:
@@ -68,7 +84,7 @@ def main() -> None:
     predicted = {key: iteration_ms(predict_experiment(item).summary) for key, item in loaded.items()}
     times = {key: iteration_ms(summary) for key, summary in measured.items()}
     print("Measured on packets, virtual clock:" if times else "Predicted, not measured:")
-    print_gains(times or predicted)
+    print_gains(times or predicted, {key: item.plan for key, item in loaded.items()})
     if times:
         print_errors(predicted, times)
 

@@ -11,8 +11,10 @@ from trainbed.controller.schemes import BUILT_IN, scheme_class, split_reference
 from trainbed.testbed.guest.kernel import recipe_id
 
 # In a checkout the code changes while the version stands still. These folders decide what a run measures.
-_MEASURING = ("testbed", "controller", "hostagent", "schedulers", "model", "topologies", "workloads", "system", "core")
-_MEASURING += ("experiment.gnn", "experiment.scripts")
+_MEASURING = (
+    *("testbed", "controller", "hostagent", "schedulers", "model", "topologies", "workloads", "system", "core"),
+    *("experiment.gnn", "experiment.scripts"),
+)
 
 
 @cache

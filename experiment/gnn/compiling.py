@@ -31,7 +31,7 @@ PLANNERS = {
     "lrtf": ("dgtp", "lrtf"),
 }
 _GB = 10**9
-_USUAL_NEEDS = {
+USUAL_NEEDS = {
     Role.STORE: Resources(1, 0, _GB),
     Role.SAMPLER: Resources(2, 0, 4 * _GB),
     Role.WORKER: Resources(1, 1, 4 * _GB),
@@ -98,7 +98,7 @@ def _placement(
 
 def _needs(entry: GnnJob, role: Role) -> Resources:
     given = getattr(entry.needs, role, None)
-    return _USUAL_NEEDS[role]._replace(**{key: value for key, value in given or () if value is not None})
+    return USUAL_NEEDS[role]._replace(**{key: value for key, value in given or () if value is not None})
 
 
 def _durations(entry: GnnJob, traffic: GnnTraffic, rank: int, machines: Machines) -> Iterator[float]:
