@@ -277,7 +277,7 @@ function drawMap(figure, width, map, view) {
 function drawPlacement(figure, width, placement) {
   addLegend(figure, ["store", "sampler", "worker", "server", "sending", "receiving"].map((kind) => [kind, kind]));
   const svg = add(figure, "svg", { width, role: "img", "aria-label": placement.title });
-  const [left, chip] = [width > 600 ? 220 : 0, 26], split = left + 0.55 * (width - left);
+  const [left, chip] = [width > 600 ? 250 : 0, 26], split = left + 0.55 * (width - left);
   const across = Math.max(Math.floor((split - left - 10) / chip), 1), about = new Map(), bars = [];
   const longest = Math.max(...placement.hosts.flatMap((host) => host.slice(3)));
   const x = scale([0, 1.05 * longest || 1], [split, width - 14]);

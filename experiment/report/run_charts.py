@@ -24,7 +24,7 @@ from trainbed.experiment.report.charts import (
     thinning_note,
 )
 from trainbed.experiment.report.gantt import gantt_charts
-from trainbed.experiment.report.placement import placement_charts
+from trainbed.experiment.report.placement import placement_charts, task_names
 from trainbed.experiment.report.recording import Recording, is_host
 from trainbed.experiment.report.timeline import timeline
 from trainbed.experiment.report.topology import topology_map
@@ -73,7 +73,7 @@ def run_charts(run: Recording, traffic: Traffic, slowest: Mapping[str, Crossing]
         _iterations(run, colours),
         _completions(run, colours),
         topology_map(run.cables, {port: traffic.load(port) for port in run.queues}),
-        timeline(run.steps, list(colours)),
+        timeline(run.steps, list(colours), task_names(run.summary["jobs"])),
         _decisions(run),
         gantt_charts(run),
         placement_charts(run.summary["jobs"]),

@@ -1,6 +1,7 @@
 """Each rank's compute and transfers over time, from any table with the columns of steps.csv."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 import pandas
@@ -37,7 +38,7 @@ def shown_activities(steps: DataFrame) -> DataFrame:
     return rows.assign(shown=np.where(rows.kind == "compute", shown, TRANSFER))
 
 
-def timeline(steps: DataFrame, jobs: list[str]) -> Timeline:
+def timeline(steps: DataFrame, jobs: list[str], tasks: Mapping[tuple[str, int], str] = {}) -> Timeline:
     """A lane for each rank. Too many ranks are left out, and too many steps merged: the note says so."""
     by_job = dict(iter(shown_activities(steps).groupby("job")))
     jobs = [job for job in jobs if job in by_job]
@@ -53,7 +54,7 @@ def timeline(steps: DataFrame, jobs: list[str]) -> Timeline:
             own = by_job[job][by_job[job]["rank"] == rank]
             merged |= len(own) > bars_each
             bars = exact_bars(own) if len(own) <= bars_each else _condensed(own, telling, bars_each)
-            lanes.append(Lane(f"{own.host.iloc[0]}", job, bars))
+            lanes.append(Lane(f"{tasks.get((job, rank), '')} {own.host.iloc[0]}".lstrip(), job, bars))
     notes = [
         "A transfer lasts from the start of a send until its data has arrived, or for a whole collective.",
         "A rank's steps are missing for an iteration that it did not finish.",
