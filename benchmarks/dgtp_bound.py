@@ -23,7 +23,8 @@ def floor_ms(traffic: GnnTraffic, hosts: list[tuple[float, Resources]], needs: M
     rows: list[_Row] = [({(task, host): 1 for host in machines}, 1, 1) for task in range(len(roles))]
     rows += [({(store, store): 1}, 1, 1) for store in traffic.tasks.ranks(Role.STORE)]
     for (host, (rate, has)), end in product(enumerate(hosts), ("source", "target")):
-        busy: dict[Hashable, float] = defaultdict(float, time=-1)
+        busy: dict[Hashable, float] = defaultdict(float)
+        busy["time"] = -1
         for message in traffic.messages():
             together, time = (message.source, message.target, host), 8000 * message.mean / rate
             rows += [({together: 1, (task, host): -1}, -inf, 0) for task in together[:2]]
