@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -26,8 +26,10 @@ _TOTAL_LABELS = ("total", "totals", "grand total", "subtotal", "sum")
 
 _SPACED_NUMBERS = re.compile(r"\s*\d+( +|\t\t+)\d+(\s.*)?")
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_DECIMAL_COMMA = re.compile(r'(?:^|[;\t|"])(?:0,\d+|\d{4,},\d+|[\d.]+,(?:\d\d?|\d{4,}))(?:$|[;\t|"])', re.MULTILINE)
-_DECIMAL_POINT = re.compile(r'(?:^|[;\t"])(?:0\.\d+|\d{4,}\.\d+|[\d,]+\.(?:\d\d?|\d{4,}))(?:$|[;\t"])', re.MULTILINE)
+_AMOUNT = re.compile(
+    r"(?:US)?\$?\s*[-+]?(\d[\d.,]*+)([eE][-+]?\d+)?\s*(?:[^\W\d]|[%$/ ])*+"
+)  # with any unit or currency
+_DECIMALS = re.compile(r"(?:\d+|\d{1,3}(?:([.,])\d{3})+)(?!\1)([.,])\d+")
 
 
 class Row(NamedTuple):
@@ -57,7 +59,7 @@ class Row(NamedTuple):
         """For a parser of numbers with units: the cell, with a point where the file has decimal commas."""
         cell = self.cells[column]
         digits = re.search(r"\d[\d.,]*", cell)
-        if self.decimal_mark != "," or not digits or not _EITHER_MARK.fullmatch(digits[0]):
+        if self.decimal_mark == "." or not digits or not _EITHER_MARK.fullmatch(digits[0]):
             return cell
         return cell.replace(digits[0], str(self.number(column, digits[0])), 1)
 
@@ -78,38 +80,66 @@ class Table:
             raise InputError(f"{self.name}:{self.line}: two columns are named '{repeated}'. Keep one.")
         return places
 
-    def rows(self, places: Mapping[str, int], *, quoted: bool = True) -> Iterator[Row]:
-        """All but empty rows, comments and repeats of the headings."""
-        width = max(index for index, heading in enumerate(self.headings) if heading.strip()) + 1
-        mark = decimal_mark(self.text, self.delimiter)
-        for line, cells in _records(self.name, self.text, self.delimiter, quoted=quoted):
-            if line <= self.line or cells == self.headings or not "".join(cells).strip():
-                continue
-            fault = _TOO_MANY_CELLS if "".join(cells[width:]).strip() else ""
-            if cells[0].lstrip().startswith(("#", "```")):
-                if len(cells) < width or not "".join(cells[1:]).strip():
-                    continue
-                fault = COMMENTED_OUT
-            elif cells[0].strip(" :").lower() in _TOTAL_LABELS:
-                fault = _TOTALS
-            cells += [""] * (len(self.headings) - len(cells))
-            found = {key: cells[index].strip() for key, index in places.items()}
-            yield Row(f"{self.name}:{line}", found, fault, mark)
+    def rows(
+        self,
+        places: Mapping[str, int],
+        *,
+        quoted: bool = True,
+        names: Collection[str] = (),
+        entry: Collection[str] = (),
+    ) -> Iterator[Row]:
+        """All but empty rows, comments and repeats of the headings.
 
-    def whole_rows(self, places: Mapping[str, int]) -> list[Row]:
+        The columns of `names` hold no amounts. A row that fills all those of `entry` is no row of totals.
+        """
+        mark = "."
+        if self.delimiter in ";\t" or ('"' if self.delimiter == "," else ",") in self.text:
+            sound = (row for row in self._rows(places, quoted, entry, "") if not row.fault)
+            amounts = (cell for row in sound for key, cell in row.cells.items() if key not in names)
+            mark = decimal_mark(amounts, self.delimiter)
+        yield from self._rows(places, quoted, entry, mark)
+
+    def whole_rows(
+        self, places: Mapping[str, int], *, names: Collection[str] = (), entry: Collection[str] = ()
+    ) -> list[Row]:
         """For a table that is of no use with a row missing."""
-        rows = [row for row in self.rows(places) if row.fault not in (COMMENTED_OUT, _TOTALS)]
+        rows = [row for row in self.rows(places, names=names, entry=entry) if row.fault not in (COMMENTED_OUT, _TOTALS)]
         for row in rows:
             if row.fault:
                 raise InputError(f"{row.place}: {row.fault}. Use a decimal point, or add quotes.")
         return rows
 
+    def _rows(self, places: Mapping[str, int], quoted: bool, entry: Collection[str], mark: str) -> Iterator[Row]:
+        width = max(index for index, heading in enumerate(self.headings) if heading.strip()) + 1
+        for line, cells in _records(self.name, self.text, self.delimiter, quoted=quoted):
+            if line <= self.line or cells == self.headings or not "".join(cells).strip():
+                continue
+            fault, is_short = _TOO_MANY_CELLS if "".join(cells[width:]).strip() else "", len(cells) < width
+            cells += [""] * (len(self.headings) - len(cells))
+            found = {key: cells[index].strip() for key, index in places.items()}
+            if cells[0].lstrip().startswith(("#", "```")):
+                if is_short or not "".join(cells[1:]).strip():
+                    continue
+                fault = COMMENTED_OUT
+            elif cells[0].strip(" :").lower() in _TOTAL_LABELS and not (entry and all(found[key] for key in entry)):
+                fault = _TOTALS
+            yield Row(f"{self.name}:{line}", found, fault, mark)
 
-def decimal_mark(text: str, delimiter: str) -> str:
-    """Spreadsheets that use decimal commas put semicolons or tabs between cells, or else quote the numbers."""
-    if (delimiter != "," or '"' in text) and _DECIMAL_COMMA.search(text):
-        return ","
-    return "" if delimiter in ";\t" and not _DECIMAL_POINT.search(text) else "."
+
+def decimal_mark(cells: Iterable[str], delimiter: str) -> str:
+    """Empty if the cells show both marks, or none beside the semicolons or tabs that go with decimal commas."""
+    marks = set()
+    for cell in cells:
+        amount = ("." in cell or "," in cell) and _AMOUNT.fullmatch(cell)
+        if (
+            amount
+            and (amount[2] or not _EITHER_MARK.fullmatch(amount[1]))
+            and (clear := _DECIMALS.fullmatch(amount[1]))
+        ):
+            marks.add(clear[2])
+    if not marks:
+        return "" if delimiter in ";\t" else "."
+    return marks.pop() if len(marks) == 1 else ""
 
 
 def read_user_table(path: Path, columns: Columns, optional: Sequence[str] = ()) -> list[Row]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections import Counter
 from itertools import product
 
@@ -138,6 +139,51 @@ def test_a_label_gives_a_speed_only_if_it_has_one():
     assert {label: labelled_rate(label) for label in clear} == clear
     for label in "<10 Gbps", "2x10G", "1-10 Gbps", "up to 1 Gbps", "Lit Fibre", "OC-3 or OC-12", "":
         assert labelled_rate(label) is None
+    for label in "10 GB/s", "100 MBps", "fibre 300 m", "300 m", "two 10G links", "fractional T3", "max 10 Gbps":
+        assert labelled_rate(label) is None
+    assert [labelled_rate(label) for label in ("155M", "10 GbE link", "1GigE", "T1 line")] == [155e6, 1e10, 1e9, 1544e3]
+
+
+@pytest.mark.parametrize(("delay", "added"), [("5ms", 10_000), ("2us", 2000)])
+def test_an_added_host_is_close_to_its_router(delay, added, tmp_path):
+    text = graphml([{"label": "A"}, {"label": "B"}], [(0, 1, {})])
+    loaded = read(tmp_path, "n.xml", text, {"delay": delay, "rate": "3G"}, hosts={"B": {"delay": "1ms"}})
+    assert [link.delay for _, link in cables(loaded)] == [added, 10**6, loaded.experiment.topology.delay]
+    assert {link.rate for _, link in cables(loaded)} == {3e9} and f"delay of {added // 1000}us" in " ".join(
+        loaded.notes
+    )
+
+
+def test_an_edge_has_its_own_settings_where_they_have_units(tmp_path):
+    graph = networkx.Graph([(0, 1, {"Latency": "20ms", "bandwidth": "1Gbps"}), (1, 2, {"delay": 7, "bw_mbps": 5})])
+    networkx.set_node_attributes(graph, {0: {"Latitude": 0, "Longitude": 0}, 1: {"Latitude": 0, "Longitude": 1}})
+    loaded = read(tmp_path, "n.xml", "\n".join(networkx.generate_graphml(graph)))
+    assert [(link.rate, link.delay) for _, link in cables(loaded)[3:]] == [(1e9, 20e6), (1e10, 10_000)]
+    assert "not read: `delay`, `bw_mbps`" in " ".join(loaded.notes) and "great-circle" not in " ".join(loaded.notes)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b,Bandwidth (Mbit/sec),delay (msec)\nh0,s0,1125,2.5\nh1,s0,,",
+        "A,B,RATE_GBIT/S,rate_source,DELAY IN US\nh0,s0,1.125,x,2500\nh1,s0,,,",
+        "a;b;rate;delays\nh0;s0;1,125 Gbit/s;2,5 ms\nh1;s0;;",
+        "a;b;rate;delay;ports\nh0;s0;1.125 Gbit/s;2.5 ms;1,2\nh1;s0;;;",
+        "a,b,rate,delay\nSUM,h0,1125M,2.5ms\nh1,SUM,,\nTotal,,1125M,",
+    ],
+)
+def test_a_table_of_links_is_read_however_it_gives_units(text, tmp_path):
+    found = [(link.rate, link.delay) for _, link in cables(read(tmp_path, "n.csv", text))]
+    assert found == [(1125e6, 2.5e6), (1e10, 10_000)]
+
+
+def test_a_mininet_file_imports_the_modules_of_its_own_folder(tmp_path):
+    before = list(sys.path)
+    for hosts in 2, 3:
+        (folder := tmp_path / str(hosts)).mkdir()
+        (folder / "params.py").write_text(f"N = {hosts}")
+        loaded = read(folder, "mine.py:Line", "import params\n" + TOPO.replace("n=2", "n=params.N"))
+        assert len(loaded.plan.network.hosts) == hosts and sys.path == before
 
 
 def test_graphml_with_repeated_labels_parallel_links_and_a_loop(tmp_path):
@@ -270,6 +316,13 @@ ENTITY = '<!DOCTYPE g [\n<!ENTITY a "aaa">]><graphml><graph>&a;</graph></graphml
         ("n.csv", "a,b\nh0,s0\nh1,s0\nh2,s1", r"n.csv:4: the network is disconnected: .* 'h2' to 'h0'. Add a link"),
         ("n.csv", "a,b\nh0,s0\nh1,s0\nh1,s1\nh2,s1", r"n.csv:2: .* 'h0' to 'h2' passes through a host"),
         ("n.csv", "a,b,delay_ms\nh0,s0,1\nh1,s0,NaN", r"n.csv:3: delay: 'NaN' is not a time"),
+        ("n.csv", "a;b;rate;delay\nh0;s0;1.000 Mbit/s;2,5 ms", "n.csv:2: rate: .*decimals or thousands"),
+        ("n.csv", "a;b;delay\nh0;1.1;1.500 us", "n.csv:2: delay: .*decimals or thousands"),
+        ("n.csv", 'a,b,rate (Mbit/s),ports\nh0,s0,"10,000","1,2"', "n.csv:2: rate: .*decimals or thousands"),
+        ("n.csv", "a;b;bw_mbps;delay_ms\nh0;s0;1,000;2.5\nh1;s0;1;2,5", "n.csv:2: rate: .*decimals or thousands"),
+        ("n.csv", "A,B,BW (GB/S)\nh0,s0,25", "n.csv:1: the heading .* bits or bytes"),
+        ("n.csv", "a,b,delay (ticks)\nh0,s0,25", "n.csv:1: the heading .* is not a time"),
+        ("n.csv", "a,b,delay_millis\nh0,s0,25", "n.csv:1: the heading .* is not a time"),
         ("n.csv", "a,b,rate\nh0,s0,-1G", r"n.csv:2: rate: '-1G' is negative"),
         ("n.csv", "a,b,rate\nh0,s0,10", r"n.csv:2: rate: '10' has no unit"),
         ("n.yaml", "hosts:\n- Leaf\n- leaf", r"n.yaml:3: 'leaf' and 'Leaf' at .*n.yaml:2 could be one node or two"),

@@ -99,7 +99,7 @@ def read_csv_trace(name: str, text: str) -> Reading | None:
     stated = {key: _heading_unit(key, table.headings[places[key]]) for key in _TIMES if key in places}
     units = {key: unit or layout.unit for key, unit in stated.items()}
     reading = Reading(layout.name, layout.gpu, notes=[layout.note] if layout.note else [])
-    rows = table.rows(places)
+    rows = table.rows(places, names=("name", "model", "gpu_type"))
     first = list(itertools.islice(rows, _SAMPLE_ROWS))
     if layout is _OURS and (bare := [key for key in stated if not stated[key] and _has_bare_numbers(first, key)]):
         reading.notes.append(f"Numbers with no unit are read as seconds in: {', '.join(bare)}.")

@@ -147,7 +147,7 @@ def _read_ours(table: Table, profiles: Profiles) -> None:
         profiles.notes.append(f"These columns of {table.name} are not used: {some(unused)}.")
     alone: dict[tuple[str, Sharer], float] = {}
     shared: dict[tuple[str, Sharer, Sharer], tuple[Row, float]] = {}
-    for row in table.whole_rows(places):
+    for row in table.whole_rows(places, names=("model", "gpu_type", "shared_with")):
         for column in ("model", "gpu_type"):
             if not row.cells[column]:
                 raise row.error(column, "it is empty. Fill it in on every row.")

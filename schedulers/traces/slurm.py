@@ -92,7 +92,8 @@ def _parsable(name: str, text: str) -> tuple[Mapping[str, int], Iterable[Row]] |
         return None
     places = table.find(_COLUMNS)
     # sacct quotes nothing, so a quote in a job's name is only that. A spreadsheet that saved it again does quote.
-    return places, table.rows(places, quoted=table.delimiter != "|" or text.startswith('"'))
+    quoted = table.delimiter != "|" or text.startswith('"')
+    return places, table.rows(places, quoted=quoted, names=("name", "JobName"))
 
 
 def _fixed_width(name: str, text: str) -> tuple[Mapping[str, int], Iterable[Row]] | None:

@@ -7,19 +7,23 @@ from dataclasses import dataclass, field
 from xml.parsers import expat
 
 from trainbed.core.errors import InputError
+from trainbed.core.units import MICROSECOND, format_time, parse_rate
+from trainbed.topologies.files.link_settings import SETTING_NAMES, value_problem
 from trainbed.topologies.files.listing import Listing, counted, some
 
 _EARTH_RADIUS_KM = 6371
 _MICROSECONDS_A_KM = 5  # light in fibre
 _MAX_DEPTH = 30
 _CARRIERS = {"t1": 1_544_000, "ds1": 1_544_000, "e1": 2_048_000, "e3": 34_368_000, "t3": 44_736_000, "ds3": 44_736_000}
-_MULTIPLES = {"oc": 51_840_000, "stm": 155_520_000, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
-# One figure among plain words. A range, a bound or a product, such as '<10 Gbps' or '2x10G', is no speed.
-_SPEED = re.compile(
-    r"(?:[a-z]+ )*(?:(oc|stm)[- ]?([0-9]{1,4})c?|((?:t|e|ds)-?[13])|"
-    r"([0-9]{1,6}(?:\.[0-9]{1,6})?) ?([kmgt])(?:bps|b/s|bits?(?:/s)?|b?e|ige)?)(?: [a-z]+)*"
+_MULTIPLES = {"oc": 51_840_000, "stm": 155_520_000}
+_HOST_DELAY = 10 * MICROSECOND
+# Any other word may change what the figure means, as in 'two 10G links' and 'fractional T3'.
+_PLAIN_WORD = (
+    "(?:fibre|fiber|lit|optical|ethernet|leased|line|link|circuit|backbone|wavelength|lambda|dwdm|sdh|sonet|pos|atm)"
 )
-_VAGUE = re.compile(r"\b(to|than|under|over|below|above|or|x|multiple|dual)\b")
+_LABEL = re.compile(rf"(?:{_PLAIN_WORD} )*+(.+?)(?: {_PLAIN_WORD})*+", re.IGNORECASE)
+_OPTICAL = re.compile(r"(oc|stm)[- ]?([0-9]{1,4})c?")
+_LONGEST_LABEL = 100
 
 Position = tuple[float, float]
 
@@ -57,17 +61,24 @@ def read_graphml(name: str, text: str) -> Listing:
     return listing
 
 
-def add_hosts(listing: Listing) -> None:
-    """The host takes the node's name, as that is the one that jobs will want."""
+def add_hosts(listing: Listing, delay: int) -> None:
+    """The host takes the node's name, as that is the one that jobs will want.
+
+    The experiment's `delay` is meant for links between cities, so a host's link inherits only a small one.
+    """
+    own = {"delay": format_time(_HOST_DELAY)} if delay >= _HOST_DELAY else {}
     nodes, cables = listing.places, listing.cables
     listing.places, listing.cables = {}, []
     for node, place in nodes.items():
         listing.add_node(node, place, is_host=True)
         listing.add_node(f"{node} router", place)
-        listing.add_cable(node, f"{node} router", place, {})
+        listing.add_cable(node, f"{node} router", place, own)
     for a, b, place, settings in cables:
         listing.add_cable(f"{a} router", f"{b} router", place, settings)
-    listing.notes.append("Each node of the graph is a switch, with one host added.")
+    listing.notes.append(
+        "Each node of the graph is a switch, with one host added. The host's link has a delay of "
+        f"{format_time(min(delay, _HOST_DELAY))}, unless the top-level `hosts` gives another."
+    )
 
 
 def fibre_delay(a: Position, b: Position) -> int:
@@ -79,12 +90,16 @@ def fibre_delay(a: Position, b: Position) -> int:
 
 
 def labelled_rate(label: str) -> int | None:
-    label = " ".join(label.lower().split())
-    if not (match := _SPEED.fullmatch(label)) or _VAGUE.search(label):
+    if len(label) > _LONGEST_LABEL or not (match := _LABEL.fullmatch(label := " ".join(label.split()))):
         return None
-    if match[3]:
-        return _CARRIERS[match[3].replace("-", "")]
-    return round(float(match[2] or match[4]) * _MULTIPLES[match[1] or match[5]])
+    if optical := _OPTICAL.fullmatch(match[1].lower()):
+        return int(optical[2]) * _MULTIPLES[optical[1]]
+    if carrier := _CARRIERS.get(match[1].lower().replace("-", "")):
+        return carrier
+    figure = re.sub(r"(?i)(?<=g)(b?e|ige)$", "", match[1])  # 10GbE
+    if re.search(r"(?i)[\d ][km]$", figure) and (figure != label or figure[-1] == "m"):  # it may be a length
+        return None
+    return None if value_problem("rate", figure) else parse_rate(figure)
 
 
 class _Values:
@@ -125,7 +140,7 @@ def _add_nodes(listing: Listing, elements: list[_Element], values: _Values) -> d
         listing.notes.append(f"Labels that repeat have '#' and the node's id added: {some(repeated)}.")
     if unplaced := [name for name, position in nodes.values() if position is None]:
         listing.notes.append(
-            f"These nodes have no coordinates, so their links have no delay of their own: {some(unplaced)}."
+            f"These nodes have no coordinates, so their links have no delay from distance: {some(unplaced)}."
         )
     return nodes
 
@@ -145,25 +160,26 @@ def _degrees(values: dict[str, tuple[str, str]], key: str, most: int) -> float |
 def _add_edges(
     listing: Listing, elements: list[_Element], values: _Values, nodes: dict[str, tuple[str, Position | None]]
 ) -> None:
-    labelled, unread = [], []
+    labelled, unread, unused, placed = [], [], list[str](), 0
     for element in elements:
         ends = element.needs("source"), element.needs("target")
         for end in (end for end in ends if end not in nodes):
             raise InputError(f"{element.place}: unknown node '{end}'. Add a <node> with that id, or correct it.")
         (a, here), (b, there) = nodes[ends[0]], nodes[ends[1]]
-        own, settings = values.of(element), {}
-        label = own.get("linklabel", ("",))[0]
-        if "linkspeedraw" in own:
-            settings["rate"] = f"{own['linkspeedraw'][0]}bit/s"
-        elif rate := labelled_rate(label):
-            settings["rate"] = f"{rate}bit/s"
-            labelled.append(label)
-        elif label:
-            unread.append(repr(label))
-        if here and there and (delay := fibre_delay(here, there)):
+        own = {name: text for name, (text, _) in values.of(element).items()}
+        settings, others = _stated_settings(own)
+        unused += others
+        if "rate" not in settings and (label := own.get("linklabel")):
+            if rate := labelled_rate(label):
+                settings["rate"] = f"{rate}bit/s"
+                labelled.append(label)
+            else:
+                unread.append(repr(label))
+        if "delay" not in settings and here and there and (delay := fibre_delay(here, there)):
             settings["delay"] = f"{delay}us"
+            placed += 1
         listing.add_cable(a, b, element.place, settings)
-    if placed := sum("delay" in cable.settings for cable in listing.cables):
+    if placed:
         listing.notes.append(
             f"The delay of {counted(placed, 'link')} is the great-circle distance at {_MICROSECONDS_A_KM}us a km. Real "
             "fibre takes longer routes."
@@ -172,6 +188,26 @@ def _add_edges(
         listing.notes.append(f"The rate of {counted(len(labelled), 'link')} is read from the label: {some(labelled)}.")
     if unread:
         listing.notes.append(f"These labels of links give no single speed: {some(unread)}.")
+    if unused:
+        listing.notes.append(
+            f"These attributes of links are not read: {some(unused)}. A link takes one `rate` and one `delay`, each "
+            "with a clear unit in its value, as in '5ms'."
+        )
+
+
+def _stated_settings(attributes: dict[str, str]) -> tuple[dict[str, str], list[str]]:
+    """An edge's settings, and the attributes that look like settings but are not read."""
+    settings, unused = {}, []
+    if raw := attributes.get("linkspeedraw"):
+        settings["rate"] = f"{raw}bit/s"
+    for name, text in attributes.items():
+        key = SETTING_NAMES.get(name)
+        # A negative one is passed on, to be refused with its line.
+        if key and key != "mtu" and key not in settings and not value_problem(key, text.removeprefix("-")):
+            settings[key] = text
+        elif any(word in name for word in SETTING_NAMES) and not (raw and name.startswith("linkspeed")):
+            unused.append(f"`{name}`")
+    return settings, unused
 
 
 def _parse(name: str, text: str) -> _Element:

@@ -3,6 +3,7 @@
 import random
 import re
 import runpy
+import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,7 +31,7 @@ def read_mininet(file: Path, choice: str) -> Listing:
     read_text(file)  # for its messages
     name, arguments, keywords = splitArgs(choice)
     places: _Places = {}
-    with _recording(file, places), _users_code(file):
+    with _recording(file, places), _importing_from(file.resolve().parent), _users_code(file):
         topo = _maker(file, name, runpy.run_path(str(file), run_name=_MODULE))(*arguments, **keywords)
     if not isinstance(topo, Topo):
         raise InputError(f"{file}: it made a {type(topo).__name__}, not a Topo. Derive from mininet.topo.Topo.")
@@ -88,6 +89,20 @@ def _recording(file: Path, places: _Places) -> Iterator[None]:
 
     with patch.multiple(MultiGraph, add_node=node, add_edge=edge):
         yield
+
+
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """Its modules are forgotten afterwards, as another topology's folder may have its own of the same name."""
+    known = set(sys.modules)
+    try:
+        with patch.object(sys, "path", [str(folder), *sys.path]):
+            yield
+    finally:
+        for name in set(sys.modules) - known:
+            top = name.partition(".")[0]
+            if top not in known and ((folder / top).is_dir() or (folder / f"{top}.py").exists()):
+                del sys.modules[name]
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import Any
 from trainbed.core.documents import Document
 from trainbed.core.errors import InputError, KeyPath, suggest
 from trainbed.core.user_tables import Row, Table, find_columns, find_table
+from trainbed.topologies.files.link_settings import SETTING_NAMES, value_problem
 from trainbed.topologies.files.listing import SETTINGS, Listing, some
 from trainbed.topologies.files.naming import as_numbered
 
@@ -17,11 +18,8 @@ _ENDS = {
     "source": ("source", "src", "from", "a", "node1", "node_a"),
     "target": ("target", "dst", "destination", "to", "b", "node2", "node_b"),
 }
-_HEADINGS = {key: key for key in SETTINGS} | dict.fromkeys(("bandwidth", "bw", "speed", "capacity"), "rate")
-_HEADINGS["latency"] = "delay"
-_WITH_UNIT = re.compile(
-    rf"(?:link[\s_-]*)?({'|'.join(_HEADINGS)})[\s_(\[-]*"
-    r"(|[kmgt]?(?:bps|bits?|bit/s|b/s)|[kmgt]i?b|[nuµm]?s|%|percent|bytes)[)\]]?",
+_HEADING = re.compile(
+    rf"(?:link[\s_-]*)?({'|'.join(SETTING_NAMES)})(?:s(?![a-z]))?([\s_(\[-]*+)(?:in[\s_])?(.*)",
     re.IGNORECASE,
 )
 
@@ -75,15 +73,11 @@ def find_link_table(name: str, text: str) -> Table | None:
 def read_link_table(table: Table) -> Listing:
     listing, places = Listing(table.name), table.find(_ENDS)
     units = {}
-    for index, heading in enumerate(table.headings):
-        if match := _WITH_UNIT.fullmatch(heading.strip()):
-            if (key := _HEADINGS[match[1].lower()]) in places:
-                raise InputError(f"{table.name}:{table.line}: two columns give the {key}. Keep one.")
-            unit = match[2].lower() if heading.isupper() else match[2]
-            places[key], units[key] = index, "%" if unit.lower() == "percent" else unit
+    for key, (index, unit) in _setting_columns(table).items():
+        places[key], units[key] = index, unit
     if unread := [text for index, text in enumerate(table.headings) if text.strip() and index not in places.values()]:
         listing.notes.append(f"These columns are not read: {some(map(repr, unread))}.")
-    for row in table.whole_rows(places):
+    for row in table.whole_rows(places, names=_ENDS, entry=_ENDS):
         for end in (end for end in _ENDS if not row.cells[end]):
             raise row.error(end, "it is empty. Name a node, or remove the row.")
         settings = {key: _with_unit(row, key, unit) for key, unit in units.items() if row.cells[key]}
@@ -93,6 +87,31 @@ def read_link_table(table: Table) -> Listing:
     if all(ways[b, a] == times for (a, b), times in ways.items()):
         listing.fold_directions()
     return listing
+
+
+def _setting_columns(table: Table) -> dict[str, tuple[int, str]]:
+    """Each one's index, and the unit in its heading."""
+    columns, doubts, place = dict[str, tuple[int, str]](), [], f"{table.name}:{table.line}"
+    for index, heading in enumerate(table.headings):
+        if not (match := _HEADING.fullmatch(heading.strip().rstrip(")] "))):
+            continue
+        key, gap, unit = SETTING_NAMES[match[1].lower()], match[2], "%" if match[3].lower() == "percent" else match[3]
+        if problem := unit and _unit_problem(key, unit):
+            if gap:  # without one it is another word, such as `buffered`
+                doubts.append((key, heading, problem, "(" in gap or "[" in gap))
+        elif columns.setdefault(key, (index, unit))[0] != index:
+            raise InputError(f"{place}: two columns give the {key}. Keep one.")
+    for key, heading, problem, is_bracketed in doubts:
+        if is_bracketed or key not in columns:  # beside `rate`, `rate_source` is only another column
+            remedy = f"Correct its unit, or rename the column if it is not the {key}."
+            raise InputError(f"{place}: the heading '{heading}' cannot be read: {problem} {remedy}")
+    return columns
+
+
+def _unit_problem(key: str, unit: str) -> str | None:
+    if key == "mtu":
+        return None if unit.lower() in ("b", "byte", "bytes") else "an MTU is in bytes."
+    return value_problem(key, f"1 {unit}")
 
 
 def _with_unit(row: Row, key: str, unit: str) -> str:

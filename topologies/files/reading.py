@@ -28,7 +28,8 @@ def split_path(path: str) -> tuple[Path, str | None]:
     return (Path(match[1]), match[2] or "") if match else (Path(path), None)
 
 
-def read_listing(file: Path, choice: str | None = None, hosts: Sequence[str] | None = None) -> Listing:
+def read_listing(file: Path, choice: str | None, hosts: Sequence[str] | None, delay: int) -> Listing:
+    """`hosts` and `delay` are those of the experiment's topology."""
     if choice is not None:
         from trainbed.topologies.files.mininet_topo import read_mininet  # other formats do without its imports
 
@@ -36,7 +37,7 @@ def read_listing(file: Path, choice: str | None = None, hosts: Sequence[str] | N
     elif (text := normalize("NFC", read_text(file))).lstrip().startswith("<"):
         listing = read_graphml(str(file), text)
         if not hosts:
-            add_hosts(listing)
+            add_hosts(listing, delay)
     else:
         listing = _read_plain(file, text)
     if hosts:

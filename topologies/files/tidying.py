@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from itertools import count
 
 from trainbed.core.errors import InputError, suggest
+from trainbed.topologies.connectivity import find_gap
 from trainbed.topologies.files.listing import (
     MAX_HOSTS,
     MAX_LINKS,
@@ -131,37 +132,15 @@ def _put_switches_between_hosts(listing: Listing) -> None:
 
 
 def _check_connected(listing: Listing) -> None:
-    neighbours, order = listing.neighbours(), list(listing.places)
-    linked = sorted(_islands(order, neighbours), key=len, reverse=True)
-    if len(linked) > 1:
-        here, there = linked[1][0], linked[0][0]
+    if not (gap := find_gap(neighbours := listing.neighbours(), listing.hosts)):
+        return
+    source, target, via = gap
+    if via:
+        problem = f"every path from '{source}' to '{target}' passes through a host, such as '{via}'"
+        problem += ", and hosts do not forward"
+        remedy = f"Join their switches, or if a router is taken for a host, {_CHOOSE}"
+    else:
+        problem = f"nothing leads from '{source}' to '{target}'"
         remedy = "Add a link, or remove the nodes that are cut off"
-        remedy += f", or {_CHOOSE}" * bool(listing.host_rule and not neighbours[here])
-        problem = f"the network is disconnected: nothing leads from '{here}' to '{there}'."
-        raise InputError(f"{listing.places[here]}: {problem} {remedy}.")
-    reach: dict[str, set[str]] = {host: set() for host in order if host in listing.hosts}
-    for island in _islands([node for node in order if node not in reach], neighbours):
-        served = {peer for switch in island for peer in neighbours[switch]} & listing.hosts
-        for host in served:
-            reach[host] |= served
-    for host, reached in reach.items():
-        if len(reached) < len(reach):
-            via = next(via for via in reach if via in reached and reach[via] - reached)
-            other = next(other for other in reach if other in reach[via] - reached)
-            problem = f"the network is disconnected: every path from '{host}' to '{other}' passes through a host"
-            problem += f", such as '{via}'"
-            remedy = f"Join their switches, or if a router is taken for a host, {_CHOOSE}."
-            raise InputError(f"{listing.places[host]}: {problem}, and hosts do not forward. {remedy}")
-
-
-def _islands(nodes: Sequence[str], neighbours: dict[str, set[str]]) -> list[list[str]]:
-    """The connected parts of the graph of these nodes alone. Each begins with its first node."""
-    left, islands = set(nodes), []
-    for first in nodes:
-        if first in left:
-            left.remove(first)
-            islands.append(island := [first])
-            for node in island:
-                island += (more := neighbours[node] & left)
-                left -= more
-    return islands
+        remedy += f", or {_CHOOSE}" * bool(listing.host_rule and not neighbours[source])
+    raise InputError(f"{listing.places[source]}: the network is disconnected: {problem}. {remedy}.")

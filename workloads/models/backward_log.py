@@ -28,9 +28,8 @@ def read_backward_log(text: str, file: str) -> list[tuple[int, int]]:
             "text, the number of passes, the number of tensors, and then `wait,size` for each."
         )
     passes, tensors = counts[first : first + 2]
-    # In quotes, the comma between a row's two cells cannot pass for a decimal one.
-    quoted = "\n".join(f'"{cell}"' for _, cells in lines[first + 2 :] for cell in cells)
-    mark = decimal_mark(quoted, line_delimiter(text.splitlines()[lines[-1][0] - 1].strip()))
+    amounts = (cell for _, cells in lines[first + 2 :] for cell in cells)
+    mark = decimal_mark(amounts, line_delimiter(text.splitlines()[lines[-1][0] - 1].strip()))
     rows = [_row(cells, f"{file}:{number}", mark) for number, cells in lines[first + 2 :]]
     if len(rows) not in (tensors, passes * tensors):
         promise = f"it announces {tensors} tensors, and {len(rows)} rows follow"
