@@ -4,6 +4,7 @@ import logging
 import queue
 import socket
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from os_ken.ofproto import ofproto_v1_3
 from trainbed.controller.address import OPENFLOW_HOST, OPENFLOW_PORT
 from trainbed.core.errors import RunError, expect
 from trainbed.system.children import give_up
+from trainbed.system.messages import PortStatus
 
 
 class TrainbedApp(app_manager.OSKenApp):  # type: ignore[misc]
@@ -25,6 +27,7 @@ class TrainbedApp(app_manager.OSKenApp):  # type: ignore[misc]
         super().__init__(*args, **kwargs)
         self.arrivals: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.port_listener: Callable[[PortStatus], None] | None = None
 
     @set_ev_cls(ofp_event.EventOFPStateChange, MAIN_DISPATCHER)  # type: ignore[untyped-decorator]
     def switch_connected(self, event: Any) -> None:
@@ -45,6 +48,13 @@ class TrainbedApp(app_manager.OSKenApp):  # type: ignore[misc]
     )
     def switch_replied(self, event: Any) -> None:
         self.replies.put(event.msg)
+
+    @set_ev_cls(ofp_event.EventOFPPortStatus, MAIN_DISPATCHER)  # type: ignore[untyped-decorator]
+    def port_changed(self, event: Any) -> None:
+        port = event.msg.desc
+        if self.port_listener and port.port_no <= ofproto_v1_3.OFPP_MAX:
+            is_down = port.state & ofproto_v1_3.OFPPS_LINK_DOWN or port.config & ofproto_v1_3.OFPPC_PORT_DOWN
+            self.port_listener(PortStatus(event.msg.datapath.id, port.port_no, not is_down))
 
 
 class _StopOnError(logging.Handler):

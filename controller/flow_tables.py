@@ -9,7 +9,7 @@ from os_ken.ofproto import ofproto_v1_3 as ofp
 from os_ken.ofproto import ofproto_v1_3_parser as parser
 
 from trainbed.controller.app import TrainbedApp
-from trainbed.controller.rules import Rule
+from trainbed.controller.rules import BASE_COOKIE, Rule
 from trainbed.core.errors import RunError, expect
 from trainbed.topologies.network import Network
 
@@ -31,14 +31,23 @@ class FlowTables:
     def install(self, rules: Iterable[tuple[str, Rule]]) -> None:
         """Add or replace rules, and return once each has been read back."""
         self._batch += 1
+        self._verify(self._add(rules, self._batch), cookie=self._batch, cookie_mask=2**64 - 1)
+
+    def change_base_rules(self, rules: Iterable[tuple[str, Rule]]) -> int:
+        """Install and read back those that differ, and count them. They keep the cookie by which they are known."""
+        changed = [(switch, rule) for switch, rule in rules if self._installed[switch][rule.slot] != rule]
+        self._verify({switch: list(self._installed[switch].values()) for switch in self._add(changed, BASE_COOKIE)})
+        return len(changed)
+
+    def _add(self, rules: Iterable[tuple[str, Rule]], cookie: int) -> dict[str, list[Rule]]:
         wanted: dict[str, list[Rule]] = defaultdict(list)
         for switch, rule in rules:
             wanted[switch].append(rule)
             self._installed[switch][rule.slot] = rule
         for switch, batch in wanted.items():
             datapath = self._datapaths[switch]
-            _send(datapath, [*(_flow_mod(datapath, r, self._batch) for r in batch), parser.OFPBarrierRequest(datapath)])
-        self._verify(wanted, cookie=self._batch, cookie_mask=2**64 - 1)
+            _send(datapath, [*(_flow_mod(datapath, r, cookie) for r in batch), parser.OFPBarrierRequest(datapath)])
+        return wanted
 
     def verify(self) -> None:
         """Every switch holds what was installed, and nothing else."""

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from trainbed.controller.app import launch
 from trainbed.controller.flow_tables import FlowTables
-from trainbed.controller.rules import base_rules, connection_rules
+from trainbed.controller.paths import Pair, Paths
+from trainbed.controller.rules import base_rules, connection_rules, route_rules
 from trainbed.controller.schemes import running_class
 from trainbed.controller.switch_queues import SwitchQueues
 from trainbed.core.decisions import HostDecision, SetPath, SwitchDecision
@@ -14,8 +15,20 @@ from trainbed.core.events import Counters, Event, JobEnded
 from trainbed.core.scheme import make_half
 from trainbed.model.plan import Plan
 from trainbed.system.connection_log import ConnectionLog, Owner
+from trainbed.system.fault_log import happened
 from trainbed.system.loop import Loop
-from trainbed.system.messages import Connection, Mailboxes, Observed, Ordered, Registered, Signal, Start
+from trainbed.system.messages import (
+    Connection,
+    Mailboxes,
+    Observed,
+    Ordered,
+    PortStatus,
+    RateChanged,
+    Registered,
+    Rerouted,
+    Signal,
+    Start,
+)
 from trainbed.system.scheme_driver import SchemeDriver
 
 
@@ -26,6 +39,8 @@ def run_controller(plan: Plan, mail: Mailboxes, scratch: Path) -> None:
     flows = FlowTables(app, plan.network)
     flows.install(base_rules(plan))
     controller = _Controller(plan, mail, flows, SwitchQueues(plan), ConnectionLog(scratch))
+    if plan.has_outages:
+        app.port_listener = mail.controller.post
     mail.supervisor.post(Signal.READY)
     controller.serve()
 
@@ -37,10 +52,9 @@ class _Controller:
         self._plan, self._mail, self._flows, self._queues = plan, mail, flows, queues
         self._loop, self._log = Loop(), log
         self._jobs = {job.name: job for job in plan.jobs}
-        self._connections: dict[tuple[str, int, int], list[Connection]] = {}
-        self._paths = {
-            (name, *pair): path for name, job in plan.cluster.jobs.items() for pair, path in job.paths.items()
-        }
+        self._connections: dict[Pair, list[Connection]] = {}
+        self._paths, self._origin = Paths(plan), 0
+        self._down = frozenset[str]()  # the ports that switches have reported as dead
         self._hosts_left = {job.name: len(set(job.hosts)) for job in plan.jobs}
         kind = running_class(plan)
         scheme = make_half(kind, kind, plan.scheme.parameters, plan.cluster)
@@ -62,11 +76,17 @@ class _Controller:
                     self._pin(connections)
                     self._mail.ranks[waiting].post(Signal.GO)
             case Signal.PREPARE:
-                self._pin(item for key in self._paths for item in self._connections.get(key, ()))
+                self._pin(item for key in self._paths.in_use for item in self._connections.get(key, ()))
                 self._driver.prepare()
                 self._mail.supervisor.post(Signal.READY)
             case Start(origin):
+                self._origin = origin
                 self._driver.start(origin)
+            case PortStatus() as status:
+                self._loop.call_later(self._plan.control_delay, lambda: self._hear(status))
+            case RateChanged(port, rate, planned):
+                self._queues.set_rate(port, rate)
+                self._mail.supervisor.post(happened(self._origin, "rate", port, rate, planned))
             case Observed(event, arrives):
                 self._loop.call_at(arrives, lambda: self._deliver(event))
             case Signal.FINISH:
@@ -89,8 +109,33 @@ class _Controller:
 
     def _pin(self, connections: Iterable[Connection]) -> None:
         """Each to the path that its pair of ranks has now."""
-        network, paths = self._plan.network, self._paths
+        network, paths = self._plan.network, self._paths.in_use
         self._flows.install(rule for item in connections for rule in connection_rules(network, item, paths[item[:3]]))
+
+    def _hear(self, status: PortStatus) -> None:
+        """A link is dead while either of its ends says so."""
+        network = self._plan.network
+        port = list(network.ports[network.switches[status.datapath - 1]].values())[status.number - 1]
+        if status.is_up != (port.name in self._down):
+            return
+        self._down = down = self._down ^ {port.name}
+        self._mail.supervisor.post(happened(self._origin, "port-status", port.name, "up" if status.is_up else "down"))
+        self._loop.call_later(self._plan.control_delay, lambda: self._reroute(down))
+
+    def _reroute(self, down: frozenset[str]) -> None:
+        if self._driver.stopped:
+            return
+        moved = self._paths.avoid(down)
+        self._pin(item for pair in moved for item in self._connections.get(pair, ()))
+        for pair in moved:
+            self._log_path(pair)
+        self._mail.supervisor.post(Rerouted(down))
+        if count := self._flows.change_base_rules(route_rules(self._plan, self._paths.routes)):
+            self._mail.supervisor.post(happened(self._origin, "base-routes", value=count))
+
+    def _log_path(self, pair: Pair) -> None:
+        path = " ".join(self._paths.in_use[pair])
+        self._mail.supervisor.post(happened(self._origin, "reroute", value=path, pair=pair))
 
     def _send(self, decision: HostDecision | SwitchDecision) -> None:
         delay = self._plan.control_delay
@@ -108,11 +153,14 @@ class _Controller:
         if isinstance(decision, SetPath):
             # The old path's rules stay, for packets still on it. A packet that outruns the new ones has the base route.
             key = decision.job, decision.source, decision.target
-            self._paths[key] = tuple(decision.path)
+            self._paths.choose(key, tuple(decision.path))
             self._pin(self._connections.get(key, ()))
+            self._driver.record(decision)
+            if self._paths.in_use[key] != tuple(decision.path):
+                self._log_path(key)
         else:
             self._queues.change(decision)
-        self._driver.record(decision)
+            self._driver.record(decision)
 
     def _poll_switches(self) -> None:
         def answer() -> None:

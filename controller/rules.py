@@ -7,7 +7,7 @@ from trainbed.core.paths import port_names
 from trainbed.model.plan import Plan
 from trainbed.system.messages import Connection
 from trainbed.topologies.network import Network, Port
-from trainbed.topologies.routes import NodePath
+from trainbed.topologies.routes import NodePath, Routes
 
 CLASSIFY, FORWARD = 0, 1
 BASE_COOKIE = 1  # cookies count the batches of rules, and the base rules come first
@@ -38,11 +38,16 @@ def base_rules(plan: Plan) -> Iterator[tuple[str, Rule]]:
         yield switch, Rule(CLASSIFY, 1, frozenset([_IPV4]), queue=0, next_table=FORWARD)
         for queue in range(1, len(plan.scheme.queues)):
             yield switch, Rule(CLASSIFY, 2, frozenset([_IPV4, ("ip_dscp", queue)]), queue=queue, next_table=FORWARD)
+    yield from route_rules(plan, plan.routes)
+
+
+def route_rules(plan: Plan, routes: Routes) -> Iterator[tuple[str, Rule]]:
+    network = plan.network
     for host in network.hosts:
         match = frozenset([_IPV4, ("ipv4_dst", network.address(host))])
         for switch in network.switches:
             if plan.routes.next_ports(switch, host):  # a switch inside a server reaches only that server's hosts
-                yield switch, _forward(network, 1, match, plan.routes.next_port(switch, host, (plan.seed, host)))
+                yield switch, _forward(network, 1, match, routes.next_port(switch, host, (plan.seed, host)))
 
 
 def connection_rules(network: Network, connection: Connection, path: NodePath) -> Iterator[tuple[str, Rule]]:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from trainbed.core.decisions import SetThreshold, SetWeight
 from trainbed.core.events import QueueCounters
 from trainbed.model.plan import Plan
-from trainbed.model.stages import queue_stage
+from trainbed.model.stages import queue_stage, shaper_rate
 from trainbed.system.netlink import TrafficControl
-from trainbed.system.queue_stage import change_queue, install_queues, read_queues, verify_queues
+from trainbed.system.queue_stage import change_queue, change_rate, install_queues, read_queues, verify_queues
 
 
 class SwitchQueues:
@@ -34,6 +34,11 @@ class SwitchQueues:
                     queues[index] = replace(queues[index], quantum=quantum)
                 change_queue(self._tc, stage.interface, index, queues[index])
             self._stages[name] = replace(stage, queues=tuple(queues))
+
+    def set_rate(self, name: str, rate: int) -> None:
+        shaped = shaper_rate(replace(self._ports[name].settings, rate=rate))
+        self._stages[name] = replace(self._stages[name], rate=shaped)
+        change_rate(self._tc, self._stages[name])
 
     def counters(self) -> tuple[QueueCounters, ...]:
         names = {self._tc.interfaces[port.interface]: name for name, port in self._ports.items()}

@@ -12,6 +12,7 @@ CONNECTIONS = "connections.csv"
 DECISIONS = "decisions.csv"
 LINKS = "links.csv"
 PATHS = "paths.csv"
+EVENTS = "events.csv"
 WEIGHTS = "gnn-weights"  # a folder, and no table
 
 _STEP_COLUMNS = ("job", "rank", "host", "iteration", "kind", "label", "peer", "bytes", "start_s", "end_s")
@@ -34,6 +35,7 @@ COLUMNS = {
     DECISIONS: ("time_s", "node", "decision", "kind", "job", "source", "target", "port", "queue", "value"),
     LINKS: ("a", "b", "rate_bit_s", "delay_s", "mtu", "buffer_bytes", "ecn_bytes", "loss", "jitter_s"),
     PATHS: ("job", "source", "target", "path"),
+    EVENTS: ("time_s", "planned_s", "kind", "subject", "value", "job", "source", "target"),
 }
 
 

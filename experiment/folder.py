@@ -18,6 +18,7 @@ from trainbed.core.units import SECOND
 from trainbed.experiment.bundle import SOURCES, bundle, write_files
 from trainbed.experiment.loading import Loaded
 from trainbed.experiment.summary import PREDICTED
+from trainbed.model.plan import Plan
 from trainbed.system.sudo import sudo_user
 from trainbed.topologies.network import Network
 
@@ -70,12 +71,22 @@ def create_folder(folder: Path, loaded: Loaded, overwrite: bool) -> None:
     with open(folder / EXPERIMENT, "x", encoding="utf-8") as file:
         file.write(as_yaml(resolved))
     write_files(folder, sources)
-    TableWriter(folder / LINKS, COLUMNS[LINKS]).add(link_rows(loaded.plan.network))
+    _write_links(folder, loaded.plan)
     TableWriter(folder / PATHS, COLUMNS[PATHS]).add(
         (job.name, *pair, " ".join(path))
         for job in loaded.plan.cluster.jobs.values()
         for pair, path in job.paths.items()
     )
+
+
+def _write_links(folder: Path, plan: Plan) -> None:
+    """With events, a last column says until when a link's row holds."""
+    columns, rows = COLUMNS[LINKS], link_rows(plan.network)
+    if plan.faults:
+        first = {fault.subject: fault.at / SECOND for fault in reversed(plan.faults)}
+        columns = (*columns, "until_s")
+        rows = [(*row, first.get(cable.name, "")) for row, cable in zip(rows, plan.network.cables, strict=True)]
+    TableWriter(folder / LINKS, columns).add(rows)
 
 
 def remove(folder: Path, names: Iterable[str]) -> None:

@@ -10,6 +10,7 @@ from trainbed.core.scheme import Cluster, Scheme
 from trainbed.core.units import format_rate, format_size, format_time
 from trainbed.experiment.caveats import caveats, oversized_queues
 from trainbed.experiment.congestion import choose_congestion_controls
+from trainbed.experiment.event_planning import event_notes, plan_faults
 from trainbed.experiment.gnn.keys import GnnJob
 from trainbed.experiment.gnn.machines import Machines
 from trainbed.experiment.gnn.planner_schemes import as_planned, scheme_notes
@@ -30,7 +31,7 @@ from trainbed.experiment.wireshark.kit import portable_kit
 from trainbed.model.demands import rough_flow_count
 from trainbed.model.plan import Clock, Plan, SchemeSettings, TcpSettings, describe_cluster
 from trainbed.model.scaling import scale_amount
-from trainbed.model.stages import shaping_error
+from trainbed.model.stages import MAX_SHAPING_ERROR, shaping_error
 from trainbed.testbed.capture.targets import find_target
 from trainbed.topologies.builders import Draft
 from trainbed.topologies.connectivity import routing_problem
@@ -38,7 +39,6 @@ from trainbed.topologies.network import Link, LinkSettings, Network
 from trainbed.topologies.sizing import with_queue_sizes
 from trainbed.workloads.program import Job
 
-_MAX_SHAPING_ERROR = 0.01
 _MAX_FLOWS = 10**7
 _MOST_DESCRIBED = 8  # jobs. The summary has every planner's choices
 
@@ -86,6 +86,7 @@ def make_plan(
         capture_length=experiment.capture_length,
         capture_limit=experiment.capture_limit,
         capture_kit=portable_kit() if experiment.capture else {},
+        faults=plan_faults(experiment, network, jobs),
     )
     for (entry, _), job in zip(expanded, jobs, strict=True):
         if (count := rough_flow_count(plan, job)) > _MAX_FLOWS:
@@ -99,7 +100,11 @@ def make_plan(
         scheme = _make_scheme(choice, plan.scheme.parameters, plan.cluster)
         plan = replace(plan, scheme=replace(plan.scheme, ecn=bool(scheme.ecn), queues=tuple(scheme.queues)))
         notes += scale_notes(full_size, plan)
-    notes += [*caveats(plan, scheme), *(note for job in jobs[:_MOST_DESCRIBED] for note in job.notes)]
+    notes += [
+        *caveats(plan, scheme),
+        *event_notes(plan),
+        *(note for job in jobs[:_MOST_DESCRIBED] for note in job.notes),
+    ]
     if more := sum(bool(job.notes) for job in jobs[_MOST_DESCRIBED:]):
         notes.append(f"Notes on {more} more jobs are left out. The summary says where each job's times come from.")
     notes += [*arrival_notes(experiment, expanded) + sharing_notes(experiment, expanded), *_idle_resources(experiment)]
@@ -184,7 +189,7 @@ def _link_problems(link: Link, scale: int) -> Iterator[tuple[str, str]]:
     if s.rate < 10**5:
         yield "rate", f"only {format_rate(s.rate)} is left. Lower `oversubscription`, or raise `rate`."
     s = replace(s, rate=scale_amount(s.rate, scale))  # only that is ever shaped
-    if shaping_error(s) > _MAX_SHAPING_ERROR:
+    if shaping_error(s) > MAX_SHAPING_ERROR:
         yield (
             "rate",
             f"a frame at {format_rate(s.rate)} lasts {s.frame_ns:.2f} ns, and Linux shapes in whole nanoseconds: the "

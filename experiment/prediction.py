@@ -54,6 +54,11 @@ class Prediction:
 
 def predict_experiment(loaded: Loaded) -> Prediction:
     """One that fails still returns, as a run does: its summary says why."""
+    if loaded.plan.faults:
+        raise InputError(
+            "the flow-level model does not follow `events`. Run the experiment, or add --set 'events=[]' to predict it "
+            "without them."
+        )
     plan, began = _without_scripts(loaded.plan), time.monotonic()
     ending, failure = None, None
     with redirect_stdout(sys.stderr):  # what a user's scheme prints must not spoil --json

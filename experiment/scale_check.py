@@ -17,6 +17,7 @@ from trainbed.core.errors import RunError
 from trainbed.core.layout import COLUMNS, FLOWS
 from trainbed.core.scheme import Queue, Scheme
 from trainbed.core.units import SECOND, format_share
+from trainbed.experiment.event_planning import at_its_worst
 from trainbed.model.demands import rough_iteration_time
 from trainbed.model.flow.limits import Limit
 from trainbed.model.flow.ring import TWO_SEGMENTS
@@ -48,7 +49,11 @@ class _Figures:
 
 
 def check_scale(full: Plan, scaled: Plan) -> Findings:
-    return next(check_scales(full, [scaled]))
+    findings = next(check_scales(full, [scaled]))
+    if full.faults and not findings.doubts and (worst := at_its_worst(full)).network != full.network:
+        later = next(check_scales(worst, [at_its_worst(scaled)]))
+        findings.doubts += [f"with each link at the worst that `events` make it, {doubt}" for doubt in later.doubts]
+    return findings
 
 
 def check_scales(full: Plan, candidates: Iterable[Plan]) -> Iterator[Findings]:

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, fi
 
 from trainbed.core.spelling import spelled
 from trainbed.core.units import MILLISECOND, format_size, parse_size
+from trainbed.experiment.event_schema import MAX_EVENTS, EventSection
 from trainbed.experiment.fields import Interval, NodeName, Section, Time, Timeout
 from trainbed.experiment.host_schema import HostSection
 from trainbed.experiment.job_base import MAX_JOBS
@@ -79,6 +80,7 @@ class Experiment(Section):
     capture_length: CaptureLength = Field(format_size(USUAL_CAPTURE_LENGTH))  # type: ignore[assignment]
     capture_limit: CaptureLimit = Field("200MB")  # type: ignore[assignment]
     jobs: Annotated[list[AnyJob], Field(min_length=1, max_length=MAX_JOBS)]
+    events: Annotated[list[EventSection], Field(max_length=MAX_EVENTS)] | None = None
 
     @field_validator("version")
     @classmethod

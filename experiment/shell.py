@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from trainbed.core.errors import MachineError, RunError
+from trainbed.core.errors import InputError, MachineError, RunError
 from trainbed.core.progress import Progress, no_progress
 from trainbed.experiment.folder import hand_over
 from trainbed.experiment.loading import Loaded
@@ -29,6 +29,8 @@ from trainbed.workloads.script import ScriptJob
 
 def run_shell(loaded: Loaded, file: Path, progress_display: Callable[[], AbstractContextManager[Progress]]) -> int:
     """`loaded` is for the real clock. Returns the prompt's exit status."""
+    if loaded.plan.faults:
+        raise InputError(f"{file}: a shell has no run whose start `events` could count from. Add --set 'events=[]'.")
     jobs = tuple(job for job in loaded.plan.jobs if not isinstance(job, ScriptJob))
     plan, outcome, status = replace(loaded.plan, jobs=jobs, duration=None, captures=()), Outcome(), 1
     in_guest = _needs_guest(plan)

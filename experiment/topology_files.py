@@ -171,7 +171,7 @@ class _Names:
         return [names[word] for word in words]
 
     def target(self, word: str, key: KeyPath) -> str:
-        """Of a capture: a host, or a link by its ends. What is neither is judged later."""
+        """Of a capture or an event: a host, or a link by its ends. What is neither is judged later."""
         if name := self.node(word, key):
             return name
         for cut in (index for index, letter in enumerate(word) if letter == ":"):
@@ -192,6 +192,11 @@ def _rename(experiment: Experiment, names: _Names) -> None:
     hosts = names.hosts(list(experiment.hosts), ("hosts",))
     experiment.hosts = dict(zip(hosts, experiment.hosts.values(), strict=True))
     experiment.capture = [names.target(word, ("capture", index)) for index, word in enumerate(experiment.capture)]
+    for index, event in enumerate(experiment.events or ()):
+        if event.link is not None:
+            event.link = names.target(event.link, ("events", index, "link"))
+        if event.host is not None:
+            (event.host,) = names.hosts([event.host], ("events", index, "host"))
     for index, job in enumerate(experiment.jobs):
         job.hosts = names.hosts(job.hosts, ("jobs", index, "hosts"))
         if isinstance(job, GnnJob) and job.task_hosts:

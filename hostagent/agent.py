@@ -122,7 +122,7 @@ class _Agent:
                 self._carry_out(decision, item)
         item.confirm()
         if is_fresh and not item.is_closed():
-            item.confirm_fresh(plan.tcp, plan.routes.mtu(self._host, job.hosts[target]))
+            item.confirm_fresh(plan.tcp, plan.mtu(self._host, job.hosts[target]))
 
     def _keep(self, item: RankSocket) -> None:
         job, source, target, *_ = item.connection

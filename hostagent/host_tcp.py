@@ -3,6 +3,7 @@
 import platform
 import re
 import socket
+from collections.abc import Mapping
 
 from pyroute2 import IPRoute, NetlinkError
 
@@ -13,6 +14,8 @@ from trainbed.model.plan import Plan
 from trainbed.system.addresses import ALL_HOSTS, GATEWAY_ADDRESS
 from trainbed.system.sysctl import set_sysctls
 from trainbed.topologies.network import Port
+
+Ways = dict[tuple[str, int], tuple[Port, dict[str, object]]]  # by prefix: the link, and TCP's settings
 
 _LOCAL_TABLE = 255
 _LOCK_RTO_MIN = 1 << 13  # the kernel ignores a route's rto_min unless it is locked
@@ -44,7 +47,38 @@ def configure_tcp(plan: Plan, host: str, for_visitors: bool) -> None:
             "net.ipv4.tcp_limit_output_bytes": 1 << 20,
         }
     )
-    metrics: dict[str, int | str] = {
+    if plan.has_outages:
+        set_sysctls({"net.ipv4.tcp_retries2": 255})  # or a connection would give up after a quarter of an hour
+    wanted: Ways = {}
+    if for_visitors:
+        settings = _metrics(plan, plan.scheme.congestion_control, min(plan.network.mtus))
+        usual, others = plan.routes.exits(host)
+        wanted = {(plan.network.address(target), 32): (port, settings) for target, port in others.items()}
+        wanted[ALL_HOSTS] = usual, settings
+    wanted |= _to_peers(plan, host, {peer: plan.routes.exit(host, peer) for peer in plan.peers(host)})
+    with IPRoute() as ip:
+        if any(job.hosts.count(host) > 1 for job, _ in plan.ranks_by_host.get(host, ())):
+            _hasten_loopback(ip, plan, host)
+        _set_routes(ip, wanted)
+
+
+def move_routes(plan: Plan, host: str, exits: Mapping[str, Port]) -> None:
+    """Send to these peers over these links. Call it inside the host's network namespace."""
+    with IPRoute() as ip:
+        _set_routes(ip, _to_peers(plan, host, exits))
+
+
+def _to_peers(plan: Plan, host: str, exits: Mapping[str, Port]) -> Ways:
+    ways: Ways = {}
+    for peer, port in exits.items():
+        # On routes, because a namespace's default may only be one of the machine's "allowed" congestion controls.
+        name = first_congestion_control(plan, host, peer)
+        ways[plan.network.address(peer), 32] = port, _metrics(plan, name, plan.mtu(host, peer))
+    return ways
+
+
+def _metrics(plan: Plan, congestion_control: str, mtu: int) -> dict[str, object]:
+    metrics: dict[str, object] = {
         "lock": _LOCK_RTO_MIN,
         "rto_min": plan.tcp.rto_min // MILLISECOND,
         "initcwnd": plan.tcp.initial_window,
@@ -52,32 +86,22 @@ def configure_tcp(plan: Plan, host: str, for_visitors: bool) -> None:
     }
     if not _delayed_ack_follows_rto_min():
         metrics["quickack"] = 1
-    wanted: dict[tuple[str, int], tuple[Port, dict[str, object]]] = {}
-    if for_visitors:
-        settings = metrics | {"cc_algo": plan.scheme.congestion_control, "mtu": min(plan.network.mtus)}
-        usual, others = plan.routes.exits(host)
-        wanted = {(plan.network.address(target), 32): (port, settings) for target, port in others.items()}
-        wanted[ALL_HOSTS] = usual, settings
-    for peer in plan.peers(host):
-        # On routes, because a namespace's default may only be one of the machine's "allowed" congestion controls.
-        name = first_congestion_control(plan, host, peer)
-        settings = metrics | {"cc_algo": name, "mtu": plan.routes.mtu(host, peer)}
-        wanted[plan.network.address(peer), 32] = plan.routes.exit(host, peer), settings
-    with IPRoute() as ip:
-        if any(job.hosts.count(host) > 1 for job, _ in plan.ranks_by_host.get(host, ())):
-            _hasten_loopback(ip, plan, host)
-        indices = {port: socket.if_nametoindex(port.interface) for port in plan.network.nics(host)}
-        for (address, length), (port, settings) in wanted.items():
-            way = {"gateway": GATEWAY_ADDRESS, "oif": indices[port]}
-            try:
-                ip.route("replace", dst=address, dst_len=length, metrics=dict(settings), **way)
-            except NetlinkError as error:
-                name = str(settings["cc_algo"])
-                raise RunError(
-                    f"the kernel refused a route with congestion control '{name}' ({error}). Check the name: the "
-                    f"guest has cubic, reno, bbr and dctcp, and the real clock what 'modprobe tcp_{name}' can load."
-                ) from None
-        found = {route.get("dst"): route for route in ip.route("dump", table=254)}
+    return metrics | {"cc_algo": congestion_control, "mtu": mtu}
+
+
+def _set_routes(ip: IPRoute, wanted: Ways) -> None:
+    indices = {port: socket.if_nametoindex(port.interface) for port, _ in wanted.values()}
+    for (address, length), (port, settings) in wanted.items():
+        way = {"gateway": GATEWAY_ADDRESS, "oif": indices[port]}
+        try:
+            ip.route("replace", dst=address, dst_len=length, metrics=dict(settings), **way)
+        except NetlinkError as error:
+            name = str(settings["cc_algo"])
+            raise RunError(
+                f"the kernel refused a route with congestion control '{name}' ({error}). Check the name: the "
+                f"guest has cubic, reno, bbr and dctcp, and the real clock what 'modprobe tcp_{name}' can load."
+            ) from None
+    found = {route.get("dst"): route for route in ip.route("dump", table=254)}
     for (address, _), (port, settings) in wanted.items():
         expect(f"the route to {address}", settings, {key: found[address].get("metrics").get(key) for key in settings})
         expect(f"the interface of the route to {address}", indices[port], found[address].get("oif"))

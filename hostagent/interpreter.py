@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from operator import add
 from queue import SimpleQueue
 from typing import Protocol
 
@@ -14,6 +15,7 @@ from trainbed.system.libc import sleep_until
 from trainbed.workloads.program import Job, Kind, Step
 
 Compute = Callable[[int], None]  # real work for a compute step, given its iteration. It counts towards the step's time
+EndOf = Callable[[int, int], int]  # a compute step's end, given its start and its time on a host at full speed
 
 
 @dataclass
@@ -54,11 +56,11 @@ class _Lane:
             self.tasks.get()()
 
 
-def _pass_time(run: StepRun, duration: int, compute: Compute | None = None) -> None:
+def _pass_time(run: StepRun, duration: int, compute: Compute | None = None, end_of: EndOf = add) -> None:
     run.start = time.monotonic_ns()
     if compute:
         compute(run.iteration)
-    sleep_until(run.start + duration)
+    sleep_until(end_of(run.start, duration))
     run.end = time.monotonic_ns()
     run.ended.set()
     run.checked.set()
@@ -77,6 +79,7 @@ class Interpreter:
         self._latest: dict[object, StepRun] = {}  # each lane's last collective
         self._ahead: dict[int, StepRun] = {}  # by index: the next iteration's receives that are on their lanes
         self._has_begun = False
+        self.end_of_compute: EndOf = add
 
     def run(self, start: int) -> None:
         if self._job.traffic:
@@ -139,7 +142,9 @@ class Interpreter:
     def _start_step(self, index: int, run: StepRun, not_before: int, gates: list[StepRun]) -> None:
         step = run.step
         if step.kind is Kind.COMPUTE:
-            _pass_time(run, self._job.step_duration(self._rank, run.iteration, index), self._compute)
+            _pass_time(
+                run, self._job.step_duration(self._rank, run.iteration, index), self._compute, self.end_of_compute
+            )
             return
         if step.kind is Kind.RECEIVE:
             if self._previous:

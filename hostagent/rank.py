@@ -11,6 +11,7 @@ from trainbed.hostagent.plain_tcp import PlainTcpTransport
 from trainbed.hostagent.reporter import Reporter
 from trainbed.hostagent.socket_finder import network_sockets
 from trainbed.hostagent.transport import Transport
+from trainbed.model.faults import end_of_work
 from trainbed.model.plan import Plan
 from trainbed.system.messages import Mailboxes
 from trainbed.workloads.gnn.job import TrainingGnn
@@ -58,6 +59,8 @@ def run_rank(
             ctypes.CDLL(None).trainbed_batch_reads(descriptor)  # from the guest's preloaded library
     reporter.hand_over(targets)
     origin = reporter.await_origin()
+    if slowdowns := plan.slowdowns(job.hosts[rank]):
+        interpreter.end_of_compute = lambda start, work: origin + end_of_work(slowdowns, start - origin, work)
     while on_cue:
         cue, _ = mail.ranks[job.name, rank].take()
         assert isinstance(cue, Cue)

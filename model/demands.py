@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from operator import attrgetter
 
 from trainbed.core.units import MICROSECOND, MILLISECOND, SECOND
+from trainbed.model.faults import outage_span
 from trainbed.model.plan import Plan
 from trainbed.topologies.network import LinkSettings, Port
+from trainbed.topologies.routes import Routes
 from trainbed.workloads.buffers import rank_memory
 from trainbed.workloads.program import PLAIN_TCP_CHUNK, Job
 from trainbed.workloads.script import GUESSED_ITERATIONS
@@ -26,14 +28,18 @@ _THREAD_MEMORY = 100_000
 
 
 def path_window(plan: Plan, source: str, target: str) -> int:
-    """Bytes in flight that fill the widest of the shortest paths, and their deepest queue."""
-    ports = list(plan.routes.ports_between(source, target))
+    """Bytes in flight that fill the widest of the shortest paths, and their deepest queue, at any time of the run."""
+    return max(_window(routes, source, target) for routes in plan.routes_ever(source, target))
+
+
+def _window(routes: Routes, source: str, target: str) -> int:
+    ports = list(routes.ports_between(source, target))
     narrowest: dict[str, LinkSettings] = {}  # link, on the widest way to each node
     rate = attrgetter("rate")
     for port in ports:
         link = min(port.settings, narrowest.get(port.node, port.settings), key=rate)
         narrowest[port.peer] = max(link, narrowest.get(port.peer, link), key=rate)
-    in_flight = narrowest[target].bytes_in(plan.routes.round_trip(source, target))
+    in_flight = narrowest[target].bytes_in(routes.round_trip(source, target))
     return in_flight + max(port.settings.buffer for port in ports)
 
 
@@ -72,12 +78,28 @@ def longest_silence(plan: Plan) -> int:
             return _RAREST_GAP * SECOND / job.traffic.flows_a_second if plan.duration else 0
         return sum(job.compute_time(rank) * job.variation.largest_factor(rank) for rank in range(len(job.hosts)))
 
-    return max(job.start + round(pause(job)) for job in plan.jobs)
+    # TCP doubles its timeout, so after an outage it may wait as long again.
+    return max(job.start + round(pause(job) * _worst_slowdown(plan)) for job in plan.jobs) + 2 * outage_span(
+        plan.faults
+    )
+
+
+def _worst_slowdown(plan: Plan) -> float:
+    return max((fault.value for fault in plan.faults if fault.kind == "slowdown"), default=1)
+
+
+def _worst_stretch(plan: Plan) -> float:
+    """At most how many times longer the events make compute or a transfer."""
+    if not plan.eras:
+        return _worst_slowdown(plan)
+    rates = [settings.rate for port in plan.network.cables for settings in plan.settings_ever(port)]
+    return max(_worst_slowdown(plan), max(rates) / min(rates))
 
 
 def longest_iteration(plan: Plan) -> int:
     """Far more than contention explains."""
-    return _WORST_SLOWDOWN * max((rough_iteration_time(plan, job) for job in plan.jobs if not job.traffic), default=0)
+    usual = max((rough_iteration_time(plan, job) for job in plan.jobs if not job.traffic), default=0)
+    return _WORST_SLOWDOWN * (round(usual * _worst_stretch(plan)) + (plan.longest_round_trip if plan.eras else 0))
 
 
 def rough_duration(plan: Plan) -> int:
@@ -124,7 +146,7 @@ def sample_times(plan: Plan, interval: int) -> Iterator[int]:
 def time_to_send(plan: Plan, frames: int) -> int:
     """The least time in which all hosts together can send that many full frames."""
     cards = (card for host in plan.ranks_by_host for card in plan.network.nics(host))
-    return round(frames / sum(1 / card.settings.frame_ns for card in cards))
+    return round(frames / sum(1 / min(link.frame_ns for link in plan.settings_ever(card)) for card in cards))
 
 
 def total_payload(plan: Plan) -> int | None:

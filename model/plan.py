@@ -9,7 +9,8 @@ from typing import Literal
 
 from trainbed.core.scheme import Cluster, JobInfo, PortInfo, Queue
 from trainbed.core.units import SECOND
-from trainbed.topologies.network import Network
+from trainbed.model.faults import Era, Fault, eras, link_histories
+from trainbed.topologies.network import LinkSettings, Network, Port
 from trainbed.topologies.routes import Routes
 from trainbed.workloads.gnn.job import TrainingGnn
 from trainbed.workloads.program import Job
@@ -69,6 +70,7 @@ class Plan:
     capture_limit: int  # bytes a file
     capture_kit: Mapping[str, bytes]  # files to put beside the captures, by name
     scale: int = 1  # by which its sizes and rates have been divided
+    faults: tuple[Fault, ...] = ()  # the experiment's `events`, in order of time
 
     @property
     def scripts(self) -> list[ScriptJob]:
@@ -82,6 +84,32 @@ class Plan:
     @cached_property
     def routes(self) -> Routes:
         return Routes(self.network)
+
+    @property
+    def has_outages(self) -> bool:
+        return any(fault.kind == "down" for fault in self.faults)
+
+    @cached_property
+    def eras(self) -> tuple[Era, ...]:
+        return tuple(eras(self.network, self.faults))
+
+    @cached_property
+    def _link_histories(self) -> dict[str, list[LinkSettings]]:
+        return link_histories(self.network, self.faults)
+
+    def settings_ever(self, port: Port) -> list[LinkSettings]:
+        return self._link_histories.get(port.name) or [port.settings]
+
+    def routes_ever(self, source: str, target: str) -> list[Routes]:
+        """Of each state of the network that joins the two hosts."""
+        return [self.routes, *(era.routes for era in self.eras if era.routes.reaches(source, target))]
+
+    def mtu(self, source: str, target: str) -> int:
+        """It fits every detour too."""
+        return min(routes.mtu(source, target) for routes in self.routes_ever(source, target))
+
+    def slowdowns(self, host: str) -> list[Fault]:
+        return [fault for fault in self.faults if fault.kind == "slowdown" and fault.subject == host]
 
     @cached_property
     def cluster(self) -> Cluster:
@@ -105,7 +133,7 @@ class Plan:
     @cached_property
     def longest_round_trip(self) -> int:
         pairs = ((host, peer) for host in self.ranks_by_host for peer in self.peers(host))
-        return max((self.routes.round_trip(*pair) for pair in pairs), default=0)
+        return max((routes.round_trip(*pair) for pair in pairs for routes in self.routes_ever(*pair)), default=0)
 
 
 def describe_cluster(network: Network, jobs: tuple[Job, ...], seed: int, control_delay: int) -> Cluster:

@@ -19,7 +19,8 @@ def largest_scale(network: Network) -> int:
 def scale_plan(plan: Plan, scale: int) -> Plan:
     """The scheme's parameters are left to the caller, who knows their units."""
     jobs = tuple(_scale_job(job, scale) for job in plan.jobs)
-    return replace(plan, network=scale_network(plan.network, scale), jobs=jobs, scale=scale)
+    faults = tuple(f._replace(value=scale_amount(f.value, scale)) if f.kind == "rate" else f for f in plan.faults)
+    return replace(plan, network=scale_network(plan.network, scale), jobs=jobs, scale=scale, faults=faults)
 
 
 def scale_network(network: Network, scale: int) -> Network:

@@ -8,6 +8,7 @@ from trainbed.system.queue_stage import QueueSettings, QueueStage
 from trainbed.topologies.network import LinkSettings, Port
 from trainbed.topologies.sizing import MAX_BUFFER
 
+MAX_SHAPING_ERROR = 0.01
 _SMALLEST_FRAME = 54
 # Real timers fire late, and without credit for that a link would run under its rate. Virtual ones are exact.
 _REAL_CLOCK_BURST = MILLISECOND
@@ -40,14 +41,20 @@ def shaping_error(link: LinkSettings) -> float:
 def delay_stage(plan: Plan, port: Port) -> DelayStage:
     """For packets that arrive at this port."""
     link = port.settings
-    jitter = max(link.jitter, _noise(plan, port))
-    # Centred on the delay, unless that would need a packet to arrive before it left.
-    delay = max(link.delay, jitter)
-    limit = min(link.bytes_in(delay + jitter + _REAL_CLOCK_BURST) // _SMALLEST_FRAME + 10_000, 2**31)
+    delay, jitter = _delay_and_jitter(plan, link)
+    ever = plan.settings_ever(port)
+    longest = max(sum(_delay_and_jitter(plan, settings)) for settings in ever) + _REAL_CLOCK_BURST
+    limit = min(max(settings.bytes_in(longest) for settings in ever) // _SMALLEST_FRAME + 10_000, 2**31)
     seed = stable_hash(plan.seed, port.name)
     return DelayStage(port.interface, port.delay_interface, delay, jitter, link.loss, limit, seed)
 
 
-def _noise(plan: Plan, port: Port) -> int:
+def _delay_and_jitter(plan: Plan, link: LinkSettings) -> tuple[int, int]:
+    jitter = max(link.jitter, _noise(plan, link))
+    # Centred on the delay, unless that would need a packet to arrive before it left.
+    return max(link.delay, jitter), jitter
+
+
+def _noise(plan: Plan, link: LinkSettings) -> int:
     """Half a frame's time either way. On a perfect clock, flows lock phase at a full queue and one takes every drop."""
-    return round(port.settings.frame_ns / 2) if plan.noise else 0
+    return round(link.frame_ns / 2) if plan.noise else 0

@@ -58,6 +58,7 @@ _OTHER_SPELLINGS = {
 # Where the reference describes a model's keys, if not under "Jobs" or "Link settings".
 _SECTIONS = {"": [""], "TcpSection": [""], "BackgroundJob": ["Jobs", "Background flows"]}
 _SECTIONS |= {"GnnJob": ["GNN training", "Jobs"], "HostSection": ["Link settings", "Hosts"]}
+_SECTIONS |= {"EventSection": ["Events"]}
 _SECTIONS |= {"PipelineJob": ["Jobs", "Pipelines"], "AllReduceJob": ["Jobs", "Jobs of a schedule"]}
 
 

@@ -83,6 +83,31 @@ class Rows:
 
 
 @dataclass(frozen=True)
+class PortStatus:
+    """What a switch said of one of its ports."""
+
+    datapath: int
+    number: int
+    is_up: bool
+
+
+@dataclass(frozen=True)
+class RateChanged:
+    """To the controller, which owns the port's queues."""
+
+    port: str
+    rate: int
+    planned: int  # since the run's start
+
+
+@dataclass(frozen=True)
+class Rerouted:
+    """To the supervisor, which owns the hosts' routes."""
+
+    down: frozenset[str]  # ports
+
+
+@dataclass(frozen=True)
 class IterationDone:
     job: str
     rank: int

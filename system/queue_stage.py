@@ -73,6 +73,13 @@ def change_queue(tc: TrafficControl, interface: str, index: int, queue: QueueSet
     _verify_red(what, queue, tc.get(QDISC, interface, _red_of(index)))
 
 
+def change_rate(tc: TrafficControl, stage: QueueStage) -> None:
+    """Set and read back the link's rate. The queues under it keep their packets and settings."""
+    wanted = _link_class(stage)
+    tc.change(CLASS, stage.interface, _LINK_CLASS, _HTB, "htb", wanted.encode())
+    expect(f"the rate of {stage.interface}", wanted, _HtbClass.decode(tc.get(CLASS, stage.interface, _LINK_CLASS)))
+
+
 def verify_queues(tc: TrafficControl, stages: Sequence[QueueStage]) -> None:
     qdiscs = {(entry.interface, entry.parent): entry for entry in tc.dump(QDISC, hidden=True)}
     for stage in stages:

@@ -1,7 +1,7 @@
 """Accounts for every packet after a run. One lost outside a modelled queue makes the numbers untrustworthy."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from trainbed.core.errors import RunError
@@ -13,6 +13,7 @@ from trainbed.system.loop import Loop
 from trainbed.system.netlink import Statistics
 from trainbed.system.sysctl import protocol_counters
 from trainbed.testbed.links import Links
+from trainbed.testbed.outage_losses import OutageLosses
 from trainbed.testbed.workspace import Outcome
 from trainbed.topologies.network import Network, Port
 
@@ -30,7 +31,7 @@ _HOST_TROUBLE = {
 }
 
 
-def audit(plan: Plan, links: Links, loop: Loop, outcome: Outcome) -> None:
+def audit(plan: Plan, links: Links, outages: OutageLosses, loop: Loop, outcome: Outcome) -> None:
     """Call it once the ranks are gone."""
     state, pause = None, plan.longest_round_trip + MILLISECOND
     while True:
@@ -42,7 +43,7 @@ def audit(plan: Plan, links: Links, loop: Loop, outcome: Outcome) -> None:
             raise RunError("the network still carried packets long after its jobs had ended.")
         loop.run_for(pause)
         state, pause = (queues, arrivals), 2 * pause
-    outcome.doubts += unexplained_losses(plan.network, queues, arrivals)
+    outcome.doubts += unexplained_losses(plan.network, queues, arrivals, links.lost(), outages.totals())
     if plan.clock == "virtual" and int(Path("/proc/sys/kernel/tainted").read_text()) & _BAD_PAGE:
         outcome.doubts.append("the guest's kernel found its own memory corrupted")
     outcome.timeouts = 0
@@ -54,9 +55,17 @@ def audit(plan: Plan, links: Links, loop: Loop, outcome: Outcome) -> None:
 
 
 def unexplained_losses(
-    network: Network, queues: Iterable[QueueCounters], arrivals: Mapping[Port, Statistics]
+    network: Network,
+    queues: Iterable[QueueCounters],
+    arrivals: Mapping[Port, Statistics],
+    lossy: Collection[str] = (),
+    in_outages: Mapping[str, int] | None = None,
 ) -> Iterator[str]:
-    """Takes totals since the links came up, read while nothing is in flight."""
+    """Takes totals since the links came up, read while nothing is in flight.
+
+    `lossy` has the ports that events gave a `loss`, and `in_outages` the most that dead links explain at each place.
+    """
+    explained = Counter(in_outages)
     sent: Counter[str] = Counter()
     accepted: Counter[str] = Counter()
     for queue in queues:
@@ -64,14 +73,18 @@ def unexplained_losses(
         accepted[queue.port] += queue.packets + queue.drops
     for port, stage in arrivals.items():
         link = network.opposite(port).name
-        if stage.drops and not port.settings.loss:
+        if stage.drops and not port.settings.loss and link not in lossy:
             yield f"the delay stage of {link} dropped {stage.drops} packets"
-        if missing := sent[link] - stage.packets - stage.drops:
+        if missing := _beyond(sent[link] - stage.packets - stage.drops, explained[link]):
             yield f"{missing} packets left the queue of {link} and never reached its delay stage"
     for switch in network.switches:
         ports = network.ports[switch].values()
-        if missing := sum(arrivals[port].packets - accepted[port.name] for port in ports):
+        if missing := _beyond(sum(arrivals[port].packets - accepted[port.name] for port in ports), explained[switch]):
             yield f"{missing} packets entered {switch} and never reached one of its queues"
+
+
+def _beyond(missing: int, explained: int) -> int:
+    return missing - min(max(missing, 0), explained)
 
 
 def host_trouble(host: str, counters: Mapping[str, int]) -> Iterator[str]:

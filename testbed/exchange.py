@@ -2,17 +2,17 @@
 
 import select
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from trainbed.core.errors import RunError
-from trainbed.core.layout import COLUMNS, CONNECTIONS, DECISIONS, FLOWS, SOCKETS, STEPS
+from trainbed.core.layout import COLUMNS, CONNECTIONS, DECISIONS, EVENTS, FLOWS, SOCKETS, STEPS
 from trainbed.core.tables import TableWriter
 from trainbed.core.units import SECOND
 from trainbed.model.plan import Plan
 from trainbed.system.loop import Loop
 from trainbed.system.mailbox import Mailbox
-from trainbed.system.messages import Failed, IterationDone, Mailboxes, Rows, ScriptState, Signal, Start
+from trainbed.system.messages import Failed, IterationDone, Mailboxes, Rerouted, Rows, ScriptState, Signal, Start
 from trainbed.testbed.workspace import Workspace
 from trainbed.workloads.flow_log import FlowEnded, FlowLog
 
@@ -34,9 +34,10 @@ class Exchange:
         self.mail = Mailboxes(Mailbox(), Mailbox(), agents, {rank: Mailbox() for rank in ranks})
         self.loop = Loop()
         self.loop.on_readable(self.mail.supervisor.fileno(), self._receive)
-        tables = STEPS, FLOWS, SOCKETS, CONNECTIONS, DECISIONS
+        tables = STEPS, FLOWS, SOCKETS, CONNECTIONS, DECISIONS, *[EVENTS] * bool(plan.faults)
         self._tables = {name: TableWriter(results / name, COLUMNS[name]) for name in tables}
         self._flows = FlowLog(plan.jobs, plan.duration)
+        self.on_reroute: Callable[[frozenset[str]], None] = lambda down: None
         self._ready = 0
         self._progress: tuple[str, float | None] = "", None
 
@@ -83,6 +84,9 @@ class Exchange:
                 return
             self._receive()
 
+    def write(self, rows: Rows) -> None:
+        self._tables[rows.table].add(rows.rows)
+
     def end_flows(self, elapsed: int) -> None:
         self._tables[FLOWS].add(self._flows.close(elapsed))
 
@@ -90,8 +94,10 @@ class Exchange:
         match self.mail.supervisor.take()[0]:
             case Signal.READY:
                 self._ready += 1
-            case Rows(table, rows):
-                self._tables[table].add(rows)
+            case Rows() as rows:
+                self.write(rows)
+            case Rerouted(down):
+                self.on_reroute(down)
             case FlowEnded() as ended:
                 self._tables[FLOWS].add(self._flows.record(ended))
             case IterationDone(job, rank, iteration):

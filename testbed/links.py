@@ -8,13 +8,22 @@ from pyroute2 import IPRoute
 
 from trainbed.core.errors import expect
 from trainbed.core.events import QueueCounters
+from trainbed.core.seeds import stable_hash
+from trainbed.model.faults import Fault
 from trainbed.model.plan import Plan
 from trainbed.model.stages import delay_stage, queue_stage
 from trainbed.system.addresses import ALL_HOSTS, GATEWAY_ADDRESS, GATEWAY_MAC
 from trainbed.system.delay_stage import DelayStage, change_delay, install_delay, read_delay, verify_delays
 from trainbed.system.libc import inside_namespace
 from trainbed.system.netlink import Statistics, TrafficControl
-from trainbed.system.queue_stage import install_queues, read_queues, read_thresholds, verify_queues
+from trainbed.system.queue_stage import (
+    QueueStage,
+    change_rate,
+    install_queues,
+    read_queues,
+    read_thresholds,
+    verify_queues,
+)
 from trainbed.system.sysctl import disable_ipv6, set_sysctls
 from trainbed.topologies.network import Port
 
@@ -42,6 +51,7 @@ class Namespace:
 class Links:
     def __init__(self, plan: Plan, host_pids: Mapping[str, int]) -> None:
         self._plan, self._losing = plan, False
+        self._changed: dict[str, tuple[Port, int]] = {}  # by name: a port as events have left it, and since when
         self.switches = self._bring_up(os.getpid(), plan.network.switch_ports, None)
         self.hosts = {host: self._bring_up(pid, plan.network.nics(host), host) for host, pid in host_pids.items()}
         self.namespaces = [self.switches, *self.hosts.values()]
@@ -52,7 +62,7 @@ class Links:
                 install_delay(namespace.tc, self._delay(port))
         for namespace in self.hosts.values():
             for port in namespace.ports:
-                install_queues(namespace.tc, queue_stage(self._plan, port))
+                install_queues(namespace.tc, self._queues(port))
         self.verify()
 
     def start_losing(self) -> None:
@@ -60,6 +70,22 @@ class Links:
         self._losing = True
         for namespace, port in self._lossy():
             change_delay(namespace.tc, self._delay(port))
+
+    def change(self, port: Port, fault: Fault) -> None:
+        """One end of a link takes a new rate, delay or loss, apart from a switch's queues."""
+        self._changed[port.name] = replace(port, settings=fault.over(self._now(port).settings)), fault.at
+        tc = self.namespace_of(port).tc
+        change_delay(tc, self._delay(port))  # a rate decides the noise
+        if fault.kind == "rate" and port.node in self.hosts:
+            change_rate(tc, self._queues(port))
+
+    def set_state(self, cable: Port, state: str) -> None:
+        """At the end that is a switch's, as a host would lose its routes. The other end loses its carrier."""
+        interface = self._plan.network.opposite(cable).interface
+        with IPRoute() as ip:
+            ip.link("set", index=self.switches.tc.interfaces[interface], state=state)
+            (found,) = ip.link("get", index=self.switches.tc.interfaces[interface])
+        expect(f"the state of {interface}", state, found.get("state"))
 
     def lost(self) -> dict[str, int]:
         opposite = self._plan.network.opposite
@@ -73,21 +99,32 @@ class Links:
         for namespace in self.namespaces:
             verify_delays(namespace.tc, [self._delay(port) for port in namespace.ports])
         for namespace in self.hosts.values():
-            verify_queues(namespace.tc, [queue_stage(self._plan, port) for port in namespace.ports])
+            verify_queues(namespace.tc, [self._queues(port) for port in namespace.ports])
 
     def arrivals(self) -> dict[Port, Statistics]:
         """Of the delay stage at each port."""
-        return {
-            port: read_delay(namespace.tc, self._delay(port))
-            for namespace in self.namespaces
-            for port in namespace.ports
-        }
+        return {port: self.arrived_at(port) for namespace in self.namespaces for port in namespace.ports}
+
+    def arrived_at(self, port: Port) -> Statistics:
+        return read_delay(self.namespace_of(port).tc, self._delay(port))
+
+    def namespace_of(self, port: Port) -> Namespace:
+        return self.hosts.get(port.node, self.switches)
 
     def _lossy(self) -> list[tuple[Namespace, Port]]:
-        return [(namespace, port) for namespace in self.namespaces for port in namespace.ports if port.settings.loss]
+        ports = ((namespace, port) for namespace in self.namespaces for port in namespace.ports)
+        return [(space, port) for space, port in ports if any(link.loss for link in self._plan.settings_ever(port))]
+
+    def _now(self, port: Port) -> Port:
+        return self._changed[port.name][0] if port.name in self._changed else port
+
+    def _queues(self, port: Port) -> QueueStage:
+        return queue_stage(self._plan, self._now(port))
 
     def _delay(self, port: Port) -> DelayStage:
-        stage = delay_stage(self._plan, port)
+        stage = delay_stage(self._plan, self._now(port))
+        if port.name in self._changed:  # each change seeds netem afresh, and the same seed would repeat its losses
+            stage = replace(stage, seed=stable_hash(stage.seed, self._changed[port.name][1]))
         return stage if self._losing else replace(stage, loss=0)
 
     def _bring_up(self, pid: int, ports: tuple[Port, ...], host: str | None) -> Namespace:

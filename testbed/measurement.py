@@ -17,6 +17,7 @@ from trainbed.model.demands import (
 )
 from trainbed.model.plan import Plan
 from trainbed.testbed.exchange import Exchange
+from trainbed.testbed.fault_player import FaultPlayer
 from trainbed.testbed.links import Links
 from trainbed.testbed.sampler import Sampler
 from trainbed.testbed.starvation import CpuWatch
@@ -40,11 +41,14 @@ def _tell_agents(exchange: Exchange, message: object) -> None:
         mailbox.post(message)
 
 
-def measure(plan: Plan, exchange: Exchange, links: Links, results: Path, origin: int, outcome: Outcome) -> None:
+def measure(
+    plan: Plan, exchange: Exchange, links: Links, faults: FaultPlayer, results: Path, origin: int, outcome: Outcome
+) -> None:
     exchange.start(origin)
     _tell_agents(exchange, StartSampling(origin, socket_sample_intervals(plan)))
     exchange.wait_until(origin - settling_time(plan) // 4)
     links.start_losing()
+    faults.start(origin)
     busy = [links.switches, *(links.hosts[host] for host in plan.ranks_by_host)]
     sampler = Sampler(plan, busy, TableWriter(results / QUEUES, COLUMNS[QUEUES]), origin)
     payload = None if plan.scripts else total_payload(plan)
@@ -85,6 +89,7 @@ def measure(plan: Plan, exchange: Exchange, links: Links, results: Path, origin:
     try:
         exchange.loop.run_until(lambda: time_is_up or not exchange.unfinished)
         outcome.ended_scripts = [job for job, state in exchange.scripts.items() if state.has_ended]
+        outcome.notes += faults.stop()
         sampler.stop()
         _tell_agents(exchange, StopSampling())
         if cpu and (starved := cpu.stop()):

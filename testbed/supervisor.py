@@ -32,6 +32,7 @@ from trainbed.testbed.audit import audit
 from trainbed.testbed.capture.files import capturing
 from trainbed.testbed.crew import Crew
 from trainbed.testbed.exchange import Exchange
+from trainbed.testbed.fault_player import FaultPlayer
 from trainbed.testbed.lean_libraries import import_controller, import_gloo, import_training
 from trainbed.testbed.links import Links
 from trainbed.testbed.live.protocol import LIVE
@@ -68,6 +69,7 @@ class Supervisor:
         if self._is_shell:
             self._hold_shell(links)
             return
+        faults = FaultPlayer(plan, exchange, links)
         folders = self._workspace.scratch, self._results / "captures"
         with capturing(plan, links, *folders, exchange.loop, self._outcome.notes) as captures:
             self._start_switches(links)
@@ -77,13 +79,13 @@ class Supervisor:
                 self._outcome.epoch_ns = origin + time.time_ns() - time.monotonic_ns()
                 self._workspace.write_outcome(self._outcome)
                 captures.begin(self._outcome.epoch_ns)
-                measure(plan, exchange, links, self._results, origin, self._outcome)
+                measure(plan, exchange, links, faults, self._results, origin, self._outcome)
                 captures.end()
             exchange.report("Checking that nothing changed or got lost")
             exchange.ask([mail.controller, *mail.agents.values()], Signal.FINISH)
             self._crew.dismiss(workers)
         links.verify()
-        audit(plan, links, exchange.loop, self._outcome)
+        audit(plan, links, faults.losses, exchange.loop, self._outcome)
 
     def _hold_shell(self, links: Links) -> None:
         exchange = self._exchange

@@ -89,6 +89,7 @@ class Network:
     host_sites: dict[str, int]  # every host in order, with its site
     switches: tuple[str, ...]
     links: tuple[Link, ...]
+    dead_ports: frozenset[str] = frozenset()  # left out of `ports`. Only `Detours` has such a network
 
     @cached_property
     def hosts(self) -> tuple[str, ...]:
@@ -106,6 +107,8 @@ class Network:
             for node, peer in ((link.a, link.b), (link.b, link.a)):
                 number = len(ports[node]) + (node not in self.host_sites)
                 ports[node][peer + mark] = Port(node, peer, number, link.settings, mark)
+        for node, _, rest in (name.partition(":") for name in self.dead_ports):
+            del ports[node][rest]
         return ports
 
     @cached_property

@@ -13,6 +13,7 @@ import numpy as np
 from trainbed.core.layout import STEPS, WEIGHTS, file_stem
 from trainbed.core.tables import read_table
 from trainbed.core.units import SECOND
+from trainbed.model.faults import end_of_work
 from trainbed.model.plan import Plan
 from trainbed.workloads.gnn.job import TrainingGnn
 from trainbed.workloads.gnn.training import Floats, Leavings
@@ -41,7 +42,7 @@ def collect_training(folder: Path, plan: Plan, jobs: Mapping[str, Mapping[str, A
         shutil.rmtree(leavings.folder, ignore_errors=True)
         found.notes += _notes(job, found.entries[job.name], len(times))
         if plan.clock == "real" and times:
-            found.doubts += _overruns(job, folder, times)
+            found.doubts += _overruns(plan, job, folder, times)
     with suppress(OSError):
         (folder / WEIGHTS).rmdir()  # only if it is empty
     return found
@@ -90,7 +91,7 @@ def _notes(job: TrainingGnn, entry: Mapping[str, Any], finished: int) -> Iterato
         yield f"{name} has no accuracy, because its graph has no test nodes. Lower `train_share`."
 
 
-def _overruns(job: TrainingGnn, folder: Path, times: list[float]) -> Iterator[str]:
+def _overruns(plan: Plan, job: TrainingGnn, folder: Path, times: list[float]) -> Iterator[str]:
     """On the real clock, the real work can take longer than the time that it is charged."""
     excess: Counter[int] = Counter()
     for row in read_table(folder / STEPS):
@@ -98,7 +99,8 @@ def _overruns(job: TrainingGnn, folder: Path, times: list[float]) -> Iterator[st
             rank, iteration = int(row["rank"]), int(row["iteration"])
             index = [step.kind for step in job.programs[rank]].index(Kind.COMPUTE)
             taken = round((float(row["end_s"]) - float(row["start_s"])) * SECOND)
-            excess[rank] += taken - job.step_duration(rank, iteration, index)
+            start, work = round(float(row["start_s"]) * SECOND), job.step_duration(rank, iteration, index)
+            excess[rank] += taken - (end_of_work(plan.slowdowns(job.hosts[rank]), start, work) - start)
     for rank, worst in excess.most_common(1):
         if (share := worst / SECOND / sum(times)) > _NOTABLE_OVERRUN:
             yield (

@@ -81,6 +81,16 @@ function clipped(svg, x, height) {
   return add(svg, "svg", { x: x.from, width, height, viewBox: `${x.from} 0 ${width} ${height}` });
 }
 
+// The experiment's events. Returns what to say of those near a place.
+function addMarks(svg, x, bottom, marks = []) {
+  const shown = marks.filter(([time]) => x.low <= time && time <= x.high);
+  for (const [time] of shown) {
+    add(svg, "path", { class: "mark", d: `M${x(time)} 0V${bottom}`, stroke: "#b3261e", "stroke-dasharray": "2 3" });
+  }
+  return (left) =>
+    shown.filter(([time]) => Math.abs(x(time) - left) < 4).map(([time, text]) => `${number(time, 7)} ms: ${text}`).join("\n");
+}
+
 function allowZoom(svg, x, zoom) {
   svg.style.cursor = "crosshair";
   svg.ondblclick = () => zoom(null);
@@ -186,6 +196,7 @@ function drawPlot(figure, width, plot, view) {
     }
     if (faint) area.prepend(group);
   });
+  const eventsAt = addMarks(svg, x, bottom, timed ? view.marks : []);
   explain(svg, (left, top) => {
     let nearest = 40, text = "";
     plot.series.forEach((series, n) => shown[n].forEach((i) => {
@@ -195,7 +206,7 @@ function drawPlot(figure, width, plot, view) {
       text = `${series.label}\n${plot.y_label}: ${number(series.y[i])}${timed ? `\nat ${number(series.x[i], 7)} ms` : ""}`;
       if (!timed && !named.length) text += `\n${plot.x_label}: ${number(series.x[i])}`;
     }));
-    return text;
+    return eventsAt(left) || text;
   });
   if (timed) allowZoom(svg, x, view.zoom);
 }
@@ -227,7 +238,9 @@ function drawTimeline(figure, width, timeline, view) {
       add(area, "path", { d, class: key.split(" ")[0], opacity: key.split(" ")[1], fill: "currentColor" });
     }
   });
+  const eventsAt = addMarks(svg, x, bottom, view.marks);
   explain(svg, (left, top) => {
+    if (eventsAt(left)) return eventsAt(left);
     const lane = lanes[tops.findLastIndex((at) => at <= top)];
     if (!lane || top > bottom || left < x.from) return "";
     const describe = ([kind, start, end, share, text]) =>

@@ -1,7 +1,7 @@
 """Figures as plain data. The page draws them in the browser, and `paper` draws the same with matplotlib."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -12,6 +12,13 @@ Array = NDArray[Any]
 Style = Literal["line", "step", "limit", "marked", "dots"]  # a step or a limit holds its value until its next point
 TIME_LABEL = "time (ms)"
 _FEWEST_POINTS, _MOST_POINTS = 48, 2000
+
+
+class Mark(NamedTuple):
+    """One of the experiment's events."""
+
+    time: float  # ms
+    text: str
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,7 @@ class Plot:
     log_x: bool = False
     from_zero: bool = True  # of y
     kind: Literal["plot"] = "plot"
+    marks: Sequence[Mark] = ()  # for a paper. The page has them once, for all its figures
 
 
 class Bar(NamedTuple):
@@ -63,6 +71,7 @@ class Timeline:
     note: str = ""
     unit: str = "ms"  # of its bars' times
     kind: Literal["timeline"] = "timeline"
+    marks: Sequence[Mark] = ()
 
 
 class Node(NamedTuple):

@@ -14,7 +14,7 @@ from trainbed.experiment.summary import Summary
 ITERATIONS = "iterations"
 _TEXT = (
     *("job", "host", "kind", "label", "source_host", "target_host", "port", "node", "decision", "value"),
-    *("ecmp_path", "path", "congestion_control", "a", "b"),
+    *("ecmp_path", "path", "congestion_control", "a", "b", "subject"),
 )
 _FLAGS = ("finished", "waited", "ecn")
 

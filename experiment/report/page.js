@@ -6,7 +6,7 @@ function runPage() {
   const { charts } = data, whole = [0, data.end || 1];
   // As maps, because a job may be named like a property of every object.
   const [paths, links, jobs] = [data.paths, charts.links, charts.jobs].map((it) => new Map(Object.entries(it)));
-  const view = { span: whole, ports: [], zoom: (span) => select({ span }), chooseLink: (link) => select({ link }) };
+  const view = { span: whole, marks: data.marks, ports: [], zoom: (span) => select({ span }), chooseLink: (link) => select({ link }) };
 
   function select({ job, link, span }) {
     if (job !== undefined) Object.assign(view, { job, link: paths.get(job)?.link, ports: paths.get(job)?.ports ?? [] });

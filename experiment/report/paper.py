@@ -59,6 +59,8 @@ def write_figures(charts: Sequence[Chart], provenance: str, folder: Path, suffix
             while name.lower() in map(str.lower, captions):  # different jobs can give the same file name
                 name += "+"
             captions[name] = f"{chart.title}. {provenance}. {chart.note}"
+            if marks := getattr(chart, "marks", ()):
+                captions[name] += f" Dotted lines: {'; '.join(f'at {time:.6g} ms, {text}' for time, text in marks)}."
             written += [folder / f"{name}.{suffix}", folder / f"{name}.csv"]
             _draw(chart, provenance).savefig(
                 written[-2], metadata={"Date" if suffix == "svg" else "CreationDate": None}
@@ -103,6 +105,8 @@ def _draw(chart: Chart, provenance: str) -> Figure:
             keys = _draw_placement(axes, chart)
         else:
             keys = _draw_timeline(axes, chart) if isinstance(chart, Timeline) else _draw_plot(axes, chart)
+            for mark in chart.marks:
+                axes.axvline(mark.time, color="0.3", linestyle=":", linewidth=0.6)
         if 0 < len(keys) <= _MOST_KEYS:
             labels = [_short(label, 40) for _, label in keys]
             columns = min(max(54 // (max(map(len, labels)) + 7), 1), 4)

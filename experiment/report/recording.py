@@ -17,11 +17,12 @@ from trainbed.experiment.report.schedule import Schedule
 from trainbed.experiment.summary import MEASURED, Summary
 
 Columns = dict[str, Array]
+Pair = tuple[str, int, int]  # a job, and the ranks of one direction of a connection
 
 
 @dataclass(frozen=True)
 class Link:
-    """One direction of a cable."""
+    """One direction of a cable, as the run began."""
 
     rate: float
     mtu: int
@@ -43,6 +44,7 @@ class Recording:
         self.decisions = read_frame(folder, layout.DECISIONS).sort_values("time_s", kind="stable")
         self.threshold_changes = self.decisions[self.decisions.kind == "SetThreshold"]
         self.paths = read_frame(folder, layout.PATHS)
+        self.events = read_frame(folder, layout.EVENTS).sort_values("time_s", kind="stable")
         self.sockets = dict(_grouped(read_frame(folder, layout.SOCKETS), ["job", "source", "target"]))
         self.queues: dict[str, dict[int, Columns]] = {}
         for (port, queue), samples in _grouped(read_frame(folder, layout.QUEUES), ["port", "queue"]):
@@ -55,6 +57,36 @@ class Recording:
             for cable, mark in zip(cables, cable_marks(self.cables), strict=True)
             for port in (f"{cable.a}:{cable.b}{mark}", f"{cable.b}:{cable.a}{mark}")
         }
+
+    @cached_property
+    def cable_of(self) -> dict[str, str]:
+        """By port, its link's name in events.csv."""
+        ports = list(self.links)
+        return {port: ports[index - index % 2] for index, port in enumerate(ports)}
+
+    @cached_property
+    def routes(self) -> dict[Pair, list[tuple[float, str]]]:
+        """Each connection's paths, with the time from which it took each."""
+        routes = {(row.job, row.source, row.target): [(0.0, row.path)] for row in self.paths.itertuples()}
+        moves = self.decisions[self.decisions.kind == "SetPath"], self.events[self.events.kind == "reroute"]
+        for move in sorted((row for rows in moves for row in rows.itertuples()), key=lambda row: row.time_s):
+            routes.setdefault((move.job, int(move.source), int(move.target)), []).append((move.time_s, move.value))
+        return routes
+
+    def rates(self, port: str) -> list[tuple[float, float]]:
+        """What the port could send, from each time on: nothing while its link is down."""
+        rate, is_up = self.links[port].rate, True
+        history = [(0.0, rate)]
+        for time, kind, subject, value in self._link_events:
+            if subject == (port if kind == "rate" else self.cable_of[port]):
+                rate, is_up = (float(value), is_up) if kind == "rate" else (rate, kind == "up")
+                history.append((time, rate * is_up))
+        return history
+
+    @cached_property
+    def _link_events(self) -> list[tuple[float, str, str, str]]:
+        rows = self.events[self.events.kind.isin(["rate", "down", "up"]) & (self.events.time_s <= self.end)]
+        return [(row.time_s, row.kind, row.subject, row.value) for row in rows.itertuples()]
 
     @cached_property
     def end(self) -> float:

@@ -14,6 +14,7 @@ from trainbed.experiment.report.charts import (
     Chart,
     Lane,
     Map,
+    Mark,
     Placement,
     Plot,
     Series,
@@ -25,10 +26,10 @@ from trainbed.experiment.report.charts import (
 )
 from trainbed.experiment.report.gantt import gantt_charts
 from trainbed.experiment.report.placement import placement_charts, task_names
-from trainbed.experiment.report.recording import Recording, is_host
+from trainbed.experiment.report.recording import Pair, Recording, is_host
 from trainbed.experiment.report.timeline import timeline
 from trainbed.experiment.report.topology import topology_map
-from trainbed.experiment.report.traffic import Crossing, Pair, Traffic
+from trainbed.experiment.report.traffic import Crossing, Traffic
 
 _POINTS = 12_000
 _MOST_LINKS = _MOST_JOBS = 96
@@ -49,12 +50,12 @@ class RunCharts:
     links: dict[str, list[Plot]]  # by port: the jobs' slowest, and then the most congested
     jobs: dict[str, list[Plot]]
 
-    def for_paper(self) -> list[Chart]:
+    def for_paper(self, marks: Sequence[Mark]) -> list[Chart]:
         details = (list(group.values())[:_MOST_ON_PAPER] for group in (self.links, self.jobs))
-        whole: list[Chart] = [self.iterations, self.completions, self.topology, self.timeline, self.decisions]
-        return [*whole, *self.pipelines, *self.placements] + [
-            plot for group in details for plots in group for plot in plots
-        ]
+        overviews = [replace(plot, marks=marks) for plot in (self.iterations, self.completions)]
+        timelines = [replace(chart, marks=marks) for chart in (self.timeline, self.decisions)]
+        whole: list[Chart] = [*overviews, self.topology, *timelines, *self.pipelines, *self.placements]
+        return whole + [replace(plot, marks=marks) for group in details for plots in group for plot in plots]
 
 
 def run_charts(run: Recording, traffic: Traffic, slowest: Mapping[str, Crossing]) -> RunCharts:
@@ -168,10 +169,11 @@ def _averaging_note(series: Sequence[Series]) -> str:
 
 def _throughput(run: Recording, traffic: Traffic, port: str, colours: Mapping[str, int], most: int) -> Plot:
     jobs = sorted(traffic.by_job[port].items(), key=lambda item: -item[1].sum())
+    rates = [*run.rates(port), (run.end, run.rates(port)[-1][1])]
     series = [
         _rate("all traffic", traffic.edges, traffic.total[port], None, most),
         *(_rate(job, traffic.edges, sent, colours[job], most) for job, sent in jobs[:_MOST_LINES]),
-        Series("link rate", [0, 1000 * run.end], rounded([run.links[port].rate / 1e9] * 2), "limit"),
+        Series("link rate", [1000 * time for time, _ in rates], rounded(rate / 1e9 for _, rate in rates), "limit"),
     ]
     note = "Whole frames between samples. A job's bytes count once acknowledged, so they lag, bunch and overshoot."
     note += f" The {_MOST_LINES} largest of {len(jobs)} jobs are shown." * (len(jobs) > _MOST_LINES)

@@ -6,6 +6,7 @@ import numpy as np
 
 from trainbed.core.units import format_rate
 from trainbed.experiment.assumed_speed import assumed_times
+from trainbed.experiment.report.faults import event_table, marks, stall_table
 from trainbed.experiment.report.page import Cell, Report, Table, counted, figure, milliseconds
 from trainbed.experiment.report.recording import Recording
 from trainbed.experiment.report.run_charts import by_congestion, run_charts
@@ -42,9 +43,11 @@ def run_report(run: Recording) -> Report:
             "background": _background_table(run, colours, slowest),
             "links": _link_table(run, traffic),
             "decisions": _decision_table(run),
+            "events": event_table(run),
+            "stalls": stall_table(run),
         },
-        data={"end": round(1000 * run.end, 6), "jobs": jobs, "charts": charts, "paths": paths},
-        figures=charts.for_paper(),
+        data={"end": round(1000 * run.end, 6), "jobs": jobs, "charts": charts, "paths": paths, "marks": marks(run)},
+        figures=charts.for_paper(marks(run)),
     )
 
 
@@ -164,7 +167,9 @@ def _link_table(run: Recording, traffic: Traffic) -> Table:
         queues = run.queues[port].values()
         marks, drops = (sum(samples[key][-1] for samples in queues) for key in ("marks", "drops"))
         peak = figure(max(samples["backlog_bytes"].max() for samples in queues) / 1000, 3)
-        about = format_rate(int(run.links[port].rate)), f"{traffic.load(port):.0%}", peak, f"{marks:,.0f}"
+        rates = sorted({rate for _, rate in run.rates(port) if rate})
+        rate = " to ".join(dict.fromkeys(format_rate(int(rate)) for rate in (rates[0], rates[-1])))
+        about = rate, f"{traffic.load(port):.0%}", peak, f"{marks:,.0f}"
         rows.append([Cell(port, action={"link": port}), *about, Cell(f"{drops:,.0f}", warns=drops > 0)])
     note = f"{len(rows)} of the {len(run.queues):,} link directions in use, by drops, marks and load."
     return Table(["Link", "Rate", "Load", "Longest queue kB", "Marks", "Drops"], rows, range(1, 6), note)

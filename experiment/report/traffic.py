@@ -8,7 +8,7 @@ import numpy as np
 
 from trainbed.core.paths import port_names
 from trainbed.experiment.report.charts import Array
-from trainbed.experiment.report.recording import Columns, Recording
+from trainbed.experiment.report.recording import Columns, Pair, Recording
 from trainbed.topologies.network import ETHERNET_HEADER, TCP_IP_HEADERS
 
 _MOST_BINS = 2000
@@ -16,8 +16,6 @@ _TIE = 0.95
 _NOTABLE_SHARE = 0.02
 # What a job was doing on a link in a bin, if anything. It is streaming if it had a window in flight throughout.
 _BURSTING, _STREAMING = 1, 2
-
-Pair = tuple[str, int, int]  # a job, and the ranks of one direction of a connection
 
 
 @dataclass(frozen=True)
@@ -45,13 +43,21 @@ class Traffic:
         self.by_job: dict[str, dict[str, Array]] = defaultdict(dict)  # by port, then job
         self.pairs: dict[tuple[str, str], set[Pair]] = defaultdict(set)  # by job and port
         self._sending: dict[str, dict[str, Array]] = defaultdict(dict)  # by job, then port
-        routes = _routes(run)
         for pair, samples in run.sockets.items():
-            self._add(pair, samples, routes.get(pair, []))
+            self._add(pair, samples, run.routes.get(pair, []))
 
     def load(self, port: str) -> float:
-        """The share of its rate that the link used over the whole run."""
-        return float(8 * self.total[port].sum() / (self._run.links[port].rate * self._run.end or np.inf))
+        """The share that the link used of what it could have carried over the whole run."""
+        return float(8 * self.total[port].sum() / (self._rate(port, self._widths > 0) * self._run.end or np.inf))
+
+    def _rate(self, port: str, bins: Array) -> float:
+        """Its mean in those bins. A link that was down in them all has its first."""
+        history = self._run.rates(port)
+        if len(history) == 1 or not bins.any():
+            return history[0][1]
+        times, rates = np.array([*history, (self._run.end, 0)]).T
+        bits = self._binned(times, np.append(0, (rates[:-1] * np.diff(times)).cumsum()))
+        return float(bits[bins].sum() / self._widths[bins].sum()) or history[0][1]
 
     def ports_of(self, job: str) -> list[str]:
         return [port for port in self._sending[job] if port in self.total]
@@ -96,8 +102,9 @@ class Traffic:
             yield path, (paths == path)[stay]
 
     def _crossing(self, job: str, port: str) -> Crossing:
-        link, sending = self._run.links[port], self._sending[job][port] > 0
-        capacity, total = link.rate / 8 * self._widths[sending].sum(), self.total[port][sending].sum()
+        sending = self._sending[job][port] > 0
+        rate = self._rate(port, sending)
+        capacity, total = rate / 8 * self._widths[sending].sum(), self.total[port][sending].sum()
         moments = self.edges[1:][sending]
         backlog = sum(
             np.interp(moments, q["time_s"], q["backlog_bytes"]).mean() for q in self._run.queues[port].values()
@@ -106,12 +113,12 @@ class Traffic:
         sharers = sorted((name for name in others if others[name] > _NOTABLE_SHARE * total), key=lambda n: -others[n])
         # A burst takes its share of a full link for a moment, which the samples are too far apart to show.
         need = self._need(job, port, _STREAMING, 0) + self._need(job, port, _BURSTING, 1 / (1 + max(len(sharers), 1)))
-        return Crossing(port, need, min(total / capacity, 1), 8 * backlog / link.rate, sharers)
+        return Crossing(port, need, min(total / capacity, 1), 8 * backlog / rate, sharers)
 
     def _need(self, job: str, port: str, state: int, least_share: float) -> float:
         link, bins = self._run.links[port], self._sending[job][port] == state
         seconds = self._widths[bins].sum()
-        capacity, own = link.rate / 8 * seconds, max(self.by_job[port][job][bins].sum(), link.mtu)
+        capacity, own = self._rate(port, bins) / 8 * seconds, max(self.by_job[port][job][bins].sum(), link.mtu)
         room = own + max(capacity - self.total[port][bins].sum(), 0)
         return float(seconds * own / np.clip(room, least_share * capacity, capacity)) if seconds else 0
 
@@ -122,11 +129,3 @@ def _bin_edges(run: Recording) -> Array:
     edges = np.unique(np.concatenate([[0, run.end], *times]))
     edges = edges[edges <= run.end]
     return np.asarray(edges[np.unique(np.linspace(0, len(edges) - 1, _MOST_BINS + 1).round().astype(int))])
-
-
-def _routes(run: Recording) -> dict[Pair, list[tuple[float, str]]]:
-    """Each connection's paths, with the time from which it took each."""
-    routes = {(row.job, row.source, row.target): [(0.0, row.path)] for row in run.paths.itertuples()}
-    for move in run.decisions[run.decisions.kind == "SetPath"].itertuples():
-        routes.setdefault((move.job, int(move.source), int(move.target)), []).append((move.time_s, move.value))
-    return routes
