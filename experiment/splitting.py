@@ -72,6 +72,10 @@ class Splitter:
 
     def _read(self, uses_all: bool) -> None:
         experiment = validate(self._document)
+        if experiment.events:
+            raise SettingError(
+                ("events",), "`plan` ranks splits on a network that does not change. Add --set 'events=[]'."
+            )
         read_outside_tables(experiment, self._document)
         self._seed, self._network = experiment.seed, make_network(experiment)
         check_jobs(experiment, self._network)

@@ -14,7 +14,9 @@ def happened(
     value: object = "",
     planned: int | None = None,
     pair: tuple[str, int, int] | None = None,
+    elapsed: int | None = None,
 ) -> Rows:
-    """Call it once the change has been made and read back."""
-    times = format_seconds(time.monotonic_ns() - origin), "" if planned is None else format_seconds(planned)
+    """Call it once the change has been made and read back, or give the time at which it was."""
+    elapsed = time.monotonic_ns() - origin if elapsed is None else elapsed
+    times = format_seconds(elapsed), "" if planned is None else format_seconds(planned)
     return Rows(EVENTS, [(*times, kind, subject, value, *(pair or ("", "", "")))])

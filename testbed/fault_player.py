@@ -1,8 +1,8 @@
 """Makes an experiment's `events` happen at their times, and ends a run that one of them has cut in two for good."""
 
+import time
 from functools import partial
 
-from trainbed.core.errors import RunError
 from trainbed.core.units import MILLISECOND, format_seconds, format_time
 from trainbed.hostagent.host_tcp import move_routes
 from trainbed.model.faults import Fault, lasting_cut
@@ -13,9 +13,11 @@ from trainbed.system.messages import RateChanged
 from trainbed.testbed.exchange import Exchange
 from trainbed.testbed.links import Links
 from trainbed.testbed.outage_losses import OutageLosses
+from trainbed.testbed.workspace import Outcome
 from trainbed.topologies.detours import Detours
 from trainbed.workloads.program import Job
 
+_TOO_LATE = 100 * MILLISECOND
 _WAKING = {"virtual": 10 * MILLISECOND, "real": 100 * MILLISECOND}  # for the far end of a link to send again
 
 
@@ -27,6 +29,8 @@ class FaultPlayer:
         self.losses = OutageLosses(plan.network, links)
         self._routes = Detours(plan.network, frozenset())  # that the hosts follow
         self._origin, self._played, self._stopped = 0, 0, False
+        self._doubts: list[str] = []
+        self.partition: str | None = None  # why the run must end
 
     def start(self, origin: int) -> None:
         plan, loop = self._plan, self._exchange.loop
@@ -39,20 +43,20 @@ class FaultPlayer:
                 cause, pair = min(cuts)
                 loop.call_at(origin + max(cause.at, job.start), partial(self._end_if_running, job, pair, cause))
 
-    def stop(self) -> list[str]:
-        """Returns a note on any events that came too late."""
-        self._stopped, late = True, self._plan.faults[self._played :]
-        if not late:
-            return []
-        first = f"{late[0].describe()} at {format_time(late[0].at)}"
-        return [f"The jobs ended before {len(late)} of the events, which never happened. The first: {first}."]
+    def stop(self, outcome: Outcome) -> None:
+        self._stopped = True
+        outcome.doubts += self._doubts[:1]
+        if left := self._plan.faults[self._played :]:
+            first = f"{left[0].describe()} at {format_time(left[0].at)}"
+            outcome.notes.append(f"The run ended before {len(left)} of the events, from: {first}.")
 
     def _play(self, fault: Fault) -> None:
         if self._stopped:
             return
         self._played += 1
         if fault.kind == "slowdown":  # ranks go by the plan and the clock
-            self._log(fault, fault.subject, fault.value)
+            row = happened(self._origin, fault.kind, fault.subject, fault.value, fault.at, elapsed=fault.at)
+            self._exchange.write(row)
             return
         cable = self._plan.network.port(fault.subject)
         if fault.kind in ("down", "up"):
@@ -74,6 +78,8 @@ class FaultPlayer:
 
     def _log(self, fault: Fault, subject: str, value: object) -> None:
         self._exchange.write(happened(self._origin, fault.kind, subject, value, fault.at))
+        if (late := time.monotonic_ns() - self._origin - fault.at) > _TOO_LATE:
+            self._doubts.append(f"the event '{fault.describe()}' came {late // MILLISECOND} ms late")
 
     def _move_hosts_routes(self, down: frozenset[str]) -> None:
         plan, before = self._plan, self._routes
@@ -89,7 +95,7 @@ class FaultPlayer:
     def _end_if_running(self, job: Job, hosts: tuple[str, str], cause: Fault) -> None:
         self._exchange.catch_up()
         if not self._stopped and (job.traffic or any(name == job.name for name, _ in self._exchange.unfinished)):
-            raise RunError(
+            self.partition = self.partition or (
                 f"job '{job.name}' is cut in two: nothing joins {hosts[0]} to {hosts[1]} after {cause.describe()} at "
                 f"{format_time(cause.at)}, and no later event joins them again."
             )

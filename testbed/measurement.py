@@ -26,6 +26,7 @@ from trainbed.testbed.workspace import Outcome
 _PHASE = "Running the jobs"
 _FRAMES_A_PULSE = 200_000
 _SHORTEST_PULSE = {"virtual": MILLISECOND // 10, "real": SECOND}
+_LAST_SAMPLES = {"virtual": MILLISECOND // 10, "real": 100 * MILLISECOND}  # for the agents to hand them over
 _STALL = 30 * SECOND
 _SCRIPT_STALL = {"virtual": 120 * SECOND, "real": 1800 * SECOND}  # a script may sleep, and really compute
 _LONGEST_ACK_DELAY = 50 * MILLISECOND
@@ -87,13 +88,16 @@ def measure(
     # Not the sampler's total, which can be many of the CPU's windows old.
     cpu = CpuWatch(exchange.loop, origin, links.bytes_sent_by_ranks) if plan.clock == "real" else None
     try:
-        exchange.loop.run_until(lambda: time_is_up or not exchange.unfinished)
+        exchange.loop.run_until(lambda: time_is_up or faults.partition or not exchange.unfinished)
         outcome.ended_scripts = [job for job, state in exchange.scripts.items() if state.has_ended]
-        outcome.notes += faults.stop()
+        faults.stop(outcome)
         sampler.stop()
         _tell_agents(exchange, StopSampling())
         if cpu and (starved := cpu.stop()):
             outcome.doubts.append(starved)
+        if faults.partition:
+            exchange.loop.run_for(_LAST_SAMPLES[plan.clock])
+            raise RunError(faults.partition)
         if has_flows:
             exchange.catch_up()  # the network will not settle, and the totals must not count later flows
         elif not time_is_up:

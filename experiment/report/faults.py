@@ -15,6 +15,7 @@ from trainbed.experiment.summary import MEASURED
 from trainbed.model.faults import Fault
 
 _MOST_STALLS = 200
+_RULES_TO_PACKETS_S = 0.005  # at most, in Open vSwitch
 
 
 class Stall(NamedTuple):
@@ -47,43 +48,56 @@ def marks(run: Recording) -> list[Mark]:
 
 
 def stalls(run: Recording) -> list[Stall]:
-    """For each link that went down, the jobs that had a path over it, with their connections' longest wait."""
+    """For each link that went down, the unfinished jobs with a path over it, from their first wait to their last recovery."""
     found = []
+    counts = {job: (len(run.iteration_times(job)), about.get("iterations")) for job, about in run.jobs.items()}
+    ended = {job: run.iteration_ends(job)[-1] for job, (done, wanted) in counts.items() if done == wanted}
     for event in run.events[run.events.kind == "down"].itertuples():
-        later = run.events[(run.events.kind == "up") & (run.events.subject == event.subject)].time_s
-        up = min(later[later > event.time_s], default=math.inf)
+        down, later = event.time_s, run.events[(run.events.kind == "up") & (run.events.subject == event.subject)].time_s
+        up = min(later[later > down], default=math.inf)
         by_job: dict[str, list[tuple[float, float]]] = {}
         for (job, source, target), samples in run.sockets.items():
             routes = (run.routes.get(pair, []) for pair in ((job, source, target), (job, target, source)))
-            ports = (port for route in routes for path in _during(route, event.time_s, up) for port in port_names(path))
-            if event.subject in map(run.cable_of.get, ports):
-                waits = by_job.setdefault(job, [(event.time_s, event.time_s)])
-                waits += _waits(samples, event.time_s, up)
+            if job in ended and ended[job] <= down:
+                continue
+            if ends := [end for route in routes for end in _stays_on(run, event.subject, route, down, up)]:
+                by_job.setdefault(job, []).extend(_recovery(samples, down, max(ends) + _RULES_TO_PACKETS_S))
         for job, waits in by_job.items():
-            found.append(Stall(job, event.subject, event.time_s, *max(waits, key=lambda wait: wait[1] - wait[0])))
+            starts, ends = map(list, zip(*waits or [(down, down)], strict=True))
+            found.append(Stall(job, event.subject, down, min(starts), max(ends)))
     return found
 
 
-def _during(route: list[tuple[float, str]], start: float, end: float) -> Iterator[list[str]]:
+def _stays_on(run: Recording, link: str, route: list[tuple[float, str]], down: float, up: float) -> Iterator[float]:
+    """When each of a route's stays on the dead link ended."""
     for (since, path), (until, _) in zip(route, [*route[1:], (math.inf, "")], strict=False):
-        if since < end and until > start:
-            yield path.split()
+        if since < up and until > down and link in map(run.cable_of.get, port_names(path.split())):
+            yield min(until, up)
 
 
-def _waits(samples: Columns, down: float, up: float) -> Iterator[tuple[float, float]]:
-    """Spans that began in the outage, in which data was out, none was acknowledged, and TCP had to send again."""
-    times, again = samples["time_s"], samples["retransmits"]
+def _recovery(samples: Columns, down: float, safe: float) -> Iterator[tuple[float, float]]:
+    """If the connection lost data between those times: from when it had that data out, until it had repaired the loss.
+
+    A first acknowledgement is not enough, since TCP may time out again on the rest.
+    """
+    times, again, is_out = samples["time_s"], samples["retransmits"], samples["unacked_segments"] > 0
     advances = np.flatnonzero(np.diff(samples["bytes_acked"]) > 0) + 1
+    start, end = None, math.inf
     for first, last in zip([0, *advances], [*advances, len(times)], strict=True):
-        waiting = first + np.flatnonzero(samples["unacked_segments"][first:last] > 0)
-        end = times[last] if last < len(times) else math.inf
-        if (
-            len(waiting)
-            and times[waiting[0]] < up
-            and end > down
-            and again[min(last, len(times) - 1)] > again[waiting[0]]
-        ):
-            yield max(float(times[waiting[0]]), down), float(end)
+        until = float(times[last]) if last < len(times) else math.inf
+        if until <= down:
+            continue
+        if again[min(last, len(times) - 1)] > again[first] and is_out[first:last].any():
+            if start is None:
+                waiting = first + int(is_out[first:last].argmax())
+                idle = np.flatnonzero(~is_out[:waiting])
+                if (start := max(float(times[idle[-1] + 1 if len(idle) else 0]), down)) > safe:
+                    return
+            end = until
+        elif start is not None or until > safe + 2 * samples["round_trip_s"][first]:  # what it lost would show by now
+            break
+    if start is not None:
+        yield start, end
 
 
 def event_table(run: Recording) -> Table:
@@ -97,7 +111,10 @@ def event_table(run: Recording) -> Table:
         if len(own) and row.kind in ("down", "up"):
             moved = f"{counted(len(own), 'path')}, from {1000 * own.time_s.min():.3f} ms"
         rows.append([f"{1000 * row.time_s:.3f}", text, moved])
-    note = "Dotted lines mark them in the figures. events.csv has each port status and each new path."
+    note = (
+        "Dotted lines mark them in the figures. A reroute's time is that of its rules, which packets can follow up to "
+        "5 ms later. events.csv has each port status and each new path."
+    )
     return Table(["Time ms", "Event", "Rerouted"], rows, range(1), note)
 
 
@@ -116,8 +133,8 @@ def stall_table(run: Recording) -> Table:
             figures = ["-", "not in this run"]
         rows.append([job, f"{link} down at {milliseconds(down)} ms", *figures])
     note = (
-        "For each job with a path over the link: the longest that one of its connections had data out and none "
-        "acknowledged, as exact as the samples of sockets.csv. TCP's climb back to full rate comes after it."
+        "For each job with a path over the link: from when it had data out that the outage lost, until TCP had sent "
+        "all of it again. It is as exact as the samples of sockets.csv. TCP's climb back to full rate comes after it."
     )
     note += f" The first {len(rows)} of {len(found)} are listed." * (len(rows) < len(found))
     return Table(["Job", "Outage", "Stalled ms", "Recovered at ms"], rows, range(2, 4), note)

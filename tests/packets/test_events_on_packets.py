@@ -80,7 +80,8 @@ def test_the_controller_reroutes_on_the_port_status_and_moves_back(run):
     for port, start, end in ("s0:s1", 0.02, 0.1), ("s0:s2", 0.14, 0.3), ("s0:s1", 0.32, 0.4):
         assert run.throughput(port, start, end) == pytest.approx(RATE, rel=0.02)
     assert run.samples("s0:s1", 0.101, 0.3).bytes.nunique() <= 1
-    assert run.times("far")[0] == pytest.approx(8e6 / goodput(RATE, MTU), rel=0.02)
+    crossing = 8 * (2 * (MTU + 14) + 3 * 9014 / 2) / RATE  # two switches store a frame, and three links have noise
+    assert run.times("far")[0] == pytest.approx(8e6 / goodput(RATE, MTU) + crossing, rel=0.005)
     assert run.queue("s0:s2")["bytes"] / run.queue("s0:s2")["packets"] == pytest.approx(MTU + 14, rel=0.02)
 
 
@@ -99,8 +100,9 @@ def test_rates_change_at_switches_and_hosts_and_queues_keep_their_packets(run):
         assert run.throughput(port, start, end) == pytest.approx(rate, rel=0.04)
     assert run.queue("s3:h3")["drops"] == 0
     assert run.table("sockets").query("job == 'near' and time_s < 0.4").retransmits.max() == 0
-    # The scheme's threshold still holds: the queue never nears the default one, of 180 kB.
-    assert run.queue("s3:h3")["marks"] > 0 and run.samples("s3:h3", 0.2, 0.25).backlog_bytes.mean() < 100_000
+    # The scheme's threshold still holds: marks begin as the queue passes it, far below the default of 180 kB.
+    first = run.samples("s3:h3", 0, 0.25).query("marks > 0").iloc[0]
+    assert first.time_s > 0.1 and 50_000 < first.backlog_bytes < 50_000 + 4 * 9014
 
 
 def test_a_ping_takes_the_new_delay_each_way(run):
@@ -144,3 +146,4 @@ def test_a_lasting_partition_fails_the_run_at_once(tmp_path):
     assert "job 'cut' is cut in two: nothing joins h1 to h3 after s0:s1 goes down at 50ms" in run.summary["reason"]
     assert len(run.times("done")) == 1 and 2 <= len(run.times("cut")) <= 3
     assert run.table("queues").time_s.max() < 0.051 and list(logged(run, "down").subject) == ["s0:s1"]
+    assert run.table("sockets").query("job == 'cut'").time_s.max() == pytest.approx(0.05, abs=1e-3)
