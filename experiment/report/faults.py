@@ -48,7 +48,7 @@ def marks(run: Recording) -> list[Mark]:
 
 
 def stalls(run: Recording) -> list[Stall]:
-    """For each link that went down, the unfinished jobs with a path over it, from their first wait to their last recovery."""
+    """For each link that went down, the unfinished jobs with a path over it."""
     found = []
     counts = {job: (len(run.iteration_times(job)), about.get("iterations")) for job, about in run.jobs.items()}
     ended = {job: run.iteration_ends(job)[-1] for job, (done, wanted) in counts.items() if done == wanted}
