@@ -12,14 +12,10 @@ import tempfile
 from pathlib import Path
 from statistics import mean
 
-from measuring import TRAINBED, describe_machine, job
+from measuring import TRAINBED, describe_machine, in_guest_without_time_travel, job
 
-from trainbed.core.progress import no_progress
-from trainbed.testbed.guest.boot import running_guest
-from trainbed.testbed.guest.kernel import ensure_kernel
-from trainbed.testbed.launcher import in_private_namespaces, inside_environment
+from trainbed.testbed.launcher import in_private_namespaces
 from trainbed.testbed.machine import examine
-from trainbed.testbed.workspace import open_workspace
 
 MEGABITS = (10, 30, 100, 300, 1000, 3000)
 DELAY, ITERATIONS, SECONDS_EACH = "500us", 5, 0.4
@@ -59,23 +55,7 @@ def report(system: str, label: str, repeats: int, folder: Path) -> None:
 
 def report_from_guest(repeats: int, folder: Path) -> None:
     inner = [sys.executable, str(Path(__file__).resolve()), "--repeats", str(repeats), "--inside-guest", str(folder)]
-    command = ["/bin/sh", "-c", 'mount -t tmpfs tmpfs /run && exec "$@"', "sh", *inner]
-    with (
-        open_workspace() as workspace,
-        running_guest(
-            ensure_kernel(no_progress),
-            command,
-            inside_environment(),
-            folder=workspace.path,
-            writable=[folder],
-            logs=folder,
-            memory=3 << 30,
-            seed=1,
-            time_travel=False,
-        ) as guest,
-    ):
-        guest.wait()
-    print((folder / "supervisor.log").read_text(), end="")
+    print(in_guest_without_time_travel(inner), end="")
 
 
 def report_real_time(where: str, repeats: int, folder: Path) -> None:

@@ -5,15 +5,21 @@ import os
 import platform
 import subprocess
 import sys
+import tempfile
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from trainbed.core.progress import no_progress
 from trainbed.system.processor import processor_name
+from trainbed.testbed.guest.boot import running_guest
+from trainbed.testbed.guest.kernel import ensure_kernel
+from trainbed.testbed.launcher import inside_environment
+from trainbed.testbed.workspace import open_workspace
 
 ROOT = Path(__file__).parent.parent
 TRAINBED = str(Path(sys.executable).with_name("trainbed"))
@@ -61,6 +67,50 @@ def timed_run(experiment: Path | dict[str, Any], folder: Path) -> Cost:
     if summary["status"] != "ok":
         sys.exit(f"{experiment}: {summary['status']}: {summary.get('reason', line)}")
     return Cost(wall, phases["Running"], phases["Checking"] - phases["Running"], peak[0], summary)
+
+
+def family(pid: int, generations: int = 10) -> set[int]:
+    """It and its descendants."""
+    parents = {}
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):  # a process may end meanwhile
+            parents[int(path.parent.name)] = int(path.read_text().rpartition(")")[2].split()[1])
+    found = {pid}
+    for _ in range(generations):
+        found |= {child for child, parent in parents.items() if parent in found}
+    return found
+
+
+def memory_of(pid: int) -> int:
+    """Anonymous pages and page tables of it and its descendants, and their deleted files, which hold the guest."""
+    total, files = 0, {}
+    for process in (Path(f"/proc/{member}") for member in family(pid)):
+        with suppress(OSError):
+            lines = (process / "status").read_text().splitlines()
+            total += sum(1024 * int(line.split()[1]) for line in lines if line.startswith(("RssAnon", "VmPTE")))
+            for descriptor in (process / "fd").iterdir():
+                if os.readlink(descriptor).endswith("(deleted)"):
+                    status = descriptor.stat()
+                    files[status.st_dev, status.st_ino] = 512 * status.st_blocks
+    return total + sum(files.values())
+
+
+def in_guest_without_time_travel(command: Sequence[str]) -> str:
+    """Its output. That guest can run the real clock, whatever this machine's kernel lacks."""
+    with tempfile.TemporaryDirectory() as logs, open_workspace() as workspace:
+        with running_guest(
+            ensure_kernel(no_progress),
+            ["/bin/sh", "-c", 'mount -t tmpfs tmpfs /run && exec "$@"', "sh", *command],
+            inside_environment(),
+            folder=workspace.path,
+            writable=[Path("/tmp"), Path(tempfile.gettempdir())],
+            logs=Path(logs),
+            memory=3 << 30,
+            seed=1,
+            time_travel=False,
+        ) as guest:
+            guest.wait()
+        return Path(logs, "supervisor.log").read_text()
 
 
 def _used_memory() -> int:

@@ -4,15 +4,13 @@ It counts the run's own processes and the guest's memory, so other load on the m
 """
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
-from measuring import TRAINBED, describe_machine, job
+from measuring import TRAINBED, describe_machine, job, memory_of
 
 from trainbed.experiment.loading import load
 from trainbed.testbed.memory import needed_memory
@@ -22,31 +20,6 @@ EXPERIMENT = {
     "topology": {"kind": "fat-tree", "k": 4, "rate": "100Gbit/s", "mtu": 9000},
     "jobs": [job("a", "allreduce", range(RANKS), model="bert-base", gpu="A100", batch=8, iterations=2)],
 }
-
-
-def family(pid: int) -> set[int]:
-    parents = {}
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError):  # a process may end meanwhile
-            parents[int(path.parent.name)] = int(path.read_text().rpartition(")")[2].split()[1])
-    found = {pid}
-    while more := {child for child, parent in parents.items() if parent in found} - found:
-        found |= more
-    return found
-
-
-def memory_of(pid: int) -> int:
-    """Anonymous pages and page tables of it and its descendants, and their deleted files, which hold the guest."""
-    total, files = 0, {}
-    for process in (Path(f"/proc/{member}") for member in family(pid)):
-        with suppress(OSError):
-            lines = (process / "status").read_text().splitlines()
-            total += sum(1024 * int(line.split()[1]) for line in lines if line.startswith(("RssAnon", "VmPTE")))
-            for descriptor in (process / "fd").iterdir():
-                if os.readlink(descriptor).endswith("(deleted)"):
-                    status = descriptor.stat()
-                    files[status.st_dev, status.st_ino] = 512 * status.st_blocks
-    return total + sum(files.values())
 
 
 if __name__ == "__main__":

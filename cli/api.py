@@ -8,7 +8,7 @@ from trainbed.core.errors import InputError
 from trainbed.experiment.batch.running import BatchOptions
 from trainbed.experiment.compare.comparing import Comparison, run_comparison
 from trainbed.experiment.compare.design import Request
-from trainbed.experiment.folder import default_folder
+from trainbed.experiment.folder import chosen_folder
 from trainbed.experiment.loading import load
 from trainbed.experiment.prediction import Prediction, predict_experiment
 from trainbed.experiment.runner import Result, run_and_report
@@ -31,7 +31,8 @@ def run(
     Bad input raises InputError, and an unfit machine MachineError. A run that fails returns, with its `status`.
     """
     loaded = load(Path(file), scheme=scheme, seed=seed, clock=clock, sets=_assignments(settings))
-    return run_and_report(loaded, Path(out) if out else default_folder(Path(file)), overwrite)
+    with chosen_folder(Path(out) if out else None, Path(file)) as folder:
+        return run_and_report(loaded, folder, overwrite)
 
 
 def predict(

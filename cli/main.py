@@ -1,68 +1,42 @@
-"""The `trainbed` command."""
+"""The `trainbed` process: its signals, and how it ends. It imports little, so that it can be stopped from the start."""
 
 import atexit
 import gc
 import signal
 import sys
-from typing import Annotated
+from contextlib import suppress
+from typing import NoReturn
 
-import typer
+from trainbed.core.errors import TrainbedError, is_out_of_space
+from trainbed.system.interrupts import interrupt_on, stop_cause
 
-from trainbed.commands import (
-    brokering,
-    cluster,
-    live,
-    machine,
-    planning,
-    profiling,
-    reporting,
-    running,
-    starting,
-    wireshark,
-)
-from trainbed.core.errors import TrainbedError
-from trainbed.system.interrupts import interrupt_on
-
-app = typer.Typer(
-    help="Measure distributed training on an emulated network, with real TCP and real gloo.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib import metadata
-
-        print(f"trainbed {metadata.version('trainbed')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
-    pass
-
-
-for group in starting, running, planning, cluster, brokering, profiling, reporting, live, wireshark, machine:
-    for command in group.COMMANDS:
-        # What follows the first word of `exec` belongs to the user's command, options too.
-        app.command(context_settings={"allow_interspersed_args": command is not live.execute})(command)
+_TYPER_INTERRUPTED = 130
 
 
 def main() -> None:
     if sys.platform == "win32":
-        print("trainbed: it needs Linux. Use WSL 2, or the VM in a checkout's vagrant/.", file=sys.stderr)
-        sys.exit(2)
+        _fail("it needs Linux. Use WSL 2, or the VM in a checkout's vagrant/.", 2)
     # Most objects come from imports and stay, so looking through them often, or on the way out, only costs time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-    interrupt_on(signal.SIGINT, signal.SIGTERM, *(() if under_nohup else (signal.SIGHUP,)))
     try:
+        interrupt_on(signal.SIGINT, signal.SIGTERM, *(() if under_nohup else (signal.SIGHUP,)))
+        from trainbed.app import app
+
         app(prog_name="trainbed")
     except TrainbedError as error:
-        print(f"trainbed: {error}", file=sys.stderr)
-        sys.exit(error.exit_status)
+        _fail(str(error), error.exit_status)
+    except BaseException as error:
+        # An interrupted import can surface as any error.
+        if (cause := stop_cause()) and not (isinstance(error, SystemExit) and error.code != _TYPER_INTERRUPTED):
+            _fail(f"stopped by {cause}.", 1)
+        if isinstance(error, OSError) and is_out_of_space(error):
+            _fail(f"cannot write {error.filename or 'its output'}: {error.strerror}. Free some space.", 1)
+        raise
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    with suppress(OSError):
+        print(f"trainbed: {message}", file=sys.stderr)
+    sys.exit(status)

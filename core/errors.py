@@ -1,6 +1,7 @@
 """Errors that reach the user as a message, never as a traceback."""
 
 import difflib
+import errno
 from collections.abc import Iterable
 
 KeyPath = tuple[str | int, ...]
@@ -47,6 +48,10 @@ def suggest(word: object, choices: Iterable[str]) -> str:
     if nearest:
         return f"Did you mean '{nearest[0]}'?"
     return f"Choose from: {', '.join(options)}."
+
+
+def is_out_of_space(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def expect(what: str, wanted: object, found: object) -> None:

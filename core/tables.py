@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 # A spreadsheet would run text that starts with one of these, so it is written behind an apostrophe.
@@ -21,15 +22,15 @@ class TableWriter:
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows([_guard(cell) for cell in row] for row in rows)
         if text.tell():
-            with open(self._path, "ab", buffering=0) as file:
+            with open(self._path, "ab") as file:
                 file.write(text.getvalue().encode())
 
 
 def read_table(path: Path) -> Iterator[dict[str, str]]:
-    """Rows of one of our tables, less a last row that a kill cut short. A missing table has none."""
+    """Rows of one of our tables, up to one that is only partly written. A missing table has none."""
     if path.exists():
         with open(path, encoding="utf-8", errors="replace", newline="") as file:
-            for row in csv.DictReader(line for line in file if line.endswith("\n")):
+            for row in csv.DictReader(takewhile(lambda line: line.endswith("\n"), file)):
                 yield {column: cell.removeprefix("'") for column, cell in row.items()}
 
 

@@ -1,7 +1,6 @@
 """Configured against measured: one experiment for each rate, judged by its packets alone."""
 
 import struct
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +16,7 @@ from trainbed.core.units import MICROSECOND, MILLISECOND, SECOND, format_rate, p
 from trainbed.experiment.loading import interpret
 from trainbed.experiment.runner import Result, run_experiment
 from trainbed.testbed.machine import default_clock
+from trainbed.testbed.workspace import open_workspace
 from trainbed.topologies.network import TCP_IP_HEADERS, LinkSettings
 
 RATES = (10**7, 10**8, 10**9, 10**10, 10**11, 4 * 10**11)
@@ -57,8 +57,8 @@ def calibrate(rates: Sequence[int], clock: str | None, progress: Progress) -> tu
     probes = [_Probe(rate, clock) for rate in rates]
     for index, probe in enumerate(probes):
         progress("Calibrating", index / len(probes))
-        with tempfile.TemporaryDirectory() as folder:
-            result = run_experiment(probe.loaded, Path(folder))
+        with open_workspace() as workspace:
+            result = run_experiment(probe.loaded, workspace.scratch)
             if result.summary["status"] == "failed":
                 raise RunError(f"at {format_rate(probe.link.rate)}: {result.summary['reason']}")
             readings += probe.read(result)

@@ -1,11 +1,13 @@
 """Makes the result folder, and writes what is known before the run."""
 
+import fcntl
 import io
+import itertools
 import json
 import os
-import shutil
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +20,8 @@ from trainbed.core.units import SECOND
 from trainbed.experiment.bundle import SOURCES, bundle, write_files
 from trainbed.experiment.loading import Loaded
 from trainbed.experiment.summary import PREDICTED
+from trainbed.experiment.writing import draft_of, give_to_sudo_user, make_folders, remove, require_own
 from trainbed.model.plan import Plan
-from trainbed.system.sudo import sudo_user
 from trainbed.topologies.network import Network
 
 SUMMARY, EXPERIMENT = "summary.json", "experiment.yaml"
@@ -28,22 +30,63 @@ CAPTIONS = "captions.csv"  # in FIGURES: it lists those that are ours
 _OURS = (SUMMARY, EXPERIMENT, SOURCES, *COLUMNS, PAGE, TRACE, WEIGHTS, "logs", "captures")
 
 
-def default_folder(file: Path) -> Path:
-    stem = Path("results", f"{file.stem}-{time.strftime('%Y%m%d-%H%M%S')}")
-    for attempt in range(1, 1000):
-        folder = stem if attempt == 1 else Path(f"{stem}-{attempt}")
-        if not folder.exists():
-            break
-    return folder
+@contextmanager
+def chosen_folder(out: Path | None, file: Path) -> Iterator[Path]:
+    """Without `out` a new one in results/. That is made at once, so that runs which start together get one each."""
+    if out:
+        yield out
+        return
+    parent, stem = Path("results"), f"{file.stem}-{time.strftime('%Y%m%d-%H%M%S')}"
+    is_first = not parent.exists()
+    for attempt in itertools.count(1):
+        folder = parent / (stem if attempt == 1 else f"{stem}-{attempt}")
+        try:
+            make_folders(parent)
+            with suppress(FileExistsError, FileNotFoundError):
+                folder.mkdir()
+                break
+        except OSError as error:
+            raise unwritable(folder, error) from None
+    give_to_sudo_user(folder)
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):  # they go only if the run was refused, and so left them empty
+            folder.rmdir()
+            if is_first:
+                parent.rmdir()
+
+
+def unwritable(folder: Path, error: OSError) -> InputError:
+    return InputError(f"cannot write {error.filename or folder}: {error.strerror}. Choose another folder with --out.")
+
+
+@contextmanager
+def claimed_folder(folder: Path, overwrite: bool) -> Iterator[None]:
+    """Makes it, and keeps other runs out of it."""
+    make_folders(folder)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"{folder} is in use by another run. Wait for it, or choose another --out.") from None
+        except OSError:
+            pass  # NFS locks no folders
+        check_folder(folder, overwrite)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def check_folder(folder: Path, overwrite: bool) -> None:
     """Refuse a folder that the run would damage."""
+    require_own(folder)
     if not os.path.lexists(folder):
         return
     if not folder.is_dir():
         raise InputError(f"{folder} exists and is not a folder. Choose another with --out.")
-    if not any(folder.iterdir()):
+    if set(folder.iterdir()) <= {draft_of(folder / SUMMARY)}:  # that of a run killed at its very start
         return
     if not _holds_results(folder):
         raise InputError(f"{folder} is not empty, and is not a result folder. Choose a new one with --out.")
@@ -62,10 +105,11 @@ def holds_prediction(folder: Path) -> bool:
 
 
 def create_folder(folder: Path, loaded: Loaded, overwrite: bool) -> None:
+    """The summary is left to the caller, who writes it first: it is what marks a result folder."""
     resolved, sources = bundle(loaded)  # first: they may be the copies in this very folder
     make_folders(folder)
     if overwrite:
-        remove(folder, _OURS)
+        remove(folder, set(_OURS) - {SUMMARY})
         remove_report(folder)
     # Exclusive, so that of two runs racing for one folder the second stops here.
     with open(folder / EXPERIMENT, "x", encoding="utf-8") as file:
@@ -89,14 +133,6 @@ def _write_links(folder: Path, plan: Plan) -> None:
     TableWriter(folder / LINKS, columns).add(rows)
 
 
-def remove(folder: Path, names: Iterable[str]) -> None:
-    for path in (folder / name for name in names):
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
-
-
 def remove_report(folder: Path) -> None:
     """figures/ is a name that users choose too, so only what a report put there goes."""
     ours = {row.get("figure") for row in read_table(folder / FIGURES / CAPTIONS)}
@@ -106,37 +142,16 @@ def remove_report(folder: Path) -> None:
     remove(folder, [PAGE])
 
 
-def make_folders(folder: Path) -> None:
-    missing = [path for path in (folder, *folder.parents) if not path.exists()]
-    folder.mkdir(parents=True, exist_ok=True)
-    for path in missing:
-        _give_to_sudo_user(path)
-
-
 def hand_over(folder: Path, names: Iterable[str] = _OURS) -> None:
     """Under sudo, results belong to whoever typed the command."""
     for path in (folder / name for name in names):
         for item in (path, *(path.rglob("*") if path.is_dir() and not path.is_symlink() else ())):
-            _give_to_sudo_user(item)
-
-
-def _give_to_sudo_user(path: Path) -> None:
-    if user := sudo_user():
-        try:
-            os.chown(path, *user, follow_symlinks=False)
-        except OSError:
-            return  # it was never written, or is on a shared folder that has no owners
+            give_to_sudo_user(item)
 
 
 def read_settings(folder: Path) -> str:
     path = folder / EXPERIMENT
     return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
-
-
-def write_json(path: Path, value: Any) -> None:
-    draft = path.with_suffix(".new")
-    draft.write_text(json.dumps(value, indent=1) + "\n")
-    draft.replace(path)
 
 
 def as_yaml(data: Any) -> str:

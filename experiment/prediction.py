@@ -17,10 +17,11 @@ from trainbed.core.layout import COLUMNS, FLOWS, STEPS
 from trainbed.core.tables import TableWriter
 from trainbed.core.units import SECOND
 from trainbed.experiment.flow_summary import tally_rows
-from trainbed.experiment.folder import SUMMARY, check_prediction_folder, hand_over, make_folders, write_json
+from trainbed.experiment.folder import SUMMARY, check_prediction_folder, hand_over
 from trainbed.experiment.loading import Loaded
 from trainbed.experiment.prediction_notes import beyond_the_model, cut_off
 from trainbed.experiment.summary import PREDICTED, RESULT_FORMAT, Summary, cut_short, idle_jobs, verdict_on
+from trainbed.experiment.writing import make_folders, write_json
 from trainbed.model.flow.simulation import Ending, Record, Simulation
 from trainbed.model.plan import Plan
 from trainbed.workloads.flow_log import Row

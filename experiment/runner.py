@@ -1,18 +1,22 @@
 """One run, from a loaded experiment to its result folder."""
 
+import os
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trainbed.core.errors import InputError, RunError, TrainbedError
+from trainbed.core.errors import TrainbedError
 from trainbed.core.progress import Progress, no_progress
-from trainbed.experiment.folder import SUMMARY, check_folder, create_folder, hand_over, write_json
+from trainbed.experiment.folder import SUMMARY, check_folder, claimed_folder, create_folder, hand_over, unwritable
 from trainbed.experiment.loading import Loaded
 from trainbed.experiment.pipeline_forecast import save_predicted_steps
 from trainbed.experiment.report.writing import page_in, try_run_report
-from trainbed.experiment.summary import Summary, summarise
+from trainbed.experiment.summary import Summary, summarise, summarise_so_far
+from trainbed.experiment.summary_file import SummaryFile
+from trainbed.system.directories import state_directory
+from trainbed.system.shortages import full_disk
 from trainbed.testbed.guest.kernel import ensure_kernel
 from trainbed.testbed.launcher import launch
 from trainbed.testbed.machine import require_machine_for
@@ -22,6 +26,8 @@ from trainbed.testbed.workspace import Outcome
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+_NO_TABLES = Path(os.devnull)
 
 
 @dataclass(frozen=True)
@@ -75,38 +81,40 @@ def run_experiment(loaded: Loaded, folder: Path, overwrite: bool = False, progre
     require_machine_for(loaded.plan)
     kernel = ensure_kernel(progress) if loaded.plan.clock == "virtual" else None
     images = build_modules(loaded.plan.modules, kernel, progress)
-    outcome, interruption = Outcome(), None
-    with ExitStack() as stack:
+    outcome, interruption, file = Outcome(), None, SummaryFile(folder / SUMMARY)
+
+    def follow(phase: str, done: float | None) -> None:
+        progress(phase, done)
+        file.refresh(lambda: summarise_so_far(folder, loaded, time.monotonic() - began))
+
+    def finish() -> Result:
+        summary = summarise(folder, loaded, outcome, time.monotonic() - began, interruption)
+        return Result(folder, file.end(summary))
+
+    with ExitStack() as claim, ExitStack() as modules:
         if kernel is None:
-            stack.enter_context(loaded_into_machine(loaded.plan.modules, images, outcome, progress))
+            modules.enter_context(loaded_into_machine(loaded.plan.modules, images, outcome, progress))
         began = time.monotonic()
-        _start_folder(folder, loaded, overwrite)
-        modules = stack.pop_all()
-    try:
-        with modules:
-            launch(loaded.plan, kernel, images, folder.resolve(), outcome, progress)
-    except KeyboardInterrupt as stop:
-        interruption = f"stopped by {stop}" if stop.args else "stopped by Ctrl-C"
-    except (TrainbedError, OSError) as error:
-        outcome.failure = str(error)
-    result = Result(folder, summarise(folder, loaded, outcome, time.monotonic() - began, interruption))
-    try:
-        write_json(folder / SUMMARY, result.summary)
-    except OSError as error:
-        raise RunError(f"cannot write {folder / SUMMARY}: {error.strerror}.") from None
-    finally:
-        hand_over(folder)
+        try:
+            claim.enter_context(claimed_folder(folder, overwrite))
+            claim.callback(hand_over, folder)
+            file.begin(summarise_so_far(_NO_TABLES, loaded, 0))  # those of a run that is overwritten are still there
+            create_folder(folder, loaded, overwrite)
+        except OSError as error:
+            raise unwritable(folder, error) from None
+        try:
+            with modules:
+                launch(loaded.plan, kernel, images, folder.resolve(), outcome, follow)
+        except KeyboardInterrupt as stop:
+            interruption = f"stopped by {stop}" if stop.args else "stopped by Ctrl-C"
+        except TrainbedError as error:
+            outcome.failure = str(error)
+        except OSError as error:
+            outcome.failure = full_disk(folder, state_directory()) or str(error)
+        try:
+            result = finish()
+        except KeyboardInterrupt:  # too late to spoil the measurement
+            raise Interrupted(finish()) from None
     if interruption:
         raise Interrupted(result)
     return result
-
-
-def _start_folder(folder: Path, loaded: Loaded, overwrite: bool) -> None:
-    try:
-        create_folder(folder, loaded, overwrite)
-        # This one stands if the process is killed outright.
-        write_json(folder / SUMMARY, summarise(folder, loaded, Outcome(), 0, "the run is still going, or was killed"))
-    except OSError as error:
-        raise InputError(
-            f"cannot write {error.filename}: {error.strerror}. Choose another folder with --out."
-        ) from None

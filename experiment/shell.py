@@ -15,6 +15,7 @@ from trainbed.core.progress import Progress, no_progress
 from trainbed.experiment.folder import hand_over
 from trainbed.experiment.loading import Loaded
 from trainbed.model.plan import Plan
+from trainbed.system.directories import temporary_directory
 from trainbed.testbed.guest.kernel import ensure_kernel
 from trainbed.testbed.launcher import Launch, launched
 from trainbed.testbed.live.protocol import LIVE, Prompt
@@ -23,7 +24,7 @@ from trainbed.testbed.live.visitor import visit, visitor_environment
 from trainbed.testbed.machine import default_clock, require_machine_for
 from trainbed.testbed.module_build import build_modules
 from trainbed.testbed.module_loading import loaded_into_machine
-from trainbed.testbed.workspace import Outcome, Sign
+from trainbed.testbed.workspace import Outcome, Sign, open_workspace
 from trainbed.workloads.script import ScriptJob
 
 
@@ -34,8 +35,7 @@ def run_shell(loaded: Loaded, file: Path, progress_display: Callable[[], Abstrac
     jobs = tuple(job for job in loaded.plan.jobs if not isinstance(job, ScriptJob))
     plan, outcome, status = replace(loaded.plan, jobs=jobs, duration=None, captures=()), Outcome(), 1
     in_guest = _needs_guest(plan)
-    folder = Path(tempfile.mkdtemp(prefix="trainbed-shell-"))
-    try:
+    with open_workspace() as own:
         with ExitStack() as stack:
             with progress_display() as progress:
                 kernel = ensure_kernel(progress) if in_guest else None
@@ -43,20 +43,23 @@ def run_shell(loaded: Loaded, file: Path, progress_display: Callable[[], Abstrac
                 if not in_guest:
                     stack.enter_context(loaded_into_machine(plan.modules, images, outcome, progress))
                 sign = Sign(os.getpid(), f"the shell of {file}", shell=True, in_guest=in_guest)
-                network = stack.enter_context(launched(plan, kernel, images, folder, outcome, sign))
+                network = stack.enter_context(launched(plan, kernel, images, own.scratch, outcome, sign))
                 is_up = network.follow(progress, until_phase=LIVE)
             if is_up:
                 _greet(loaded)
                 status = _attend(network, in_guest)
-    finally:
-        if not outcome.failure:
-            shutil.rmtree(folder)
-    for note in outcome.notes:
-        print(f"Note: {note}")
-    if outcome.failure:
-        hand_over(folder, [".", "logs"])
-        raise RunError(f"the network went down: {outcome.failure}\nIts logs/ are in {folder}.")
+        for note in outcome.notes:
+            print(f"Note: {note}")
+        if outcome.failure:
+            raise RunError(f"the network went down: {outcome.failure}\nIts logs/ are in {_keep_logs(own.scratch)}.")
     return status
+
+
+def _keep_logs(results: Path) -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="trainbed-shell-", dir=temporary_directory()))
+    shutil.copytree(results / "logs", folder / "logs")
+    hand_over(folder, ["logs", "."])
+    return folder
 
 
 def _needs_guest(plan: Plan) -> bool:

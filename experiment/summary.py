@@ -22,8 +22,14 @@ MEASURED = ("ok", "untrustworthy")  # the statuses of a run that reached its end
 PREDICTED, SIMULATED = "predicted", "simulated"  # in place of a clock
 STUCK = 1.5  # an unfinished iteration of this many times the longest is more than an ordinary one cut in two
 _MOST_DOUBTS = 5
+_UNFINISHED = "the run is still going, or trainbed was killed outright, as by SIGKILL"
 
 Summary = dict[str, Any]
+
+
+def summarise_so_far(folder: Path, loaded: Loaded, wall_s: float) -> Summary:
+    """Of a run that is not over. It changes nothing in the folder."""
+    return summarise(folder, loaded, Outcome(), wall_s, _UNFINISHED)
 
 
 def summarise(folder: Path, loaded: Loaded, outcome: Outcome, wall_s: float, interruption: str | None) -> Summary:
@@ -33,7 +39,7 @@ def summarise(folder: Path, loaded: Loaded, outcome: Outcome, wall_s: float, int
     jobs |= {name: {"iteration_s": [], "verified": True, "flows": tally.entry()} for name, tally in flows.items()}
     for job in plan.scripts:
         jobs[job.name]["ended"] = job.name in outcome.ended_scripts
-    training_notes, training_doubts = _add_training(folder, plan, jobs)
+    training_notes, training_doubts = ([], []) if interruption == _UNFINISHED else _add_training(folder, plan, jobs)
     if outcome.finished and not outcome.failure:
         endings = [*cut_short(plan, jobs), *(note for name, tally in flows.items() for note in tally.notes(name))]
     else:

@@ -5,10 +5,11 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from trainbed.core.errors import TrainbedError
+from trainbed.core.errors import TrainbedError, is_out_of_space
 from trainbed.system.mailbox import Mailbox
 from trainbed.system.messages import Failed
 
@@ -48,5 +49,10 @@ def explain(error: BaseException) -> str:
     """An expected failure's message. Anything else also leaves its traceback in the log."""
     if isinstance(error, TrainbedError):
         return str(error)
-    traceback.print_exception(error, file=sys.stderr)
+    if isinstance(error, MemoryError):
+        return f"memory ran out{f' ({error})' if str(error) else ''}."
+    with suppress(OSError):
+        traceback.print_exception(error, file=sys.stderr)
+    if is_out_of_space(error):
+        return f"a file could not be written: {error}."
     return f"{type(error).__name__}: {str(error)[:2000]} (the traceback is in logs/)"

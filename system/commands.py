@@ -5,7 +5,7 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from trainbed.core.errors import RunError
@@ -37,14 +37,25 @@ def describe_exit(code: int) -> str:
 
 
 @contextmanager
-def tethered(arguments: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+def tethered(
+    arguments: Sequence[str], *, last_signal: str = "KILL", **options: Any
+) -> Iterator["subprocess.Popen[bytes]"]:
     """Start a program in a session of its own that ends with this block, or with this process if that is killed."""
-    command = [find_program("setpriv") or "setpriv", "--pdeathsig", "KILL", *arguments]
+    # The signal never comes if this process is killed before it is asked for.
+    unless_orphaned = ["/bin/sh", "-c", f'[ $PPID = {os.getpid()} ] && exec "$@"', "trainbed"]
+    command = [find_program("setpriv") or "setpriv", "--pdeathsig", last_signal, *unless_orphaned, *arguments]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True, **options) as process:
         try:
             yield process
         finally:
-            if process.returncode is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
+            # Even if it has ended, for what it started. A group's number is not given out while it has members.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def tethered_build(arguments: Sequence[str], **options: Any) -> AbstractContextManager["subprocess.Popen[bytes]"]:
+    """The same with its output in a pipe, for a program such as make, whose children would outlive it."""
+    keeper = ["/bin/sh", "-c", 'trap "kill -KILL 0" TERM; "$@" & wait $!', "trainbed", *arguments]
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    return tethered(keeper, last_signal="TERM", umask=0o022, **output, **options)

@@ -1,21 +1,46 @@
-"""Where Trainbed keeps its cache and the state of live runs."""
+"""Where Trainbed keeps its cache, the state of live runs, and temporary files."""
 
 import os
 import stat
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from trainbed.core.errors import MachineError
+from trainbed.system.ownership import third_party_hold
 
 _SYSTEM_CACHE = Path("/var/cache/trainbed")
 
 
 def cache_directories() -> list[Path]:
     """Caches to look in, the one to write to first. What root builds serves every user, never the reverse."""
-    if chosen := os.environ.get("TRAINBED_CACHE"):
-        return [Path(chosen).absolute()]
+    chosen = os.environ.get("TRAINBED_CACHE")
     if os.geteuid() == 0:
-        return [_SYSTEM_CACHE]
+        cache = Path(chosen).absolute() if chosen else _SYSTEM_CACHE
+        require_safe_for_root(cache)
+        if chosen:  # at once, or in a folder like /tmp another user could make it first
+            with suppress(OSError):
+                cache.mkdir(mode=0o755, parents=True)
+        return [require_safe_for_root(cache)]
+    if chosen:
+        return [Path(chosen).absolute()]
     return [Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trainbed", _SYSTEM_CACHE]
+
+
+def require_safe_for_root(cached: Path) -> Path:
+    """Root runs what the cache holds."""
+    if os.geteuid() == 0 and (hold := third_party_hold(cached)):
+        raise MachineError(
+            f"as root, Trainbed will not use {cached}, because {hold}. Correct that with chown or chmod, or set "
+            "TRAINBED_CACHE to another folder."
+        )
+    return cached
+
+
+def temporary_directory() -> Path:
+    """Where to make temporary files. Root does not follow a TMPDIR that a third user controls."""
+    chosen = Path(tempfile.gettempdir())
+    return Path("/tmp") if os.geteuid() == 0 and third_party_hold(chosen / "trainbed-") else chosen
 
 
 def state_directory() -> Path:

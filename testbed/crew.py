@@ -12,13 +12,19 @@ from trainbed.system.commands import describe_exit
 from trainbed.system.libc import name_process
 from trainbed.system.loop import Loop
 from trainbed.system.mailbox import Mailbox
+from trainbed.system.shortages import oom_kills
+
+
+class Casualty(RunError):
+    """A process ended without giving a reason of its own."""
 
 
 class Crew:
     def __init__(self, loop: Loop, logs: Path, inbox: Mailbox) -> None:
         self.loop, self._logs, self._inbox = loop, logs, inbox
         self._watches: dict[int, int] = {}
-        self._oom_kills = _oom_kills()
+        self._roles: dict[int, tuple[str, str]] = {}  # each one's name and log
+        self._oom_kills = oom_kills()
 
     def fork(self, name: str, title: str, log: str, main: Callable[[], None]) -> int:
         """`name` is for messages, and `title` for `ps`."""
@@ -28,35 +34,38 @@ class Crew:
             main()
 
         pid = fork_child(name, self._logs / log, self._inbox, titled)
-        self._watches[pid] = os.pidfd_open(pid)
-        self.loop.on_readable(self._watches[pid], partial(self._died, pid, name, log))
+        self._watches[pid], self._roles[pid] = os.pidfd_open(pid), (name, log)
+        self.loop.on_readable(self._watches[pid], partial(self._died, pid))
         return pid
 
-    def dismiss(self, pids: Collection[int]) -> None:
-        """All are stopped first, or a rank would report that one on its own host has closed their connection."""
+    def dismiss(self, pids: Collection[int]) -> Casualty | None:
+        """Returns one that had died already.
+
+        All are stopped first, or a rank would report that one on its own host has closed their connection.
+        """
         for pid in pids:
             os.kill(pid, signal.SIGSTOP)
-        for pid in pids:
-            os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-        for pid in pids:
+        states = {pid: os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT) for pid in pids}
+        casualty = None
+        for pid, state in states.items():
             os.kill(pid, signal.SIGKILL)
-            self._reap(pid)
+            if (code := self._reap(pid)) != REPORTED and state and state.si_code != os.CLD_STOPPED:
+                casualty = casualty or self._casualty(pid, code)
+        return casualty
 
-    def dismiss_all(self) -> None:
-        self.dismiss(list(self._watches))
+    def dismiss_all(self) -> Casualty | None:
+        return self.dismiss(list(self._watches))
 
     def _reap(self, pid: int) -> int:
         self.loop.forget(self._watches[pid])
         os.close(self._watches.pop(pid))
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
-    def _died(self, pid: int, name: str, log: str) -> None:
-        code = self._reap(pid)
-        if code != REPORTED:  # otherwise its own account is in the mailbox
-            cause = "Memory ran out." if _oom_kills() > self._oom_kills else f"See logs/{log}."
-            raise RunError(f"{name} {describe_exit(code)}. {cause}")
+    def _died(self, pid: int) -> None:
+        if (code := self._reap(pid)) != REPORTED:  # otherwise its own account is in the mailbox
+            raise self._casualty(pid, code)
 
-
-def _oom_kills() -> int:
-    counters = dict(line.split() for line in Path("/proc/vmstat").read_text().splitlines())
-    return int(counters.get("oom_kill", 0))
+    def _casualty(self, pid: int, code: int) -> Casualty:
+        name, log = self._roles[pid]
+        cause = "Memory ran out." if oom_kills() > self._oom_kills else f"See logs/{log}."
+        return Casualty(f"{name} {describe_exit(code)}. {cause}")

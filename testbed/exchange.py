@@ -29,7 +29,7 @@ class Exchange:
         self.unfinished |= {(job.name, rank): None for job in plan.scripts for rank in range(len(job.hosts))}
         self.scripts: dict[str, ScriptState] = {}
         self.last_iteration_end = 0
-        self._training = {job.name for job in plan.training_jobs}
+        self._really_computing = {job.name for job in (*plan.training_jobs, *plan.scripts)}
         agents = {host: Mailbox() for host in plan.ranks_by_host}
         self.mail = Mailboxes(Mailbox(), Mailbox(), agents, {rank: Mailbox() for rank in ranks})
         self.loop = Loop()
@@ -102,7 +102,7 @@ class Exchange:
                 self._tables[FLOWS].add(self._flows.record(ended))
             case IterationDone(job, rank, iteration):
                 self.last_iteration_end = time.monotonic_ns()
-                if rank == 0 and job in self._training:  # real work takes wall time, and few packets may move
+                if rank == 0 and job in self._really_computing:  # that takes wall time, and few packets may move
                     self.report_alive()
                 if iteration + 1 == self.unfinished[job, rank]:
                     del self.unfinished[job, rank]

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import site
 import subprocess
 import sys
@@ -14,14 +15,15 @@ from pathlib import Path
 from trainbed.core.progress import Progress
 from trainbed.model.plan import Plan
 from trainbed.system.commands import SYSTEM_PATH, describe_exit, find_program, tethered
-from trainbed.testbed.guest.boot import running_guest
+from trainbed.system.interrupts import raise_if_stopped
+from trainbed.system.shortages import full_disk, oom_kills
+from trainbed.testbed.guest.boot import kernel_entries, read_ending, running_guest
 from trainbed.testbed.guest.kernel import preload_beside
 from trainbed.testbed.guest_crash import explain_crash
 from trainbed.testbed.memory import guest_memory
 from trainbed.testbed.module_build import Images
+from trainbed.testbed.watchdog import VARIABLE, Watchdog, advice, patience_s
 from trainbed.testbed.workspace import Outcome, Sign, Workspace, open_workspace
-
-_SCRIPT_PATIENCE_S = 300  # its ranks really compute, one after another, while the virtual clock stands
 
 
 def inside_environment() -> dict[str, str]:
@@ -58,34 +60,37 @@ class Launch:
     plan: Plan
     process: "subprocess.Popen[bytes]"
     workspace: Workspace
+    in_guest: bool
     ending: str | None = None  # why it ended, for when it could not say
 
     def follow(self, progress: Progress, until_phase: str | None = None) -> bool:
         """Whether it got to that phase. Otherwise it has ended, or hangs."""
-        plan = self.plan
-        # A program that spins stops the virtual clock, and with it every deadline inside.
-        usual = 180 + 3 * len(plan.network.hosts) + _SCRIPT_PATIENCE_S * bool(plan.scripts or plan.training_jobs)
-        patience = float(os.environ.get("TRAINBED_WATCHDOG_S") or usual)
-        seen, last_heard = None, time.monotonic()
+        watchdog, seen, kills, now = Watchdog(self.plan), None, oom_kills(), time.monotonic()
         while self.process.poll() is None:
-            if (state := self.workspace.read_progress()) and state != seen:
-                seen, last_heard = state, time.monotonic()
-                if state[0] == until_phase:
-                    return True
-                progress(*state[:2])
-            if time.monotonic() - last_heard > patience:
-                phase = seen[0].lower() if seen else "starting"
-                self.ending = (
-                    f"nothing happened for {patience:.0f} s of wall time while {phase}. Look for an endless loop in "
-                    f"the scheme{' or the congestion control' * bool(plan.modules)}"
-                    f"{' or a script' * bool(plan.scripts)}, or allow more with TRAINBED_WATCHDOG_S."
-                )
+            raise_if_stopped()
+            seen = self.workspace.read_progress() or seen
+            phase, done, _ = seen or ("Starting", None, 0)
+            if phase == until_phase:
+                return True
+            before, now = now, time.monotonic()
+            watchdog.observe(seen, kernel_entries(self.process.pid) if self.in_guest else None, now - before)
+            if verdict := watchdog.verdict():
+                self.ending = f"{verdict} while {phase[0].lower()}{phase[1:]}. {advice(self.plan)}"
                 return False
+            progress(f"{phase}: waiting for a sign of life" if watchdog.is_uneasy else phase, done)
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(0.1)
-        what = "the guest" if plan.clock == "virtual" else "the supervisor"
-        self.ending = f"{what} {describe_exit(self.process.returncode)} before the run was over. See logs/."
+        self.ending = self._describe_death(oom_kills() > kills)
         return False
+
+    def _describe_death(self, is_machine_out_of_memory: bool) -> str:
+        code = self.process.returncode
+        if self.in_guest and (inner := read_ending(self.workspace.path)):
+            what, code, cause = "the supervisor", inner.code, "The guest's memory ran out." * bool(inner.oom_kills)
+        else:
+            what = "the guest" if self.in_guest else "the supervisor"
+            cause = "This machine's memory ran out." * (is_machine_out_of_memory and code == -signal.SIGKILL)
+        return f"{what} {describe_exit(code)} before the run was over. {cause or 'See logs/.'}"
 
 
 def launch(
@@ -112,13 +117,15 @@ def launched(
             workspace.module_image(name).write_bytes(image)
         try:
             with _start(plan, kernel, results, workspace) as process:
-                yield (run := Launch(plan, process, workspace))
+                yield (run := Launch(plan, process, workspace, kernel is not None))
         finally:
             vars(outcome).update(vars(workspace.read_outcome()))
             for visit in workspace.read_commands() if sign and not sign.shell else ():
                 outcome.notes.append(f"`trainbed exec {visit}` ran meanwhile. What it sent is in the counters.")
-    if not outcome.finished:
-        outcome.failure = explain_crash(results / "logs" / "guest.log", plan.modules) or run.ending
+        if not outcome.finished:
+            outcome.failure = explain_crash(results / "logs" / "guest.log", plan.modules) or run.ending
+        if outcome.failure and (full := full_disk(results, workspace.path)):
+            outcome.failure = f"{full}. The run ended so: {outcome.failure}"
 
 
 def _start(
@@ -126,7 +133,7 @@ def _start(
 ) -> AbstractContextManager["subprocess.Popen[bytes]"]:
     command = [sys.executable, "-P", "-m", "trainbed.testbed.inside", str(workspace.path)]
     if kernel is None:
-        return _running_in_namespaces(command, results / "logs" / "supervisor.log")
+        return _running_in_namespaces(command, results / "logs" / "supervisor.log", patience_s(plan))
     environment, virtual = inside_environment(), plan.clock == "virtual"
     if virtual:
         # Copied, because LD_PRELOAD cannot carry a path with a space in it.
@@ -148,11 +155,10 @@ def _start(
 
 
 @contextmanager
-def _running_in_namespaces(command: list[str], log: Path) -> Iterator["subprocess.Popen[bytes]"]:
+def _running_in_namespaces(command: list[str], log: Path, patience: float) -> Iterator["subprocess.Popen[bytes]"]:
+    environment = inside_environment() | {VARIABLE: str(patience)}
     with (
         open(log, "ab") as output,
-        tethered(
-            in_private_namespaces(command), env=inside_environment(), cwd="/", stdout=output, stderr=output
-        ) as process,
+        tethered(in_private_namespaces(command), env=environment, cwd="/", stdout=output, stderr=output) as process,
     ):
         yield process

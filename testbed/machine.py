@@ -17,6 +17,7 @@ from trainbed.testbed.guest.kernel import find_kernel
 from trainbed.testbed.guest.source import VARIABLE, chosen_tarball, source_tarball
 from trainbed.testbed.memory import available_memory, needed_memory, scale_that_fits
 from trainbed.testbed.packages import COMPILER, FOR_KERNEL, FOR_RUNS, Package, has_apt
+from trainbed.testbed.watchdog import chosen_patience_s
 
 _PYTHON_PACKAGES = {"torch": "torch", "mininet": "mininet", "os_ken": "os-ken", "pyroute2": "pyroute2"}
 _ROUTE = "ip link set lo up && ip route add 127.1.0.0/16 dev lo congctl"
@@ -119,6 +120,7 @@ def require(findings: list[Finding], purpose: str) -> None:
 
 
 def require_machine_for(plan: Plan) -> None:
+    chosen_patience_s()  # refused now, and not in the run
     used = {plan.scheme.congestion_control, *(job.congestion_control for job in plan.jobs)}
     unused = {f"module tcp_{name}" for name in {"dctcp", "bbr"} - used}
     require([finding for finding in examine(plan.clock) if finding.what not in unused], f"run the {plan.clock} clock")

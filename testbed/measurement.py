@@ -21,6 +21,7 @@ from trainbed.testbed.fault_player import FaultPlayer
 from trainbed.testbed.links import Links
 from trainbed.testbed.sampler import Sampler
 from trainbed.testbed.starvation import CpuWatch
+from trainbed.testbed.watchdog import advice, patience_s
 from trainbed.testbed.workspace import Outcome
 
 _PHASE = "Running the jobs"
@@ -28,13 +29,20 @@ _FRAMES_A_PULSE = 200_000
 _SHORTEST_PULSE = {"virtual": MILLISECOND // 10, "real": SECOND}
 _LAST_SAMPLES = {"virtual": MILLISECOND // 10, "real": 100 * MILLISECOND}  # for the agents to hand them over
 _STALL = 30 * SECOND
-_SCRIPT_STALL = {"virtual": 120 * SECOND, "real": 1800 * SECOND}  # a script may sleep, and really compute
+_SCRIPT_SLEEP = 120 * SECOND
 _LONGEST_ACK_DELAY = 50 * MILLISECOND
 
 
 def settling_time(plan: Plan) -> int:
     """Enough for the last packets of an exchange, and their ACKs, to pass."""
     return 2 * (plan.longest_round_trip + _LONGEST_ACK_DELAY)
+
+
+def _allowed_stall(plan: Plan) -> int:
+    """A script may sleep, and on the real clock its compute takes time too."""
+    if not plan.scripts:
+        return _STALL
+    return round(patience_s(plan) * SECOND) if plan.clock == "real" else _SCRIPT_SLEEP
 
 
 def _tell_agents(exchange: Exchange, message: object) -> None:
@@ -53,7 +61,7 @@ def measure(
     busy = [links.switches, *(links.hosts[host] for host in plan.ranks_by_host)]
     sampler = Sampler(plan, busy, TableWriter(results / QUEUES, COLUMNS[QUEUES]), origin)
     payload = None if plan.scripts else total_payload(plan)
-    silence = (_SCRIPT_STALL[plan.clock] if plan.scripts else _STALL) + longest_silence(plan)
+    silence = _allowed_stall(plan) + longest_silence(plan)
     has_flows = any(job.traffic for job in plan.jobs)
     # Background flows never fall silent, so they would hide a stuck job for ever.
     patience = silence + longest_iteration(plan) if has_flows and not plan.duration else None
@@ -77,7 +85,8 @@ def measure(
 
     def stalled(sign: str) -> RunError:
         waiting = ", ".join(sorted({f"'{job}'" for job, _ in exchange.unfinished}))
-        return RunError(f"{sign}, and these jobs are not done: {waiting}.")
+        hint = f" {advice(plan)}" if plan.scripts and plan.clock == "real" else ""
+        return RunError(f"{sign}, and these jobs are not done: {waiting}.{hint}")
 
     time_is_up: list[bool] = []
     if plan.duration:

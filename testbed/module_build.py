@@ -5,7 +5,6 @@ import os
 import platform
 import re
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -15,14 +14,15 @@ from pathlib import Path
 from trainbed.core.errors import InputError, MachineError, TrainbedError
 from trainbed.core.progress import Progress
 from trainbed.model.plan import CongestionModule
-from trainbed.system.commands import SYSTEM_PATH, tethered
-from trainbed.system.directories import cache_directories
+from trainbed.system.commands import SYSTEM_PATH, tethered_build
+from trainbed.system.directories import cache_directories, require_safe_for_root
 from trainbed.testbed.guest.kernel import headers_beside
 from trainbed.testbed.machine import examine_module_tools, own_headers, require
 from trainbed.testbed.workspace import open_workspace
 
 Images = Mapping[str, bytes]  # the .ko file of each congestion control, by its name
 
+PREFIX = "trainbed_"  # it tells what a run loaded from what the machine's owner did
 _KERNEL_IDENTITY = (".config", "Module.symvers", "include/generated/utsrelease.h")
 _CHATTER = re.compile(r"make(\[\d+\])?: ")
 _MOST_LINES = 30
@@ -35,8 +35,8 @@ class _Target:
 
 
 def kernel_name(module: CongestionModule) -> str:
-    """As lsmod shows it. The prefix tells what a run loaded from what the machine's owner did."""
-    return f"trainbed_{module.name}"
+    """As lsmod shows it."""
+    return PREFIX + module.name
 
 
 def build_modules(modules: Sequence[CongestionModule], kernel: Path | None, progress: Progress) -> Images:
@@ -52,7 +52,7 @@ def _cached(module: CongestionModule, target: _Target, progress: Progress) -> by
     name = f"modules/{module.name}-{_identity(module, target)}.ko"
     for cache in cache_directories():
         with suppress(OSError):
-            return (cache / name).read_bytes()
+            return require_safe_for_root(cache / name).read_bytes()
     require(examine_module_tools(own_kernel=not target.is_guest), f"build {module.file.name}")
     progress(f"Building {module.file.name}", None)
     image = _compile(module, target)
@@ -70,11 +70,12 @@ def _identity(module: CongestionModule, target: _Target) -> str:
 
 def _store(image: bytes, path: Path) -> None:
     """By renaming, since other runs may be reading or writing the same entry."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    path.parent.mkdir(mode=0o755, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         with open(Path(folder, path.name), "wb") as draft:
             draft.write(image)
             draft.flush()
+            os.fchmod(draft.fileno(), 0o644)
             os.fsync(draft.fileno())
         os.replace(draft.name, path)
 
@@ -88,7 +89,7 @@ def _compile(module: CongestionModule, target: _Target) -> bytes:
         headers = _mirror(target.headers, workspace.path / "linux") if target.is_guest else target.headers
         command = ["make", "-s", "-C", str(headers), f"M={folder}", *["ARCH=um"] * target.is_guest, "modules"]
         environment = {"PATH": SYSTEM_PATH, "TMPDIR": str(folder)}
-        with tethered(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as make:
+        with tethered_build(command, env=environment) as make:
             output = make.communicate()[0].decode(errors="replace")
         if make.returncode:
             raise _complaint(module, target, output.replace(f"{folder}/", ""))

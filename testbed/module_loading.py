@@ -7,13 +7,14 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from trainbed.core.errors import InputError, MachineError, expect
 from trainbed.core.progress import Progress
 from trainbed.model.plan import CongestionModule
 from trainbed.system import libc
 from trainbed.system.directories import state_directory
-from trainbed.testbed.module_build import Images, kernel_name
+from trainbed.testbed.module_build import PREFIX, Images, kernel_name
 from trainbed.testbed.workspace import Outcome
 
 _LOADED = Path("/sys/module")
@@ -74,7 +75,7 @@ def loaded_into_machine(
     with ExitStack() as stack:
         for module in sorted(modules, key=lambda module: module.name):  # one order, so that no two runs deadlock
             name = kernel_name(module)
-            lock = stack.enter_context(open(state_directory() / f"module-{module.name}", "w"))
+            lock = stack.enter_context(_lock_file(module.name))
             progress(f"Waiting for any other run that uses {module.name}", None)
             fcntl.flock(lock, fcntl.LOCK_EX)
             if problem := _unload(name):
@@ -82,6 +83,25 @@ def loaded_into_machine(
             stack.callback(_unload_or_note, name, outcome)
             load_module(module, images[module.name])
         yield
+
+
+def unload_abandoned() -> list[str]:
+    """The modules that killed runs left in the machine's kernel. Returns their names."""
+    unloaded = []
+    for path in sorted(_LOADED.glob(f"{PREFIX}*")) if os.geteuid() == 0 else ():
+        with _lock_file(path.name.removeprefix(PREFIX)) as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            if problem := _unload(path.name):
+                raise MachineError(f"an earlier run left {path.name} loaded, and {problem}")
+            unloaded.append(path.name)
+    return unloaded
+
+
+def _lock_file(name: str) -> TextIO:
+    return open(state_directory() / f"module-{name}", "w")
 
 
 def _unload_or_note(name: str, outcome: Outcome) -> None:

@@ -30,7 +30,7 @@ from trainbed.system.messages import Mailboxes, Signal
 from trainbed.testbed import switching
 from trainbed.testbed.audit import audit
 from trainbed.testbed.capture.files import capturing
-from trainbed.testbed.crew import Crew
+from trainbed.testbed.crew import Casualty, Crew
 from trainbed.testbed.exchange import Exchange
 from trainbed.testbed.fault_player import FaultPlayer
 from trainbed.testbed.lean_libraries import import_controller, import_gloo, import_training
@@ -57,6 +57,11 @@ class Supervisor:
     def run(self) -> None:
         try:
             self._run()
+        except Casualty:
+            raise
+        except Exception as symptom:
+            # A process's peers may complain of its death before its parent hears of it.
+            raise self._crew.dismiss_all() or symptom from None
         finally:
             self._crew.dismiss_all()  # or they would fill their logs with the network's vanishing
 
@@ -205,5 +210,7 @@ def main() -> None:
     except Exception as error:
         outcome.failure = explain(error)
     outcome.finished = True
-    workspace.write_outcome(outcome)
-    os._exit(0)
+    try:
+        workspace.write_outcome(outcome)
+    finally:
+        os._exit(0)

@@ -1,6 +1,7 @@
 """The run's own Open vSwitch daemons."""
 
 import os
+import socket
 import time
 from functools import partial
 from pathlib import Path
@@ -33,10 +34,16 @@ def start_database(crew: Crew, scratch: Path) -> None:
     os.environ.update(dict.fromkeys(_FOLDER_VARIABLES, str(scratch)))
     run_command(["ovsdb-tool", "create"])
     crew.fork("ovsdb-server", "ovsdb-server", "ovs.log", partial(_serve_database, scratch))
-    while not (scratch / "db.sock").exists():
+    while not _is_listening(scratch / "db.sock"):
         crew.loop.run_for(SECOND // 100)
     settings = [f"other_config:{key}={value}" for key, value in _SETTINGS.items()]
-    run_command(["ovs-vsctl", "--retry", "--no-wait", "init", "--", "set", "Open_vSwitch", ".", *settings])
+    run_command(["ovs-vsctl", "--no-wait", "init", "--", "set", "Open_vSwitch", ".", *settings])
+
+
+def _is_listening(path: Path) -> bool:
+    """Not left to `ovs-vsctl --retry`, which would wait for a server that has died."""
+    with socket.socket(socket.AF_UNIX) as client:
+        return client.connect_ex(str(path)) == 0
 
 
 def _serve_database(scratch: Path) -> None:

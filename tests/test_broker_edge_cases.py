@@ -7,8 +7,8 @@ import pytest
 from typer.testing import CliRunner
 
 import trainbed
+from trainbed.app import app
 from trainbed.core.errors import InputError
-from trainbed.main import app
 from trainbed.schedulers.broker.booking_policy import Terms
 from trainbed.schedulers.broker.brokering import run_broker
 from trainbed.schedulers.broker.clusters_file import read_market

@@ -7,8 +7,8 @@ import pytest
 from typer.testing import CliRunner
 
 import trainbed
+from trainbed.app import app
 from trainbed.core.errors import InputError
-from trainbed.main import app
 from trainbed.schedulers.broker.clusters_file import read_market
 
 EXAMPLES = Path(__file__).parent.parent / "examples/cluster"

@@ -9,7 +9,7 @@ from schedule_checker import check_schedule
 from typer.testing import CliRunner
 
 import trainbed
-from trainbed.main import app
+from trainbed.app import app
 
 EXAMPLES = Path(__file__).parent.parent / "examples" / "cluster"
 DATA = Path(__file__).parent.parent.parent / "shared" / "data"

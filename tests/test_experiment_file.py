@@ -172,7 +172,7 @@ def test_bad_input_exits_2_without_a_traceback_or_a_folder(file, command):
 
 
 def test_reading_a_file_imports_nothing_slow(file):
-    code = "import sys, trainbed.main, trainbed.views, trainbed.api; print(*sys.modules)"
+    code = "import sys, trainbed.main, trainbed.app, trainbed.views, trainbed.api; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"torch", "numpy", "os_ken", "mininet", "pyroute2", "matplotlib"} & set(modules)
 

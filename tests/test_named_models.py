@@ -14,11 +14,11 @@ from torch.utils.flop_counter import FlopCounterMode
 from typer.testing import CliRunner
 
 from trainbed import predict
+from trainbed.app import app
 from trainbed.core.errors import InputError, TrainbedError
 from trainbed.experiment.folder import as_yaml
 from trainbed.experiment.loading import load
 from trainbed.experiment.model_schema import ArchitectureSection, GpuSection
-from trainbed.main import app
 from trainbed.workloads.models.estimate import estimate_step
 from trainbed.workloads.models.timing import Method, time_step
 from trainbed.workloads.models.torch_models import Subject, build_convolutional, build_transformer

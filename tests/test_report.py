@@ -19,7 +19,7 @@ from trainbed.core.layout import COLUMNS, QUEUES, SOCKETS, STEPS
 from trainbed.core.tables import TableWriter
 from trainbed.experiment import runner
 from trainbed.experiment.batch.records import empty_summary
-from trainbed.experiment.folder import create_folder, remove_report, write_json
+from trainbed.experiment.folder import create_folder, remove_report
 from trainbed.experiment.loading import load
 from trainbed.experiment.report.charts import thin
 from trainbed.experiment.report.recording import Recording
@@ -27,6 +27,7 @@ from trainbed.experiment.report.run_report import run_report
 from trainbed.experiment.report.timeline import timeline
 from trainbed.experiment.report.traffic import Traffic
 from trainbed.experiment.summary import summarise
+from trainbed.experiment.writing import write_json
 from trainbed.model.demands import sample_interval, socket_sample_intervals
 from trainbed.testbed.workspace import Outcome
 
@@ -241,8 +242,8 @@ def test_a_folder_without_results_is_refused(tmp_path):
 
 def test_checking_and_a_schemes_imports_load_no_slow_library():
     code = (
-        "import sys, trainbed.main, trainbed.testbed.supervisor; from trainbed import *;"
-        "trainbed.main.app(['check', sys.argv[1]], standalone_mode=False);"
+        "import sys, trainbed.main, trainbed.app, trainbed.testbed.supervisor; from trainbed import *;"
+        "trainbed.app.app(['check', sys.argv[1]], standalone_mode=False);"
         "sys.exit(', '.join({'pandas', 'jinja2', 'matplotlib'} & set(sys.modules)) or None)"
     )
     done = subprocess.run([sys.executable, "-c", code, ROOT / "examples/demo.yaml"], capture_output=True, text=True)

@@ -33,7 +33,8 @@ def test_overwriting_removes_the_old_results_and_keeps_the_users_files(tmp_path)
         (tmp_path / name).write_text(SUMMARY)
     check_folder(tmp_path, overwrite=True)
     create_folder(tmp_path, load(EXAMPLE), overwrite=True)
-    assert {path.name for path in tmp_path.iterdir()} == {"experiment.yaml", "links.csv", "paths.csv", "notes.txt"}
+    left = {path.name for path in tmp_path.iterdir()}
+    assert left == {"summary.json", "experiment.yaml", "links.csv", "paths.csv", "notes.txt"}
 
 
 def test_tables_keep_text_as_text_and_survive_a_cut(tmp_path):

@@ -77,9 +77,10 @@ def clean(
 ) -> None:
     """Remove what killed runs left behind. Live runs and results are not touched."""
     from trainbed.testbed.guest.kernel import clear_cache
+    from trainbed.testbed.module_loading import unload_abandoned
     from trainbed.testbed.workspace import remove_dead_workspaces
 
-    removed = [str(path) for path in (*remove_dead_workspaces(), *clear_cache(kernels=cache))]
+    removed = [str(path) for path in (*remove_dead_workspaces(), *unload_abandoned(), *clear_cache(kernels=cache))]
     if as_json:
         print(json.dumps({"removed": removed}))
     else:

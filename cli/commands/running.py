@@ -56,7 +56,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run an experiment on packets."""
-    from trainbed.experiment.folder import default_folder
+    from trainbed.experiment.folder import chosen_folder
     from trainbed.experiment.runner import Interrupted, run_and_report
     from trainbed.experiment.summary import MEASURED
     from trainbed.progress import progress_display
@@ -66,8 +66,8 @@ def run(
     for doubt in loaded.scale_findings.doubts:
         print(f"trainbed: this run will be marked untrustworthy: {doubt}.", file=sys.stderr)
     try:
-        with progress_display() as progress:
-            result = run_and_report(loaded, out or default_folder(file), overwrite, progress)
+        with chosen_folder(out, file) as folder, progress_display() as progress:
+            result = run_and_report(loaded, folder, overwrite, progress)
     except Interrupted as stop:
         result = stop.result
     if as_json:

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from trainbed.experiment.batch.point import Point
-from trainbed.experiment.folder import PAGE, SUMMARY, hand_over, make_folders, remove, write_json
+from trainbed.experiment.folder import PAGE, SUMMARY, hand_over
 from trainbed.experiment.summary import MEASURED, RESULT_FORMAT, Summary
+from trainbed.experiment.writing import make_folders, remove, write_json
 
 
 def read_summary(folder: Path) -> Summary | None:

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from trainbed.core.errors import InputError, RunError
 from trainbed.experiment.batch.point import Point
-from trainbed.experiment.folder import hand_over, make_folders
+from trainbed.experiment.folder import hand_over
+from trainbed.experiment.writing import make_folders
 
 _OWNER, _POINTS, _SCRATCH = ".trainbed-batch", "points", ".scratch"
 

@@ -20,10 +20,11 @@ from trainbed.experiment.compare.cautions import cautions
 from trainbed.experiment.compare.design import Request, Trial, design, distinct_points
 from trainbed.experiment.compare.measuring import JobShape, Record
 from trainbed.experiment.compare.table import table_rows
-from trainbed.experiment.folder import hand_over, remove_report, write_json
+from trainbed.experiment.folder import hand_over, remove_report
 from trainbed.experiment.report.writing import page_in, try_batch_report
 from trainbed.experiment.summary import RESULT_FORMAT
 from trainbed.experiment.sweep.table import Row, write_table
+from trainbed.experiment.writing import write_json
 
 if TYPE_CHECKING:
     from pandas import DataFrame

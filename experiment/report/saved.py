@@ -9,11 +9,12 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from trainbed.core.errors import InputError
 from trainbed.experiment.compare.comparing import COMPARISON_RECORD, Comparison
 from trainbed.experiment.folder import FIGURES, SUMMARY, TRACE, hand_over, holds_prediction
-from trainbed.experiment.report.writing import batch_report, write_page, write_whole
+from trainbed.experiment.report.writing import batch_report, write_page
 from trainbed.experiment.runner import Result
 from trainbed.experiment.schedules.folder import holds_schedules
 from trainbed.experiment.summary import RESULT_FORMAT
 from trainbed.experiment.sweep.sweeping import SWEEP_RECORD, SweepResult
+from trainbed.experiment.writing import write_whole
 
 _FIGURE_FORMATS = ("pdf", "svg")
 _T = TypeVar("_T")

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trainbed.experiment.folder import PAGE, hand_over
+from trainbed.experiment.folder import PAGE
 from trainbed.experiment.summary import Summary
+from trainbed.experiment.writing import write_whole
 
 if TYPE_CHECKING:
     from trainbed.experiment.compare.comparing import Comparison
@@ -17,17 +18,6 @@ if TYPE_CHECKING:
 
 def page_in(folder: Path) -> Path | None:
     return folder / PAGE if (folder / PAGE).is_file() else None
-
-
-def write_whole(path: Path, text: str) -> Path:
-    draft = path.with_name(f".{path.name}.new")
-    try:
-        draft.write_text(text, encoding="utf-8", errors="replace")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    hand_over(path.parent, [path.name])
-    return path
 
 
 def write_page(folder: Path, report: "Report") -> Path:
@@ -68,5 +58,6 @@ def _never_failing(folder: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        print(f"trainbed: the results are saved, but not {folder / PAGE}: {error!r}", file=sys.stderr)
+        cause = error.strerror if isinstance(error, OSError) and error.strerror else repr(error)
+        print(f"trainbed: the results are saved, but not {folder / PAGE}: {cause}", file=sys.stderr)
         print("trainbed: `trainbed report DIR` tries again.", file=sys.stderr)

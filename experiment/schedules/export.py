@@ -8,13 +8,13 @@ from typing import Any
 
 from trainbed.core.errors import InputError
 from trainbed.core.units import SECOND
-from trainbed.experiment.folder import as_yaml, make_folders
+from trainbed.experiment.folder import as_yaml
 from trainbed.experiment.report.page import counted, milliseconds
-from trainbed.experiment.report.writing import write_whole
 from trainbed.experiment.scale_check import check_scales
 from trainbed.experiment.schedules.entries import Placed, as_time
 from trainbed.experiment.schedules.moment import Moment
 from trainbed.experiment.schedules.network import PoolNetwork
+from trainbed.experiment.writing import make_folders, write_whole
 from trainbed.model.demands import rough_iteration_time, tensor_memory
 from trainbed.model.plan import Plan
 from trainbed.model.scaling import largest_scale, scale_plan

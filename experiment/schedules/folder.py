@@ -8,10 +8,11 @@ from pathlib import Path
 
 from trainbed.core.errors import InputError
 from trainbed.core.tables import TableWriter
-from trainbed.experiment.folder import FIGURES, SUMMARY, hand_over, make_folders, remove, remove_report
-from trainbed.experiment.report.writing import write_page, write_whole
+from trainbed.experiment.folder import FIGURES, SUMMARY, hand_over, remove_report
+from trainbed.experiment.report.writing import write_page
 from trainbed.experiment.schedules.results import Results
 from trainbed.experiment.summary import RESULT_FORMAT, SIMULATED
+from trainbed.experiment.writing import make_folders, remove, write_whole
 
 JOBS, SEGMENTS, SKIPPED = _TABLES = "jobs.csv", "segments.csv", "skipped.csv"
 _JOB_COLUMNS = (

@@ -3,7 +3,6 @@
 import os
 import selectors
 import socket
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -24,6 +23,7 @@ from trainbed.hostagent.script.launch import (
     torchrun_variables,
 )
 from trainbed.system.processor import processor_name
+from trainbed.testbed.workspace import open_workspace
 from trainbed.workloads.recording import UNSETTLED_ITERATIONS, Mark, Marks, Recording, mismatch, typical_iteration
 from trainbed.workloads.script import dtype_of
 
@@ -64,7 +64,7 @@ def profile_script(words: Sequence[str], size: int, iterations: int, progress: P
     command, notes = find_command(words, Path.cwd(), {})
     ranks, wanted = [_Rank(rank, size) for rank in range(size)], UNSETTLED_ITERATIONS + iterations
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="trainbed-")))
+        folder = stack.enter_context(open_workspace()).scratch
         selector = stack.enter_context(selectors.DefaultSelector())
         places = list(_places(size, folder))
         for rank, place in enumerate(places):

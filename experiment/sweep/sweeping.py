@@ -11,12 +11,13 @@ from trainbed.core.progress import Progress, no_progress
 from trainbed.experiment.batch.records import describe_point, summary_so_far
 from trainbed.experiment.batch.running import BatchOptions, run_points, unfinished
 from trainbed.experiment.batch.store import Store, open_store
-from trainbed.experiment.folder import hand_over, make_folders, remove, remove_report, write_json
+from trainbed.experiment.folder import hand_over, remove_report
 from trainbed.experiment.report.writing import page_in, try_batch_report
 from trainbed.experiment.summary import RESULT_FORMAT
 from trainbed.experiment.sweep.expansion import GridPoint, expand
 from trainbed.experiment.sweep.grid import Grid
 from trainbed.experiment.sweep.table import Row, point_rows, write_table
+from trainbed.experiment.writing import make_folders, remove, write_json
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -3,18 +3,28 @@
 import fcntl
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from trainbed.core.seeds import stable_hash
 from trainbed.system.commands import find_program, tethered
 from trainbed.system.directories import state_directory
 
 _EPOCH_NS = 1_700_000_000 * 10**9
+_ENDING = "ending.json"
+
+
+class Ending(NamedTuple):
+    """Of the guest's program."""
+
+    code: int
+    oom_kills: int
 
 
 @contextmanager
@@ -36,6 +46,8 @@ def running_guest(
         "environment": dict(environment),
         "writable": [str(path) for path in sorted({folder, *writable})],  # outer ones first
         "log": str(logs / "supervisor.log"),
+        "kernel_log": str(logs / "guest.log"),
+        "ending": str(folder / _ENDING),
     }
     (folder / "boot.json").write_text(json.dumps(boot))
     # Through a script, because the kernel's command line cannot carry every path.
@@ -49,10 +61,27 @@ def running_guest(
     seeded = {"TRAINBED_GUEST_SEED": str(stable_hash(seed))}
     with (
         _own_core() as pinning,
-        open(logs / "guest.log", "wb") as log,
+        open(logs / "guest.log", "ab") as log,
         tethered([*pinning, *arguments], env=seeded, stdout=log, stderr=log) as guest,
     ):
         yield guest
+
+
+def read_ending(folder: Path) -> Ending | None:
+    """None unless the guest outlived its program."""
+    try:
+        return Ending(**json.loads((folder / _ENDING).read_text()))
+    except (OSError, ValueError):
+        return None
+
+
+def kernel_entries(guest: int) -> int | None:
+    """It grows with each system call and page fault in the guest, whose kernel sleeps in between."""
+    try:
+        found = re.search(r"^voluntary_ctxt_switches:\s*(\d+)", Path(f"/proc/{guest}/status").read_text(), re.M)
+    except OSError:
+        return None
+    return int(found[1]) if found else None
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import resource
 import sys
 
 _POWER_OFF = 0x4321FEDC
+_READ_LOG, _LOG_BYTES = 3, 1 << 17
 # The guest is the run's alone, so its global limits can be lifted.
 _SYSCTLS = {
     "net/ipv4/tcp_mem": "1000000000 1000000000 1000000000",
@@ -41,8 +42,26 @@ def main() -> None:
         (os.POSIX_SPAWN_DUP2, 1, 2),
     ]
     program = os.posix_spawn(boot["command"][0], boot["command"], boot["environment"], file_actions=streams)
-    while os.wait()[0] != program:
+    while (ended := os.wait())[0] != program:
         pass
+    try:
+        _leave_word(boot["ending"], os.waitstatus_to_exitcode(ended[1]))
+        _save_kernel_errors(boot["kernel_log"])
+    except OSError:
+        return  # the disk is full, which the launcher finds out
+
+
+def _leave_word(path: str, code: int) -> None:
+    with open("/proc/vmstat") as counters, open(path, "w") as file:
+        json.dump({"code": code, "oom_kills": int(dict(map(str.split, counters)).get("oom_kill", 0))}, file)
+
+
+def _save_kernel_errors(path: str) -> None:
+    """After booting, the console shows nothing short of a panic."""
+    log = ctypes.create_string_buffer(_LOG_BYTES)
+    _libc.klogctl(_READ_LOG, log, _LOG_BYTES - 1)
+    with open(path, "ab") as file:
+        file.writelines(line[3:] for line in log.value.splitlines(True) if b"<0>" <= line[:3] <= b"<3>")
 
 
 if __name__ == "__main__":
@@ -51,4 +70,5 @@ if __name__ == "__main__":
     except Exception as error:
         with open("/dev/kmsg", "w") as kernel_log:
             kernel_log.write(f"<2>trainbed: the guest could not start its program: {error}\n")
+        sys.exit(1)  # the kernel panics, and so prints that
     _libc.reboot(_POWER_OFF)

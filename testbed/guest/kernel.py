@@ -5,13 +5,13 @@ import hashlib
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 from trainbed.core.errors import MachineError
 from trainbed.core.progress import Progress
-from trainbed.system.commands import SYSTEM_PATH, tethered
-from trainbed.system.directories import cache_directories, state_directory
+from trainbed.system.commands import SYSTEM_PATH, describe_exit, tethered_build
+from trainbed.system.directories import cache_directories, require_safe_for_root, state_directory
+from trainbed.system.shortages import full_disk
 from trainbed.testbed.guest.edits import EDITS, apply_edits
 from trainbed.testbed.guest.source import DOWNLOADS, source_tarball
 
@@ -33,7 +33,7 @@ def recipe_id() -> str:
 
 def find_kernel() -> Path | None:
     candidates = (cache / f"guest-{recipe_id()}" / "linux" for cache in cache_directories())
-    return next((path for path in candidates if os.access(path, os.X_OK)), None)
+    return next((require_safe_for_root(path) for path in candidates if os.access(path, os.X_OK)), None)
 
 
 def preload_beside(kernel: Path) -> Path:
@@ -49,7 +49,7 @@ def ensure_kernel(progress: Progress) -> Path:
         return kernel
     cache = cache_directories()[0]
     try:
-        cache.mkdir(parents=True, exist_ok=True)
+        cache.mkdir(mode=0o755, parents=True, exist_ok=True)
         with open(cache / "build.lock", "w") as lock:
             progress("Waiting for any other kernel build", None)
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -89,7 +89,7 @@ def _build(cache: Path, progress: Progress) -> Path:
     shutil.rmtree(tree, ignore_errors=True)
     if shutil.disk_usage(tree.parent).free < _NEEDED_DISK:
         raise OSError(f"the build needs 2.5 GB of free disk in {tree.parent}")
-    tree.mkdir()
+    tree.mkdir(mode=0o700)
     log.write_text("")
     try:
         progress("Unpacking the guest kernel's source", None)
@@ -100,7 +100,7 @@ def _build(cache: Path, progress: Progress) -> Path:
         _check_config(tree)
         _step(["make", "ARCH=um", f"-j{len(os.sched_getaffinity(0))}", "linux", "modules"], tree, log, progress)
         kernel = cache / f"guest-{recipe_id()}" / "linux"
-        kernel.parent.mkdir(exist_ok=True)
+        kernel.parent.mkdir(mode=0o755, exist_ok=True)
         _step(["gcc", "-O2", "-shared", "-fPIC", "-o", str(preload_beside(kernel)), *map(str, _PRELOAD)], tree, log)
         _keep_headers(tree, headers_beside(kernel))
         Path(shutil.move(tree / "linux", kernel.with_suffix(".new"))).replace(kernel)  # it appears whole, and last
@@ -131,14 +131,13 @@ def _check_config(tree: Path) -> None:
 def _step(command: list[str], tree: Path, log: Path, progress: Progress | None = None) -> None:
     environment = {"PATH": SYSTEM_PATH, "KBUILD_BUILD_USER": "trainbed", "KBUILD_BUILD_HOST": "guest"}
     compiled = 0
-    with (
-        open(log, "ab") as saved,
-        tethered(command, cwd=tree, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process,
-    ):
+    environment["TMPDIR"] = str(tree)  # a compiler that is killed leaves its files
+    with open(log, "ab") as saved, tethered_build(command, cwd=tree, env=environment) as process:
         for line in process.stdout or ():
             saved.write(line)
             if progress and line.startswith(b"  CC "):
                 compiled += 1
                 progress("Building the guest kernel (once)", min(compiled / _EXPECTED_OBJECTS, 0.99))
-        if process.wait():
-            raise MachineError(f"building the guest kernel failed at '{' '.join(command)}'. See {log}.")
+        if code := process.wait():
+            failure = f"'{' '.join(command)}' {describe_exit(code)}. See {log}, and run the command again"
+            raise MachineError(f"building the guest kernel failed: {full_disk(tree) or failure}.")

@@ -16,6 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from trainbed.system.commands import find_program
+from trainbed.system.directories import temporary_directory
 from trainbed.system.sudo import User
 
 _SOCKETS = Path("/tmp/.X11-unix")
@@ -30,7 +31,10 @@ def reachable_display(environment: dict[str, str], user: User | None) -> Iterato
     if not forwarded or not cookie:
         yield environment
         return
-    with _spare_display(user) as (number, listener), tempfile.NamedTemporaryFile(prefix="trainbed-x") as authority:
+    with (
+        _spare_display(user) as (number, listener),
+        tempfile.NamedTemporaryFile(prefix="trainbed-x", dir=temporary_directory()) as authority,
+    ):
         _xauth(["-f", authority.name, "source", "-"], environment, f"add :{number} {cookie}\n")
         if user:
             os.chown(authority.name, *user)

@@ -1,0 +1,68 @@
+"""Writes files and folders for the user: whole or not at all, and under sudo as that user's own."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from trainbed.core.errors import InputError
+from trainbed.system.ownership import third_party_hold
+from trainbed.system.sudo import sudo_user
+
+
+def require_own(folder: Path) -> None:
+    """Modes are not looked at, since a VM's shared folder may show them as open to all."""
+    if sudo_user() and (hold := third_party_hold(folder, owners_only=True)):
+        raise InputError(f"under sudo, Trainbed will not write in {folder}, because {hold}. Choose another with --out.")
+
+
+def make_folders(folder: Path) -> None:
+    require_own(folder)
+    missing = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    require_own(folder)  # another user may have been quicker
+    for path in missing:
+        give_to_sudo_user(path)
+
+
+def give_to_sudo_user(path: Path) -> None:
+    if user := sudo_user():
+        try:
+            os.chown(path, *user, follow_symlinks=False)
+        except OSError:
+            return  # it was never written, or is on a shared folder that has no owners
+
+
+def draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.new")
+
+
+def write_whole(path: Path, text: str) -> Path:
+    draft = draft_of(path)
+    draft.unlink(missing_ok=True)
+    try:
+        with open(draft, "x", encoding="utf-8", errors="replace") as file:  # which follows no link
+            file.write(text)
+        give_to_sudo_user(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    return path
+
+
+def json_text(value: Any) -> str:
+    return json.dumps(value, indent=1) + "\n"
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_whole(path, json_text(value))
+
+
+def remove(folder: Path, names: Iterable[str]) -> None:
+    for path in (folder / name for name in names):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
