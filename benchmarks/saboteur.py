@@ -24,7 +24,8 @@ def lie_in_wait(victim: str, cue: str, delay_s: float) -> None:
 
 
 def has_iterations(steps: Path) -> bool:
-    return steps.exists() and steps.read_bytes().count(b",iteration,") > 8
+    """By rank 1, since a sender's run ahead."""
+    return steps.exists() and b"a,1,h1,3,iteration," in steps.read_bytes()
 
 
 def _find(title: str) -> list[int]:

@@ -59,7 +59,8 @@ class Trial:
 
     def undisturbed(self) -> dict[str, Any]:
         with self._start("bulk", 3, {}) as process:
-            process.wait(_HANG_S)
+            if process.wait(_HANG_S):
+                sys.exit(f"an undisturbed run failed: {self._errors.read_text()}")
         return self._summary()
 
     def run(self, kill: Kill) -> tuple[list[str], float | None]:
@@ -80,7 +81,7 @@ class Trial:
 
     def _start(self, kind: str, iterations: int, environment: dict[str, str]) -> "subprocess.Popen[bytes]":
         topology = {"kind": "star", "hosts": 2, "rate": "1Gbit/s" if self._clock == "virtual" else "10Mbit/s"}
-        work = job("a", kind, [0, 1], bytes="50kB", compute="5ms", iterations=iterations)
+        work = job("a", kind, [0, 1], bytes="100kB", iterations=iterations)
         file = self._folder / "experiment.yaml"
         file.write_text(json.dumps({"topology": topology, "clock": self._clock, "jobs": [work]}))
         with open(self._errors, "w") as errors:

@@ -76,7 +76,7 @@ def _read(path: str | Path) -> str:
 
 
 class Decoys:
-    """What `mn -c` would destroy. In a guest of our own, also a bridge and links with the very names that a run uses."""
+    """What `mn -c` would destroy. In a guest of our own, also a bridge and links with a run's names."""
 
     def __init__(self, process: "subprocess.Popen[bytes]", file: Path, has_switch: bool) -> None:
         self._process, self._file, self._has_switch = process, file, has_switch

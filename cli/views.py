@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from trainbed.core.layout import COLUMNS, LINKS
+from trainbed.core.spelling import counted
 from trainbed.core.units import format_rate, format_share, format_size, format_time
 from trainbed.experiment.assumed_speed import beside_assumed
 from trainbed.experiment.folder import as_yaml, link_rows
@@ -101,7 +102,8 @@ def show_run(plan: Plan, result: Result) -> None:
     if summary["lost"]:
         print(f"Lossy links lost {sum(summary['lost'].values())} packets.")
     if summary["timeouts"] is not None:
-        print(f"TCP retransmitted {summary['retransmits']} segments, and timed out {summary['timeouts']} times.")
+        segments, times = counted(summary["retransmits"], "segment"), counted(summary["timeouts"], "time")
+        print(f"TCP retransmitted {segments}, and timed out {times}.")
     _show_notes(summary["notes"])
     print(f"Results: {result.folder}")
     if result.page:

@@ -22,3 +22,7 @@ def with_decimal_point(number: str, within: object = None) -> str:
     if grouped and (grouped[1] != "." or grouped[2] or number.count(".") > 1):
         number = number.replace(grouped[1], "")
     return number.replace(",", ".")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

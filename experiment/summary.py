@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from trainbed.core.layout import CONNECTIONS, QUEUES, STEPS
+from trainbed.core.spelling import counted
 from trainbed.core.tables import read_table
 from trainbed.core.units import SECOND
 from trainbed.experiment.flow_summary import tally_flows
@@ -46,7 +47,8 @@ def summarise(folder: Path, loaded: Loaded, outcome: Outcome, wall_s: float, int
         endings = ["The run was cut short, so flows that were unfinished may be missing."] if flows else []
     doubts = outcome.doubts + loaded.scale_findings.doubts + training_doubts
     if plan.scale > 1 and outcome.timeouts:
-        doubts.append(f"TCP timed out {outcome.timeouts} times, and under `scale` that says nothing of full size")
+        how_often = counted(outcome.timeouts, "time")
+        doubts.append(f"TCP timed out {how_often}, and under `scale` that says nothing of full size")
     verdict = verdict_on(interruption, outcome.failure, doubts + idle_jobs(jobs))  # last, which `compare` relies on
     connections = list(read_table(folder / CONNECTIONS))
     is_counted = bool(connections) or outcome.timeouts is not None  # a job all on one host has none

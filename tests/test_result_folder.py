@@ -1,3 +1,4 @@
+import errno
 import json
 
 import pytest
@@ -6,6 +7,7 @@ from harness import ROOT, trainbed
 from trainbed.core.tables import TableWriter, read_table
 from trainbed.experiment.folder import check_folder, create_folder
 from trainbed.experiment.loading import load
+from trainbed.experiment.summary_file import SummaryFile
 from trainbed.testbed.workspace import open_workspace
 
 EXAMPLE = ROOT / "examples/priority.yaml"
@@ -53,3 +55,18 @@ def test_clean_removes_a_dead_runs_state_and_not_a_live_ones():
         assert [trainbed("clean").returncode for _ in range(2)] == [0, 0]
         assert live.path.exists() and not dead.exists()
     assert not live.path.exists()
+
+
+@pytest.mark.parametrize(("iterations", "status"), [(100, "ok"), (100_000, "failed")])
+def test_on_a_full_disk_the_summary_takes_the_room_that_was_held_for_it(tmp_path, monkeypatch, iterations, status):
+    def no_room(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    file = SummaryFile(tmp_path / "summary.json")
+    file.begin(json.loads(SUMMARY) | {"status": "interrupted"})
+    held = (tmp_path / "summary.json").stat().st_size
+    monkeypatch.setattr("trainbed.experiment.summary_file.write_json", no_room)
+    written = file.end(json.loads(SUMMARY) | {"jobs": {"a": {"iteration_s": [0.125] * iterations}}})
+    assert json.loads((tmp_path / "summary.json").read_text()) == written and written["status"] == status
+    assert len(written["jobs"]["a"]["iteration_s"]) == (iterations if status == "ok" else 0)
+    assert (tmp_path / "summary.json").stat().st_size <= held

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from trainbed.core.spelling import counted
 from trainbed.experiment.batch.records import read_summary
-from trainbed.experiment.report.page import Cell, Table, counted
+from trainbed.experiment.report.page import Cell, Table
 from trainbed.experiment.report.writing import page_in
 
 _MOST_ALARMS = 5

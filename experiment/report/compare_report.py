@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
+from trainbed.core.spelling import counted
 from trainbed.experiment.compare.against_assumed import MEANING, assumed_rows
 from trainbed.experiment.compare.analysis import SchemeResult
 from trainbed.experiment.compare.comparing import Comparison
@@ -21,7 +22,7 @@ from trainbed.experiment.compare.wording import (
 from trainbed.experiment.folder import read_settings
 from trainbed.experiment.report.batch_parts import alarms, run_link, runs_table, summaries, versions
 from trainbed.experiment.report.charts import Plot, Series, rounded
-from trainbed.experiment.report.page import Cell, Report, Table, counted
+from trainbed.experiment.report.page import Cell, Report, Table
 
 _PLOTS = {
     "slowdown": ("mean slowdown", 1),

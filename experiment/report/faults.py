@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trainbed.core.paths import port_names
+from trainbed.core.spelling import counted
 from trainbed.core.units import SECOND
 from trainbed.experiment.report.charts import Mark
-from trainbed.experiment.report.page import Cell, Table, counted, milliseconds
+from trainbed.experiment.report.page import Cell, Table, milliseconds
 from trainbed.experiment.report.recording import Columns, Recording
 from trainbed.experiment.summary import MEASURED
 from trainbed.model.faults import Fault

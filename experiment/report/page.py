@@ -70,7 +70,3 @@ def figure(value: float | None, digits: int = 4) -> str:
 
 def milliseconds(seconds: float | None, digits: int = 4) -> str:
     return figure(None if seconds is None else 1000 * seconds, digits)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

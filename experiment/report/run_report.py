@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from trainbed.core.spelling import counted
 from trainbed.core.units import format_rate
 from trainbed.experiment.assumed_speed import assumed_times
 from trainbed.experiment.report.faults import event_table, marks, stall_table
-from trainbed.experiment.report.page import Cell, Report, Table, counted, figure, milliseconds
+from trainbed.experiment.report.page import Cell, Report, Table, figure, milliseconds
 from trainbed.experiment.report.recording import Recording
 from trainbed.experiment.report.run_charts import by_congestion, run_charts
 from trainbed.experiment.report.traffic import Crossing, Traffic

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 
+from trainbed.core.spelling import counted
 from trainbed.experiment.batch.records import read_summary
 from trainbed.experiment.compare.cautions import listed
 from trainbed.experiment.folder import read_settings
 from trainbed.experiment.report.batch_parts import alarms, run_link, runs_table, summaries, versions
 from trainbed.experiment.report.charts import Plot, Series, rounded
-from trainbed.experiment.report.page import Cell, Report, Table, counted, milliseconds
+from trainbed.experiment.report.page import Cell, Report, Table, milliseconds
 from trainbed.experiment.report.schedule import Schedule
 from trainbed.experiment.sweep.panels import Axis, Panel, make_axes, make_panels
 from trainbed.experiment.sweep.sweeping import SweepResult

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from trainbed.core.errors import InputError
+from trainbed.core.spelling import counted
 from trainbed.core.units import SECOND
 from trainbed.experiment.folder import as_yaml
-from trainbed.experiment.report.page import counted, milliseconds
+from trainbed.experiment.report.page import milliseconds
 from trainbed.experiment.scale_check import check_scales
 from trainbed.experiment.schedules.entries import Placed, as_time
 from trainbed.experiment.schedules.moment import Moment

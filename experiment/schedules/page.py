@@ -5,8 +5,9 @@ from importlib import metadata
 
 import numpy as np
 
+from trainbed.core.spelling import counted
 from trainbed.experiment.report.charts import Plot, Series, make_series, rounded, thin
-from trainbed.experiment.report.page import Report, Table, counted, figure
+from trainbed.experiment.report.page import Report, Table, figure
 from trainbed.experiment.schedules.results import Results
 from trainbed.experiment.schedules.timeline import gpu_timeline, unit_for
 from trainbed.schedulers.cluster.schedule import Outcome

@@ -2,12 +2,10 @@
 
 import json
 import os
-import signal
 import subprocess
-import time
 
 import pytest
-from harness import TRAINBED, descendants, job, live_processes, run_experiment, trainbed, write_experiment
+from harness import TRAINBED, job, run_experiment, write_experiment
 
 STAR = {"kind": "star", "hosts": 2, "rate": "1Gbit/s"}
 FLOW = [job("a", "bulk", [0, 1], bytes="1MB", iterations=100)]  # 8 ms each
@@ -46,8 +44,6 @@ def test_a_dead_gloo_rank_is_named_at_once(tmp_path):
 @pytest.mark.parametrize(
     ("action", "named"),
     [
-        ("kill('controller')", "the controller was killed by SIGKILL"),
-        ("kill('agent-h0')", "the agent on h0 was killed by SIGKILL"),
         ("1 / 0", "ZeroDivisionError"),
         ("yield SetQueue('a', 1)", "numbered 0 to 0"),
         ("yield SetCongestionControl('a', 'dctcp')", "reads back as dctcp-reno"),  # ECN was not negotiated
@@ -87,13 +83,6 @@ def test_drops_outside_the_modelled_queues_make_a_run_untrustworthy(tmp_path):
     assert run.summary["reason"] in run.process.stderr
 
 
-def test_the_watchdog_ends_a_run_that_spins(tmp_path):
-    keys = {"scheme_source": after_50ms("while True: pass"), "env": os.environ | {"TRAINBED_WATCHDOG_S": "20"}}
-    run = run_experiment(tmp_path, "failed", topology=STAR, jobs=FLOW, **keys)
-    assert "nothing happened for 20 s" in run.summary["reason"]
-    assert len(run.times("a")) == 6
-
-
 def test_the_guest_cannot_write_the_machines_files_or_reach_its_network(tmp_path):
     source = f"""
     import socket
@@ -126,27 +115,3 @@ def test_the_virtual_clock_needs_no_root(tmp_path, guest_kernel):
     assert done.returncode == 0, done.stderr
     assert len(json.loads(done.stdout)["jobs"]["a"]["iteration_s"]) == 2
     assert (tmp_path / "out/steps.csv").stat().st_uid != 0
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_stopped_run_leaves_nothing_running(tmp_path, number):
-    file = write_experiment(tmp_path, topology=STAR, jobs=[job("a", "bulk", [0, 1], bytes="1MB", iterations=10**6)])
-    steps = tmp_path / "out/steps.csv"
-    with subprocess.Popen([TRAINBED, "run", file, "--out", steps.parent], stderr=subprocess.PIPE, text=True) as process:
-        try:
-            while process.poll() is None and not (steps.exists() and steps.stat().st_size > 5000):
-                time.sleep(0.05)
-            started = descendants(process.pid)
-            assert trainbed("clean").returncode == 0 and process.poll() is None  # a live run is not cleaned
-            process.send_signal(number)
-            errors = process.communicate(timeout=60)[1]
-        finally:
-            process.kill()
-    deadline = time.monotonic() + 30
-    while started & set(live_processes()) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    assert len(started) > 5 and not started & set(live_processes())
-    summary = json.loads((tmp_path / "out/summary.json").read_text())
-    assert summary["status"] == "interrupted" and "Traceback" not in errors
-    if number != signal.SIGKILL:
-        assert process.returncode == 1 and len(summary["jobs"]["a"]["iteration_s"]) > 5

@@ -5,7 +5,8 @@ from typing import Any
 
 from trainbed.core.documents import Document
 from trainbed.core.errors import InputError, KeyPath
-from trainbed.topologies.files.listing import Listing, counted
+from trainbed.core.spelling import counted
+from trainbed.topologies.files.listing import Listing
 from trainbed.topologies.files.own import place_of
 
 _ROUTER_IMAGE = re.compile("frr|bird|quagga|bgp|vyos|openwrt|openvswitch", re.IGNORECASE)

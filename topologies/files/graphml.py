@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from xml.parsers import expat
 
 from trainbed.core.errors import InputError
+from trainbed.core.spelling import counted
 from trainbed.core.units import MICROSECOND, format_time, parse_rate
 from trainbed.topologies.files.link_settings import SETTING_NAMES, value_problem
-from trainbed.topologies.files.listing import Listing, counted, some
+from trainbed.topologies.files.listing import Listing, some
 
 _EARTH_RADIUS_KM = 6371
 _MICROSECONDS_A_KM = 5  # light in fibre

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from itertools import count
 
 from trainbed.core.errors import InputError, suggest
+from trainbed.core.spelling import counted
 from trainbed.topologies.connectivity import find_gap
 from trainbed.topologies.files.listing import (
     MAX_HOSTS,
@@ -13,7 +14,6 @@ from trainbed.topologies.files.listing import (
     MAX_SWITCHES,
     Cable,
     Listing,
-    counted,
     some,
 )
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from trainbed.core.errors import InputError
+from trainbed.core.spelling import counted
 from trainbed.core.user_tables import (
     BLANKS,
     MOST_TITLE_ROWS,
@@ -22,7 +23,7 @@ from trainbed.core.user_tables import (
     repeated_heading,
 )
 from trainbed.workloads.gnn.dataset import Ids
-from trainbed.workloads.gnn.graph import Graph, check_size, counted, undirected
+from trainbed.workloads.gnn.graph import Graph, check_size, undirected
 
 _STEMS = [("source", "target"), ("src", "dst"), ("src", "dest"), ("source", "destination"), ("from", "to")]
 _STEMS += [("head", "tail"), ("start", "end"), ("citing", "cited"), ("follower", "followee")]

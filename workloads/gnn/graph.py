@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trainbed.core.errors import InputError
+from trainbed.core.spelling import counted
 from trainbed.workloads.gnn.catalogue import MOST_EDGES, MOST_FEATURE_VALUES, MOST_NODES
 from trainbed.workloads.gnn.dataset import Ids, distinct, seeded
 
@@ -38,10 +39,6 @@ class Graph:
 
     def noting(self, *notes: str, **details: object) -> Self:
         return replace(self, notes=self.notes + notes, details=self.details | details)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def check_size(nodes: int, edges: int = 0, width: int = 0) -> None:

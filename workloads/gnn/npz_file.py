@@ -15,9 +15,10 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from trainbed.core.errors import InputError
+from trainbed.core.spelling import counted
 from trainbed.workloads.gnn.catalogue import MOST_CLASSES
 from trainbed.workloads.gnn.dataset import Ids, distinct
-from trainbed.workloads.gnn.graph import USE_A_PROFILE, Graph, check_size, counted, undirected
+from trainbed.workloads.gnn.graph import USE_A_PROFILE, Graph, check_size, undirected
 
 MOST_UNPACKED_BYTES = 2_000_000_000  # of the arrays that are read
 
