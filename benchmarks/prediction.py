@@ -1,4 +1,4 @@
-"""How near `trainbed predict` comes to packets, on the examples and on seeded random jobs; and what it costs at scale.
+"""How near `trainbed predict` comes to packets, on nine examples and on seeded random jobs; and what it costs at scale.
 
 prediction.py accuracy FOLDER [FIRST_SEED LAST_SEED]    resumes: a scenario that FOLDER has is not run again
 prediction.py cost FOLDER
@@ -19,6 +19,8 @@ from measuring import ROOT, TRAINBED, describe_machine, job
 import trainbed
 
 SEEDS = range(1, 31)  # the model was tuned on the examples, and on seeds from 101
+# Those that the figures in docs/predict.md are of.
+EXAMPLES = ("busy-cluster", "cross-dc", "demo", "jeeves", "own-cc", "own-scheme", "priority", "real-clock", "starter")
 TOLERANCE = 0.1
 SCHEMES = ("dctcp", "dctcp", "dctcp", "cubic", "cubic", "reno", "bbr", "priority", "gsched", "pias", "crux")
 Experiment = dict[str, Any]
@@ -71,8 +73,8 @@ def random_experiment(seed: int) -> Experiment:
 
 
 def scenarios(folder: Path, seeds: range) -> Iterator[tuple[str, Path]]:
-    for file in sorted(ROOT.glob("examples/*.yaml")) if seeds == SEEDS else ():
-        yield f"example-{file.stem}", file
+    for name in EXAMPLES if seeds == SEEDS else ():
+        yield f"example-{name}", ROOT / "examples" / f"{name}.yaml"
     for seed in seeds:
         (file := folder / f"seed-{seed}.yaml").write_text(json.dumps(random_experiment(seed)))
         yield file.stem, file
