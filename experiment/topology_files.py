@@ -35,8 +35,7 @@ def read_topology_files(experiment: Experiment, document: Document) -> None:
         return
     written = set()
     for key, section, prefix in parts:
-        delay = section.over(LinkSettings(**experiment.topology.given())).delay
-        listing = _read(section, document, key, delay)
+        listing = _read(section, document, key, section.over(LinkSettings(**experiment.topology.given())))
         tidy(listing)
         written |= {prefix + node for node in listing.places}
         _write_in(section, listing, prefix)
@@ -74,7 +73,7 @@ def _parts(topology: Topology) -> list[_Part]:
     return [_Part(("topology", "sites", i), site, f"site{i}/") for i, site in sites if isinstance(site, FileSite)]
 
 
-def _read(section: FileTopology, document: Document, key: KeyPath, delay: int) -> Listing:
+def _read(section: FileTopology, document: Document, key: KeyPath, link: LinkSettings) -> Listing:
     if key not in document.places and ("topology", "site") in document.places:
         key = "topology", "site"
     if section.path is None:
@@ -82,7 +81,7 @@ def _read(section: FileTopology, document: Document, key: KeyPath, delay: int) -
     file, choice = split_path(section.path)
     if not (file := document.locate(file, (*key, "path"))).exists():
         raise SettingError((*key, "path"), f"there is no file {file}. Paths are relative to the experiment file.")
-    return read_listing(file, choice, section.hosts, delay)
+    return read_listing(file, choice, section.hosts, link)
 
 
 def _write_in(section: FileTopology, listing: Listing, prefix: str) -> None:

@@ -154,6 +154,13 @@ def test_an_added_host_is_close_to_its_router(delay, added, tmp_path):
     )
 
 
+def test_an_added_host_takes_the_loss_and_no_more_jitter_than_its_delay(tmp_path):
+    text = graphml([{"label": "A"}, {"label": "B"}], [(0, 1, {})])
+    settings = {"delay": "5ms", "jitter": "1ms", "loss": "1%"}
+    loaded = read(tmp_path, "n.xml", text, settings, hosts={"B": {"loss": "0%"}})
+    assert [(link.jitter, link.loss) for _, link in cables(loaded)] == [(10_000, 0.01), (10_000, 0), (10**6, 0.01)]
+
+
 def test_an_edge_has_its_own_settings_where_they_have_units(tmp_path):
     graph = networkx.Graph([(0, 1, {"Latency": "20ms", "bandwidth": "1Gbps"}), (1, 2, {"delay": 7, "bw_mbps": 5})])
     networkx.set_node_attributes(graph, {0: {"Latitude": 0, "Longitude": 0}, 1: {"Latitude": 0, "Longitude": 1}})

@@ -10,6 +10,7 @@ from trainbed.core.errors import InputError
 from trainbed.core.units import MICROSECOND, format_time, parse_rate
 from trainbed.topologies.files.link_settings import SETTING_NAMES, value_problem
 from trainbed.topologies.files.listing import Listing, counted, some
+from trainbed.topologies.network import LinkSettings
 
 _EARTH_RADIUS_KM = 6371
 _MICROSECONDS_A_KM = 5  # light in fibre
@@ -61,12 +62,13 @@ def read_graphml(name: str, text: str) -> Listing:
     return listing
 
 
-def add_hosts(listing: Listing, delay: int) -> None:
+def add_hosts(listing: Listing, link: LinkSettings) -> None:
     """The host takes the node's name, as that is the one that jobs will want.
 
-    The experiment's `delay` is meant for links between cities, so a host's link inherits only a small one.
+    The experiment's `delay` and `jitter` are meant for links between cities, so a host's link inherits small ones.
     """
-    own = {"delay": format_time(_HOST_DELAY)} if delay >= _HOST_DELAY else {}
+    times = {"delay": link.delay, "jitter": link.jitter}
+    own = {key: format_time(_HOST_DELAY) for key, time in times.items() if time >= _HOST_DELAY}
     nodes, cables = listing.places, listing.cables
     listing.places, listing.cables = {}, []
     for node, place in nodes.items():
@@ -77,7 +79,7 @@ def add_hosts(listing: Listing, delay: int) -> None:
         listing.add_cable(f"{a} router", f"{b} router", place, settings)
     listing.notes.append(
         "Each node of the graph is a switch, with one host added. The host's link has a delay of "
-        f"{format_time(min(delay, _HOST_DELAY))}, unless the top-level `hosts` gives another."
+        f"{format_time(min(link.delay, _HOST_DELAY))}, unless the top-level `hosts` gives another."
     )
 
 

@@ -13,6 +13,7 @@ from trainbed.topologies.files.listing import Listing
 from trainbed.topologies.files.own import find_link_table, read_link_table, read_own
 from trainbed.topologies.files.simai import is_simai, read_simai
 from trainbed.topologies.files.tidying import choose_hosts
+from trainbed.topologies.network import LinkSettings
 
 _PYTHON = re.compile(r"(.+?\.py)(?::(.*))?", re.DOTALL | re.IGNORECASE)
 _YAML = re.compile(r"""(?:^|[{,]) *["']?(?:topology|links)["']? *:""", re.MULTILINE | re.IGNORECASE)
@@ -28,8 +29,8 @@ def split_path(path: str) -> tuple[Path, str | None]:
     return (Path(match[1]), match[2] or "") if match else (Path(path), None)
 
 
-def read_listing(file: Path, choice: str | None, hosts: Sequence[str] | None, delay: int) -> Listing:
-    """`hosts` and `delay` are those of the experiment's topology."""
+def read_listing(file: Path, choice: str | None, hosts: Sequence[str] | None, link: LinkSettings) -> Listing:
+    """`hosts` and `link` are those of the experiment's topology."""
     if choice is not None:
         from trainbed.topologies.files.mininet_topo import read_mininet  # other formats do without its imports
 
@@ -37,7 +38,7 @@ def read_listing(file: Path, choice: str | None, hosts: Sequence[str] | None, de
     elif (text := normalize("NFC", read_text(file))).lstrip().startswith("<"):
         listing = read_graphml(str(file), text)
         if not hosts:
-            add_hosts(listing, delay)
+            add_hosts(listing, link)
     else:
         listing = _read_plain(file, text)
     if hosts:
