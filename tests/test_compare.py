@@ -184,6 +184,15 @@ def test_an_early_end_is_pointed_out_when_it_matters():
     assert "different times" not in said(records(12))
 
 
+def test_an_event_that_only_some_runs_measure_is_pointed_out():
+    def with_event_at(time):
+        jobs = {"a": JobShape(2, iterations=13, events_s=(time,))}
+        return said({1: seed(jobs, {"a": [1] * 13}, slow={"a": [2] * 13})})
+
+    assert "iterations of job 'a' in some runs" in with_event_at(20) and "event" not in with_event_at(10)
+    assert "No job is measured as the events at 500 ms happen" in with_event_at(0.5)
+
+
 def test_equal_schemes_are_seldom_told_from_the_best_of_them():
     draw, jobs, alarms = random.Random(2), {"a": JobShape(2, iterations=1)}, 0
     for _ in range(300):

@@ -8,6 +8,7 @@ from trainbed.experiment.compare.measuring import (
     JobShape,
     Record,
     is_counted,
+    measured_events,
     share_after_first_end,
     share_before_last_arrival,
 )
@@ -22,6 +23,7 @@ def cautions(analysis: Analysis, records: Mapping[int, SeedRecords]) -> list[str
         *(line for name, scheme in analysis.schemes.items() for line in _on_scheme(name, scheme)),
         *_on_alone_runs(analysis, records),
         *_on_uneven_contention(analysis, records),
+        *_on_events(analysis, records),
         *_on_samples(analysis),
     ]
 
@@ -102,6 +104,27 @@ def _largest_share(
         if (seeds := [seed for seed, run in scheme.runs.items() if run.counted and job in records[seed].jobs])
     )
     return max(shares, default=(0, "", ""))
+
+
+def _on_events(analysis: Analysis, records: Mapping[int, SeedRecords]) -> Iterator[str]:
+    """They come at fixed times, which runs of different pace reach in different iterations."""
+    uneven: dict[str, None] = {}
+    unmeasured = {time for on in records.values() for job in on.jobs.values() for time in job.events_s}
+    for on in records.values():
+        for job in (job for job in analysis.warmup if job in on.alone):
+            runs = (run for run in (on.alone[job], *on.together.values()) if is_counted(run, on.jobs))
+            met = [measured_events(run, on.jobs[job], job, analysis.warmup[job]) for run in runs]
+            unmeasured.difference_update(*met)
+            if any(times != met[0] for times in met):
+                uneven[job] = None
+    if uneven:
+        yield (
+            f"An event falls in the measured iterations of {_some('job', uneven)} in some runs, and in the warm-up or "
+            "after the end in others, so slowdowns mix the fault with sharing. Use `duration`, and --warmup 0."
+        )
+    if unmeasured:
+        times = listed(f"{1000 * time:g} ms" for time in sorted(unmeasured))
+        yield f"No job is measured as the events at {times} happen, so the figures leave out any stall that they cause."
 
 
 def _on_samples(analysis: Analysis) -> Iterator[str]:

@@ -91,6 +91,7 @@ def _shapes(loaded: Loaded) -> dict[str, JobShape]:
             iterates=job.kind != "background",
             gpus=sum(job.compute_time(rank) > 0 for rank in range(len(job.hosts)) if rank not in cpu_ranks),
             cpu_ranks=cpu_ranks,
+            events_s=tuple(fault.at / SECOND for fault in loaded.plan.faults),
         )
         for job in loaded.plan.jobs
         for cpu_ranks in [_cpu_ranks(job)]

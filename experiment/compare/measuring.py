@@ -24,6 +24,7 @@ class JobShape:
     iterates: bool = True  # background traffic does not
     gpus: int = 0  # the ranks that compute
     cpu_ranks: frozenset[int] = frozenset()  # not among them: a GNN job's tasks other than workers
+    events_s: tuple[float, ...] = ()  # the times of the experiment's `events`
 
 
 @dataclass(frozen=True)
@@ -144,6 +145,13 @@ def share_before_last_arrival(record: Record, jobs: Mapping[str, JobShape], name
     times = record.times(name)
     measured, begin = sum(times[warmup:]), jobs[name].start_s + sum(times[:warmup])
     return min(max(max(job.start_s for job in jobs.values()) - begin, 0) / measured, 1) if measured else 0
+
+
+def measured_events(record: Record, job: JobShape, name: str, warmup: int) -> set[float]:
+    """The times of those that came during a job's measured iterations."""
+    times = record.times(name)
+    end = job.start_s + sum(times) if job.deadline_s is None or _has_ended(record, name, job) else job.deadline_s
+    return {time for time in job.events_s if job.start_s + sum(times[:warmup]) <= time < end}
 
 
 def _job_figures(measured: Window, alone_s: float | None) -> Figures:
