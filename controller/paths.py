@@ -27,4 +27,7 @@ class Paths:
         return [pair for pair, path in self.in_use.items() if path != before[pair]]
 
     def _usable(self, pair: Pair) -> NodePath:
-        return self.routes.instead_of(self._chosen[pair], (self._plan.seed, *pair))
+        chosen = self._chosen[pair]
+        if not self.routes.reaches(chosen[0], chosen[-1]):  # no move can help, and one would be logged as a reroute
+            return self.in_use[pair]
+        return self.routes.instead_of(chosen, (self._plan.seed, *pair))

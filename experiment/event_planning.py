@@ -10,10 +10,10 @@ from trainbed.experiment.schema import Experiment
 from trainbed.model.faults import SETTINGS, Fault, lasting_cut
 from trainbed.model.plan import Plan
 from trainbed.model.scaling import LOWEST_RATE, scale_amount
-from trainbed.model.stages import MAX_SHAPING_ERROR, shaping_error
+from trainbed.model.stages import MAX_SHAPING_ERROR, delay_stage, shaping_error
 from trainbed.topologies.files.listing import some
 from trainbed.topologies.files.tidying import hint
-from trainbed.topologies.network import LinkSettings, Network
+from trainbed.topologies.network import LinkSettings, Network, Port
 from trainbed.workloads.program import Job
 from trainbed.workloads.script import ScriptJob
 
@@ -103,6 +103,7 @@ def event_notes(plan: Plan) -> Iterator[str]:
         return
     if any(fault.kind in ("rate", "delay") for fault in plan.faults):
         yield "Buffers, ECN thresholds, planners and schemes go by the rates and delays from before any event."
+    yield from _on_noise(plan)
     slowed = dict.fromkeys(fault.subject for fault in plan.faults if fault.kind == "slowdown")
     for host in slowed:
         if not any(job.compute_time(rank) for job, rank in plan.ranks_by_host.get(host, ())):
@@ -119,3 +120,18 @@ def event_notes(plan: Plan) -> Iterator[str]:
             break
     if plan.scale > 1 and (plan.has_outages or slowed):
         yield "The check of what `scale` hides leaves out detours and slowed hosts."
+
+
+def _on_noise(plan: Plan) -> Iterator[str]:
+    """A lower rate has longer frames, so it can add far more delay than the link began with."""
+
+    def added(port: Port) -> int:
+        return delay_stage(plan, port).delay - port.settings.delay
+
+    changed = [replace(port, settings=link) for port in plan.network.cables for link in plan.settings_ever(port)[1:]]
+    if (port := max(changed, key=added, default=None)) and added(port) > added(plan.network.port(port.name)):
+        link = port.settings
+        yield (
+            f"Once events give {port.name} {format_rate(link.rate)} and a delay of {format_time(link.delay)}, timing "
+            f"noise makes its mean delay {format_time(link.delay + added(port))}. Lower `mtu`, or set `noise: false`."
+        )

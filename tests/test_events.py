@@ -3,6 +3,7 @@
 import random
 from itertools import permutations
 
+import numpy as np
 import pytest
 from harness import job, write_experiment
 
@@ -14,6 +15,7 @@ from trainbed.core.paths import port_names
 from trainbed.experiment.compare.design import Request, design
 from trainbed.experiment.folder import as_yaml
 from trainbed.experiment.loading import load
+from trainbed.experiment.report.faults import recovery
 from trainbed.experiment.shell import run_shell
 from trainbed.model.demands import longest_silence, socket_buffer
 from trainbed.model.faults import Fault, end_of_work, lasting_cut
@@ -114,6 +116,35 @@ def test_a_choice_made_during_an_outage_waits_for_the_link(tmp_path):
     paths.choose(pair, ("h0", "s0", "s2", "s1", "h2"))
     assert paths.in_use[pair] == ("h0", "s0", "s3", "s1", "h2")
     assert pair in paths.avoid(frozenset()) and paths.in_use[pair] == ("h0", "s0", "s2", "s1", "h2")
+
+
+def test_a_partition_moves_nothing_back_to_an_earlier_dead_link(tmp_path):
+    paths, pair = Paths(load(written(tmp_path)).plan), ("a", 0, 1)
+    paths.choose(pair, ("h0", "s0", "s2", "s1", "h2"))
+    paths.avoid(frozenset(["s0:s2"]))
+    assert not paths.avoid(frozenset(["s0:s2", "s0:s3"])) and "s3" in paths.in_use[pair]
+    assert pair in paths.avoid(frozenset(["s0:s3"])) and "s2" in paths.in_use[pair]
+
+
+@pytest.mark.parametrize(
+    ("acknowledged", "out", "again", "wanted"),
+    [
+        ([0, 50, 50, 51, 51, 51, 90, 150], [9, 5, 5, 4, 4, 4, 9, 9], [0, 0, 0, 0, 0, 1, 4, 4], [(1, 6)]),  # a late ACK
+        ([0, 50, 50, 50, 70, 120, 170, 220], [9] * 8, [0, 1, 1, 2, 9, 10, 11, 12], [(1, 4)]),  # random loss goes on
+        ([0, 50, 99, 150, 200, 200, 250, 300], [9] * 8, [0, 0, 0, 0, 0, 1, 3, 3], []),  # only a later loss
+        ([0, 50, 50, 50, 50, 50, 50, 50], [9] * 8, [0, 0, 1, 1, 2, 2, 2, 2], [(1, np.inf)]),
+    ],
+)
+def test_a_stall_lasts_until_what_the_outage_lost_is_acknowledged(acknowledged, out, again, wanted):
+    samples = {"time_s": np.arange(8.0), "bytes_acked": 1000 * np.array(acknowledged)}
+    samples |= {"unacked_segments": np.array(out), "retransmits": np.array(again)}
+    assert list(recovery(samples, down=1, safe=1.5, segment_bytes=1000)) == wanted
+
+
+def test_a_note_gives_the_delay_that_noise_adds_at_a_new_rate(tmp_path):
+    notes = " ".join(load(written(tmp_path, at(1, rate="1Mbit/s"))).notes)
+    assert "give s0:s2 1Mbit/s and a delay of 10us, timing noise makes its mean delay 36.056ms" in notes
+    assert "Once events" not in " ".join(load(written(tmp_path, at(1, rate="1Mbit/s"), noise=False)).notes)
 
 
 def test_detours_are_the_shortest_paths_that_remain():

@@ -13,9 +13,11 @@ from trainbed.experiment.report.page import Cell, Table, counted, milliseconds
 from trainbed.experiment.report.recording import Columns, Recording
 from trainbed.experiment.summary import MEASURED
 from trainbed.model.faults import Fault
+from trainbed.topologies.network import TCP_IP_HEADERS
 
 _MOST_STALLS = 200
 _RULES_TO_PACKETS_S = 0.005  # at most, in Open vSwitch
+_AT_ONCE_S = 1e-5
 
 
 class Stall(NamedTuple):
@@ -48,7 +50,7 @@ def marks(run: Recording) -> list[Mark]:
 
 
 def stalls(run: Recording) -> list[Stall]:
-    """For each link that went down, the unfinished jobs with a path over it."""
+    """For each link that went down, the jobs that ran during the outage with a path over it."""
     found = []
     counts = {job: (len(run.iteration_times(job)), about.get("iterations")) for job, about in run.jobs.items()}
     ended = {job: run.iteration_ends(job)[-1] for job, (done, wanted) in counts.items() if done == wanted}
@@ -57,11 +59,12 @@ def stalls(run: Recording) -> list[Stall]:
         up = min(later[later > down], default=math.inf)
         by_job: dict[str, list[tuple[float, float]]] = {}
         for (job, source, target), samples in run.sockets.items():
-            routes = (run.routes.get(pair, []) for pair in ((job, source, target), (job, target, source)))
-            if job in ended and ended[job] <= down:
+            routes = [run.routes.get(pair, []) for pair in ((job, source, target), (job, target, source))]
+            if ended.get(job, math.inf) <= down or run.schedule.start(job) > up + _RULES_TO_PACKETS_S:
                 continue
             if ends := [end for route in routes for end in _stays_on(run, event.subject, route, down, up)]:
-                by_job.setdefault(job, []).extend(_recovery(samples, down, max(ends) + _RULES_TO_PACKETS_S))
+                safe, segment = max(ends) + _RULES_TO_PACKETS_S, _segment_bytes(run, [*routes[0], *routes[1]])
+                by_job.setdefault(job, []).extend(recovery(samples, down, safe, segment))
         for job, waits in by_job.items():
             starts, ends = map(list, zip(*waits or [(down, down)], strict=True))
             found.append(Stall(job, event.subject, down, min(starts), max(ends)))
@@ -71,33 +74,48 @@ def stalls(run: Recording) -> list[Stall]:
 def _stays_on(run: Recording, link: str, route: list[tuple[float, str]], down: float, up: float) -> Iterator[float]:
     """When each of a route's stays on the dead link ended."""
     for (since, path), (until, _) in zip(route, [*route[1:], (math.inf, "")], strict=False):
-        if since < up and until > down and link in map(run.cable_of.get, port_names(path.split())):
+        is_stay = until - since > _AT_ONCE_S  # a scheme's choice of a dead path is overruled at once
+        if is_stay and since < up and until > down and link in map(run.cable_of.get, port_names(path.split())):
             yield min(until, up)
 
 
-def _recovery(samples: Columns, down: float, safe: float) -> Iterator[tuple[float, float]]:
+def _segment_bytes(run: Recording, route: list[tuple[float, str]]) -> int:
+    """At most, since a connection keeps one MTU on all its paths."""
+    ports = (port for _, path in route for port in port_names(path.split()))
+    return min(run.links[port].mtu for port in ports) - TCP_IP_HEADERS
+
+
+def recovery(samples: Columns, down: float, safe: float, segment_bytes: int) -> Iterator[tuple[float, float]]:
     """If the connection lost data between those times: from when it had that data out, until it had repaired the loss.
 
     A first acknowledgement is not enough, since TCP may time out again on the rest.
     """
     times, again, is_out = samples["time_s"], samples["retransmits"], samples["unacked_segments"] > 0
     advances = np.flatnonzero(np.diff(samples["bytes_acked"]) > 0) + 1
-    start, end = None, math.inf
+    start, end, cleared = None, math.inf, _all_acknowledged(samples, safe, segment_bytes)
     for first, last in zip([0, *advances], [*advances, len(times)], strict=True):
         until = float(times[last]) if last < len(times) else math.inf
-        if until <= down:
-            continue
-        if again[min(last, len(times) - 1)] > again[first] and is_out[first:last].any():
+        if first >= cleared:  # later losses have other causes
+            break
+        if until > down and again[min(last, len(times) - 1)] > again[first] and is_out[first:last].any():
             if start is None:
                 waiting = first + int(is_out[first:last].argmax())
                 idle = np.flatnonzero(~is_out[:waiting])
                 if (start := max(float(times[idle[-1] + 1 if len(idle) else 0]), down)) > safe:
                     return
             end = until
-        elif start is not None or until > safe + 2 * samples["round_trip_s"][first]:  # what it lost would show by now
-            break
     if start is not None:
         yield start, end
+
+
+def _all_acknowledged(samples: Columns, time: float, segment_bytes: int) -> int:
+    """The first sample that is sure to have none of the segments out that were out at that time."""
+    first = int(np.searchsorted(samples["time_s"], time))
+    out, acknowledged = samples["unacked_segments"][first:], samples["bytes_acked"][first:]
+    if not len(out):
+        return first
+    at_least = np.maximum(np.ceil(np.diff(acknowledged) / segment_bytes), -np.diff(out))
+    return first + int(np.searchsorted(np.append(0, at_least.cumsum()), out[0]))
 
 
 def event_table(run: Recording) -> Table:
