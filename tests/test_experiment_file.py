@@ -171,6 +171,13 @@ def test_bad_input_exits_2_without_a_traceback_or_a_folder(file, command):
     assert list(file.parent.iterdir()) == [file]
 
 
+def test_more_ranks_than_the_topology_holds_are_refused_before_a_folder_is_made(file):
+    file.write_text(GOOD.replace("hosts: [h0, h2]", "ranks: 5"))
+    done = trainbed("run", file.name, cwd=file.parent)
+    assert done.returncode == 2 and "only 4 hosts, and the job needs 5" in done.stderr
+    assert list(file.parent.iterdir()) == [file]
+
+
 def test_reading_a_file_imports_nothing_slow(file):
     code = "import sys, trainbed.main, trainbed.views, trainbed.api; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()

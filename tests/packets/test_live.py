@@ -51,7 +51,10 @@ def open_terminal(*words, **options):
 
 
 def tshark(stream, *arguments):
-    done = subprocess.run(["tshark", "-r", "-", *arguments], input=stream, capture_output=True, check=True)
+    headless = {name: value for name, value in os.environ.items() if not name.endswith("DISPLAY")}
+    done = subprocess.run(
+        ["tshark", "-r", "-", *arguments], input=stream, env=headless, capture_output=True, check=True
+    )
     return done.stdout.decode().splitlines()
 
 

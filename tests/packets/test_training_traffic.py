@@ -2,7 +2,7 @@
 
 import subprocess
 from collections import Counter
-from itertools import pairwise
+from itertools import pairwise, permutations
 
 import pytest
 from harness import job, run_experiment
@@ -63,6 +63,12 @@ def test_tshark_counts_the_same_bytes_as_the_queues(ring):
     assert max(int(length) for *_, length in packets) == 9014
 
 
+def test_tcp_has_carried_data_on_every_connection_before_time_zero(ring):
+    packets = tshark(ring, "h0", "frame.time_epoch", "tcp.stream", "tcp.len")
+    early = {stream for when, stream, size in packets if seconds_into(ring, when) < 0 and size != "0"}
+    assert len(early) == 2 and early == {stream for _, stream, _ in packets}
+
+
 def test_the_capture_has_the_runs_own_times_and_ecn(ring):
     packets = list(PcapNgReader(str(ring.folder / "captures/h0.pcapng")))
     data = [packet for packet in packets if packet.wirelen == 9014]
@@ -87,14 +93,34 @@ def test_captured_arrivals_come_after_the_links_delay(tmp_path):
     assert messages == pytest.approx([0.010, 0.010], abs=1e-6)
 
 
+# Before time zero each host knocks at a closed port of every other. A refusal has crossed the network both ways.
+KNOCKING = """
+import errno, socket
+
+class Knocker(HostHalf):
+    def prepare(self):
+        for number in range(16):
+            with socket.socket() as probe:
+                probe.settimeout(0.5)
+                if f"h{number}" != self.host and probe.connect_ex((f"10.0.0.{number + 1}", 9)) == errno.ECONNREFUSED:
+                    print(f"{self.host} h{number}\\n", end="")
+
+class Mine(Scheme):
+    congestion_control, ecn, host_half = "dctcp", True, Knocker
+"""
+
+
 def test_all_pairs_of_a_fat_tree_connect_and_nothing_floods(tmp_path):
     pairs = [(a, b) for a in range(16) for b in range(a) if b in (0, 5, a - 1)]
     run = run_experiment(
         tmp_path,
         topology={"kind": "fat-tree", "k": 4},
         noise=False,
+        scheme_source=KNOCKING,
         jobs=[job(f"{a}-{b}", "ping", [a, b], iterations=1, start=f"{n}s") for n, (a, b) in enumerate(pairs)],
     )
+    answered = (run.folder / "logs/agents.log").read_text().splitlines()
+    assert sorted(answered) == sorted(f"h{a} h{b}" for a, b in permutations(range(16), 2))
     crossed = 0
     for a, b in pairs:
         links = 2 if a // 2 == b // 2 else 4 if a // 4 == b // 4 else 6
@@ -113,6 +139,7 @@ def pipelines(tmp_path_factory):
     topology = {"kind": "cross-dc", "rate": "400Gbit/s", "delay": "1us", "sites": 2}
     topology |= {"site": {"kind": "star", "hosts": 4}, "wan": {"rate": "1Gbit/s", "delay": "1us"}}
     work = PIPELINE | {"activation": "1241kB"}
+    slow_end = PIPELINE | {"activation": "50kB", "forward": ["10ms", "10ms", "10ms", "50ms"]}
     return run_experiment(
         tmp_path_factory.mktemp("pipelines"),
         topology=topology,
@@ -121,6 +148,8 @@ def pipelines(tmp_path_factory):
             job("two sites", "pipeline", [0, 1, 4, 5], schedule="1f1b", start="1s", **work),
             job("gpipe", "pipeline", [4, 5, 6, 7], schedule="gpipe", **work),
             job("one at a time", "pipeline", [0, 1, 2, 3], in_flight=1, start="2s", **work),
+            job("slow gpipe", "pipeline", [4, 5, 6, 7], schedule="gpipe", start="2s", **slow_end),
+            job("slow 1f1b", "pipeline", [4, 5, 6, 7], schedule="1f1b", start="2s", **slow_end),
         ],
     )
 
@@ -129,6 +158,15 @@ def pipelines(tmp_path_factory):
 def test_pipelines_take_the_papers_time(pipelines, name, units):
     assert pipelines.times(name) == pytest.approx([units * UNIT] * 2, rel=0.02)
     assert pipelines.summary["jobs"][name]["verified"] is True
+
+
+@pytest.mark.parametrize("name", ["slow gpipe", "slow 1f1b"])
+def test_a_slow_receiver_gets_every_payload_and_sets_the_pace(pipelines, name):
+    # One microbatch goes there and back, and the last stage takes 5 + 2 units for each of the other six.
+    assert pipelines.times(name) == pytest.approx([(8 + 8 + 6 * 7) * UNIT] * 2, rel=0.02)
+    assert pipelines.summary["jobs"][name]["verified"] is True
+    receives = pipelines.table("steps").query("job == @name and kind == 'receive'")
+    assert receives.groupby("rank").size().tolist() == [14, 28, 28, 14]
 
 
 def test_steps_record_each_pass_at_its_length(pipelines):
