@@ -63,18 +63,19 @@ def ensure_kernel(progress: Progress) -> Path:
 def clear_cache(kernels: bool) -> list[Path]:
     """Remove the tree of a build that was killed, and if asked all else. A live build is left alone."""
     cache = cache_directories()[0]
-    if not cache.is_dir():
+    built = [*cache.glob("guest-" + "[0-9a-f]" * 12), *cache.glob("modules"), *cache.glob(DOWNLOADS)]
+    if not (unwanted := [*filter(Path.exists, [_build_tree(cache)]), *(built if kernels else ())]):
         return []
-    with open(cache / "build.lock", "w") as lock:
-        try:
+    try:
+        with open(cache / "build.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return []
-        built = [*cache.glob("guest-" + "[0-9a-f]" * 12), *cache.glob("modules"), *cache.glob(DOWNLOADS)]
-        removed = [*filter(Path.exists, [_build_tree(cache)]), *(built if kernels else ())]
-        for path in removed:
-            shutil.rmtree(path)
-    return removed
+            for path in filter(Path.exists, unwanted):
+                shutil.rmtree(path)
+    except BlockingIOError:
+        return []
+    except OSError as error:
+        raise MachineError(f"cannot clean {cache}: {error.strerror}. Its owner can.") from None
+    return unwanted
 
 
 def _build_tree(cache: Path) -> Path:

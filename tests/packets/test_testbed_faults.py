@@ -30,13 +30,12 @@ def wait_for(condition, process):
         time.sleep(0.05)
 
 
-class TestKills:
-    @pytest.mark.parametrize("clock", KILLS)
-    def test_a_killed_run_says_why_keeps_its_results_leaves_nothing_and_spares_decoys(self, clock):
-        kills = [Kill(victim, moment, "bulk", 1) for moment, victims in KILLS[clock].items() for victim in victims]
-        rows = soak_anywhere(kills, clock)
-        assert [row for row in rows if row["faults"]] == []
-        assert [row["victim"] for row in rows] == [*(kill.victim for kill in kills), "none"]
+@pytest.mark.parametrize("clock", KILLS)
+def test_a_killed_run_says_why_keeps_its_results_leaves_nothing_and_spares_decoys(clock):
+    kills = [Kill(victim, moment, "bulk", 1) for moment, victims in KILLS[clock].items() for victim in victims]
+    rows = soak_anywhere(kills, clock)
+    assert not any(row["faults"] for row in rows), "\n".join(map(str, rows))
+    assert [row["victim"] for row in rows] == [*(kill.victim for kill in kills), "none"]
 
 
 @pytest.mark.parametrize("full", ["out", "state"])
