@@ -45,6 +45,9 @@ def summarise(folder: Path, loaded: Loaded, outcome: Outcome, wall_s: float, int
         endings = [*cut_short(plan, jobs), *(note for name, tally in flows.items() for note in tally.notes(name))]
     else:
         endings = ["The run was cut short, so flows that were unfinished may be missing."] if flows else []
+    queues, last_sample_s = _queues(folder)
+    if queues and not outcome.finished:
+        endings.append(f"The queues' totals are those of their last sample, at {last_sample_s:.4g} s, and so too low.")
     doubts = outcome.doubts + loaded.scale_findings.doubts + training_doubts
     if plan.scale > 1 and outcome.timeouts:
         how_often = counted(outcome.timeouts, "time")
@@ -62,7 +65,7 @@ def summarise(folder: Path, loaded: Loaded, outcome: Outcome, wall_s: float, int
         "scale": plan.scale,
         "wall_s": round(wall_s, 2),
         "jobs": jobs,
-        "queues": _queues(folder),
+        "queues": queues,
         "lost": outcome.lost,
         "retransmits": sum(int(row["retransmits"]) for row in connections) if is_counted else None,
         "timeouts": outcome.timeouts,
@@ -147,7 +150,9 @@ def _starvation(plan: Plan, jobs: dict[str, dict[str, Any]]) -> Iterator[str]:
             )
 
 
-def _queues(folder: Path) -> list[dict[str, Any]]:
+def _queues(folder: Path) -> tuple[list[dict[str, Any]], float]:
+    """Their totals, and the time of the last sample."""
     last = {(row["port"], row["queue"]): row for row in read_table(folder / QUEUES)}
     numbers = ("queue", "bytes", "packets", "marks", "drops")
-    return [{"port": row["port"], **{key: int(row[key]) for key in numbers}} for row in last.values()]
+    totals = [{"port": row["port"], **{key: int(row[key]) for key in numbers}} for row in last.values()]
+    return totals, max((float(row["time_s"]) for row in last.values()), default=0)

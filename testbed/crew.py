@@ -12,7 +12,6 @@ from trainbed.system.commands import describe_exit
 from trainbed.system.libc import name_process
 from trainbed.system.loop import Loop
 from trainbed.system.mailbox import Mailbox
-from trainbed.system.shortages import oom_kills
 
 
 class Casualty(RunError):
@@ -24,7 +23,6 @@ class Crew:
         self.loop, self._logs, self._inbox = loop, logs, inbox
         self._watches: dict[int, int] = {}
         self._roles: dict[int, tuple[str, str]] = {}  # each one's name and log
-        self._oom_kills = oom_kills()
 
     def fork(self, name: str, title: str, log: str, main: Callable[[], None]) -> int:
         """`name` is for messages, and `title` for `ps`."""
@@ -67,5 +65,4 @@ class Crew:
 
     def _casualty(self, pid: int, code: int) -> Casualty:
         name, log = self._roles[pid]
-        cause = "Memory ran out." if oom_kills() > self._oom_kills else f"See logs/{log}."
-        return Casualty(f"{name} {describe_exit(code)}. {cause}")
+        return Casualty(f"{name} {describe_exit(code)}. See logs/{log}.")

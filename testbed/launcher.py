@@ -1,5 +1,6 @@
 """Starts the supervisor on the plan's clock, and follows it to its end."""
 
+import errno
 import os
 import shutil
 import signal
@@ -125,7 +126,8 @@ def launched(
         if not outcome.finished:
             outcome.failure = explain_crash(results / "logs" / "guest.log", plan.modules) or run.ending
         if outcome.failure and (full := full_disk(results, workspace.path)):
-            outcome.failure = f"{full}. The run ended so: {outcome.failure}"
+            is_all = os.strerror(errno.ENOSPC) in outcome.failure
+            outcome.failure = f"{full}." if is_all else f"{full}. The run ended so: {outcome.failure}"
 
 
 def _start(

@@ -91,7 +91,7 @@ def measure(
     time_is_up: list[bool] = []
     if plan.duration:
         exchange.loop.call_at(origin + plan.duration, lambda: time_is_up.append(True))
-    exchange.report(_PHASE, 0)
+    exchange.report(_PHASE, 0 if payload or plan.duration else None)
     beat()
     sampler.start(exchange.loop, watch)
     # Not the sampler's total, which can be many of the CPU's windows old.

@@ -27,6 +27,7 @@ from trainbed.system.children import explain
 from trainbed.system.connection_log import ConnectionLog
 from trainbed.system.mailbox import Mailbox
 from trainbed.system.messages import Mailboxes, Signal
+from trainbed.system.shortages import oom_kills
 from trainbed.testbed import switching
 from trainbed.testbed.audit import audit
 from trainbed.testbed.capture.files import capturing
@@ -204,11 +205,12 @@ def _prepare_process(workspace: Workspace) -> None:
 
 def main() -> None:
     workspace, outcome = Workspace(Path(sys.argv[1])), Outcome(kernel=platform.release())
+    kills = oom_kills()
     try:
         _prepare_process(workspace)
         Supervisor(workspace, outcome).run()
     except Exception as error:
-        outcome.failure = explain(error)
+        outcome.failure = f"memory ran out, and {explain(error)}" if oom_kills() > kills else explain(error)
     outcome.finished = True
     try:
         workspace.write_outcome(outcome)

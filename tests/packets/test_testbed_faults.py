@@ -76,7 +76,7 @@ def test_a_part_that_exhausts_the_guests_memory_is_named(tmp_path):
                 hoard.append(b"x" * 10**7)
     """
     run = run_experiment(tmp_path, "failed", topology=STAR, jobs=ENDLESS, scheme_source=source)
-    assert run.summary["reason"] == "the controller was killed by SIGKILL. Memory ran out."
+    assert run.summary["reason"].startswith("memory ran out, and the controller was killed by SIGKILL.")
     assert "Out of memory" in (run.folder / "logs/guest.log").read_text()
     assert len(run.times("a")) == 6
 
