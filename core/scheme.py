@@ -162,9 +162,14 @@ def answer(half: Half, event: Event | None) -> list[Decision]:
     return list((half.prepare() if event is None else getattr(half, HOOKS[type(event)])(event)) or ())
 
 
+def scheme_raised() -> str:
+    """The message for the exception that is being handled, with its traceback."""
+    return f"the scheme raised:\n{traceback.format_exc().rstrip()}"
+
+
 def consult(half: Half, event: Event | None) -> list[Decision]:
     """Its answer. Whatever it raises fails the run."""
     try:
         return answer(half, event)
     except Exception:
-        raise RunError(f"the scheme raised:\n{traceback.format_exc().rstrip()}") from None
+        raise RunError(scheme_raised()) from None

@@ -1,6 +1,5 @@
 """Lets a scheme order the gradients of the jobs that have layers, and says which jobs have none."""
 
-import traceback
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,7 +7,7 @@ from itertools import accumulate
 
 from trainbed.core.errors import InputError
 from trainbed.core.gradient_order import BackwardPass, GradientInfo, Partition, order_problems
-from trainbed.core.scheme import Scheme
+from trainbed.core.scheme import Scheme, scheme_raised
 from trainbed.core.units import SECOND, format_size
 from trainbed.experiment.allreduce_job import AllReduceJob
 from trainbed.experiment.job_expansion import Expanded
@@ -63,7 +62,7 @@ def _order(scheme: Scheme, backward: BackwardPass) -> list[Partition]:
     except InputError:
         raise
     except Exception:
-        raise InputError(f"the scheme raised:\n{traceback.format_exc().rstrip()}") from None
+        raise InputError(scheme_raised()) from None
     for problem in order_problems(backward, order) if order else ():
         raise InputError(f"in {type(scheme).__name__}.order_gradients, for job '{backward.job}', {problem}")
     return order

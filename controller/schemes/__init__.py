@@ -11,7 +11,7 @@ from pathlib import Path
 
 from trainbed.controller.schemes.validation import problems
 from trainbed.core.errors import InputError, suggest
-from trainbed.core.scheme import Cluster, Scheme, make_half
+from trainbed.core.scheme import Cluster, Scheme, make_half, scheme_raised
 from trainbed.model.plan import Plan
 from trainbed.workloads.gnn.job import rate_rules
 
@@ -63,7 +63,7 @@ def make_scheme(kind: type[Scheme], parameters: Mapping[str, object], cluster: C
     except InputError:
         raise
     except Exception:
-        raise InputError(f"the scheme raised:\n{traceback.format_exc().rstrip()}") from None
+        raise InputError(scheme_raised()) from None
     for problem in problems(scheme):
         raise InputError(f"{kind.__name__} {problem}")
     return scheme
