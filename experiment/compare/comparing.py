@@ -1,7 +1,7 @@
 """One comparison, from its request to the files of its folder."""
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -21,8 +21,9 @@ from trainbed.experiment.compare.design import Request, Trial, design, distinct_
 from trainbed.experiment.compare.measuring import JobShape, Record
 from trainbed.experiment.compare.table import table_rows
 from trainbed.experiment.folder import hand_over, remove_report
-from trainbed.experiment.report.writing import page_in, try_batch_report
+from trainbed.experiment.report.writing import try_batch_report
 from trainbed.experiment.summary import RESULT_FORMAT
+from trainbed.experiment.sweep.batch_result import BatchResult
 from trainbed.experiment.sweep.table import Row, write_table
 from trainbed.experiment.writing import write_json
 
@@ -33,7 +34,7 @@ COMPARISON_RECORD, _TABLE, _PLOT = _FILES = "compare.json", "compare.csv", "comp
 
 
 @dataclass(frozen=True)
-class Comparison(Analysis):
+class Comparison(Analysis, BatchResult):
     clock: str
     alone_scheme: str
     cautions: list[str]
@@ -46,15 +47,6 @@ class Comparison(Analysis):
     jobs: list[str]
     scale: int | None = None  # older records do not say
     assumed_s: dict[str, float] = field(default_factory=dict)  # by job: the iteration time that a scheduler assumed
-
-    @property
-    def statuses(self) -> dict[str, int]:
-        return dict(Counter(point["status"] for point in self.points))
-
-    @property
-    def page(self) -> Path | None:
-        """Its report.html, if it has one."""
-        return page_in(self.folder)
 
     def frame(self) -> "DataFrame":
         """The rows of compare.csv."""

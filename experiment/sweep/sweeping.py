@@ -1,7 +1,6 @@
 """One sweep, from its grid to its table and plots."""
 
 import json
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -12,8 +11,9 @@ from trainbed.experiment.batch.records import describe_point, summary_so_far
 from trainbed.experiment.batch.running import BatchOptions, run_points, unfinished
 from trainbed.experiment.batch.store import Store, open_store
 from trainbed.experiment.folder import hand_over, remove_report
-from trainbed.experiment.report.writing import page_in, try_batch_report
+from trainbed.experiment.report.writing import try_batch_report
 from trainbed.experiment.summary import RESULT_FORMAT
+from trainbed.experiment.sweep.batch_result import BatchResult
 from trainbed.experiment.sweep.expansion import GridPoint, expand
 from trainbed.experiment.sweep.grid import Grid
 from trainbed.experiment.sweep.table import Row, point_rows, write_table
@@ -27,7 +27,7 @@ _TABLE, _PLOTS, _PLOT_PREFIX = "sweep.csv", "plots", "iteration-time-by-"
 
 
 @dataclass(frozen=True)
-class SweepResult:
+class SweepResult(BatchResult):
     folder: Path
     table: Path
     plots: list[Path]
@@ -35,15 +35,6 @@ class SweepResult:
     points: list[dict[str, Any]]  # each one's label, status, reason and folder
     reused: int  # how many points were finished before this call
     varied: list[str]
-
-    @property
-    def statuses(self) -> dict[str, int]:
-        return dict(Counter(point["status"] for point in self.points))
-
-    @property
-    def page(self) -> Path | None:
-        """Its report.html, if it has one."""
-        return page_in(self.folder)
 
     def frame(self) -> "DataFrame":
         """The rows of sweep.csv."""
