@@ -214,3 +214,20 @@ def test_the_published_counts_of_citation_graphs(name, counts):
     assert (graph.nodes, graph.edges, graph.features.shape[1], graph.classes, loops, components) == counts
     features = sp.csr_array((raw["attr_data"], raw["attr_indices"], raw["attr_indptr"]), raw["attr_shape"])
     assert (graph.features == features.toarray()).all() and (graph.labels == raw["labels"]).all()
+
+
+@pytest.mark.parametrize("stem", ["n", "n" * 6, "n" * 7, "é" * 7, "n" * 30, "n" * 80])
+def test_names_of_any_length_are_told_apart(read, monkeypatch, stem):
+    monkeypatch.setattr(edge_list, "_PIECE", 200)
+    assert_same(read("".join(f"{stem}{a:02} {stem}{b:02}\n" for a, b in PAIRS)), PAIRS)
+
+
+@pytest.mark.parametrize("mark", ",. ")
+def test_ids_with_thousands_marks_are_numbers(read, mark):
+    assert_same(read("".join(f"{a * 450:_}\t{b * 450:_}\n" for a, b in PAIRS).replace("_", mark)), PAIRS)
+
+
+def test_names_that_differ_only_in_case_get_a_note(read):
+    graph = read("ann bob\nBob cy\ncy ann\n")
+    assert graph.nodes == 4
+    assert any("1 name that only letter case tells from another" in note for note in graph.notes)

@@ -33,12 +33,15 @@ _PAIRS += [(stem + a, stem + b) for stem in ("node", "id", "nodeid", "vertex", "
 _MOST_BARE_COLUMNS = 4  # two nodes, a weight and a time
 _MOST_STRAY_NAMES = 3
 _PIECE = 8_000_000  # characters parsed at once
+_NAME_WIDTHS = (8, 16, 24, 40, 72)  # bytes
+_MOST_NAME_BYTES = 1_000_000_000
 
 _COMMENT = re.compile(r'\n[ \t]*(?:"?#(?!DIV/0!|N/A|REF!|VALUE!|NAME\?|NUM!)|%|//|```|sep=.(?=\n))[^\n]*')
 _TOP = re.compile(rf"(?:{_COMMENT.pattern}|\n[ \t]*(?=\n))*+")
 _ONLY_DELIMITERS = re.compile(r"\n[ \t,;|]+(?=\n)")
 _TRAILER = re.compile(r"[ \t](?:(?<=\d.)[ \t]*#[^\n]*|\{(?:'[^\n]*)?\})(?=\n)")  # a comment, or networkx's attributes
 _OPEN_QUOTE = re.compile(r'\n(?:[^"\n]*+"[^"\n]*+")*+[^"\n]*+"')
+_SPACED_IDS = re.compile(r"\d{1,3}(?: \d{3})*\t\d{1,3}(?: \d{3})*")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
@@ -69,8 +72,8 @@ def parse_edge_list(text: str) -> Graph:
     if '"' in text and (quote := _OPEN_QUOTE.search(text)):
         line = text.count("\n", 0, quote.end())
         raise _LineError(line, quote[0], "has a quote that is not closed. Close or remove it.")
-    sources, targets, nodes = _numbered(text, layout) or _named(text, layout)
-    graph = undirected(nodes, sources, targets).noting(*layout.notes, *notes)
+    sources, targets, nodes, on_names = _numbered(text, layout) or _named(text, layout)
+    graph = undirected(nodes, sources, targets).noting(*layout.notes, *notes, *on_names)
     if layout.width > 2:
         return graph.noting(
             "The graph's file has columns besides an edge's two nodes. Weights and the like are not used."
@@ -120,7 +123,8 @@ def _find_layout(text: str) -> _Layout:
             notes = (f"The graph's file has {counted(above, 'line')} above its headings, taken as a title.",)
             return _headed(headings, ends, delimiter, number, below)._replace(notes=notes if above else ())
     (number, line), rest = lines[0], [line for _, line in lines[1:]]
-    cells = line_cells(line, delimiter := line_delimiter(line))
+    delimiter = "\t" if _has_spaced_thousands([line, *rest]) else line_delimiter(line)
+    cells = line_cells(line, delimiter)
     if len(cells) < 2:
         raise _LineError(
             number, line, "is not two nodes. Write an edge on each line, as in '0 1', and # before a title."
@@ -148,6 +152,14 @@ def _find_layout(text: str) -> _Layout:
     return _Layout(delimiter, len(cells), (0, 1))
 
 
+def _has_spaced_thousands(lines: list[str]) -> bool:
+    """As in '1 200<tab>4 500'. Lines that are all like '1 200<tab>4' are two nodes and a weight."""
+    if not all(map(_SPACED_IDS.fullmatch, lines)):
+        return False
+    shapes = {tuple(" " in cell for cell in line.split("\t")) for line in lines}
+    return len(shapes) > 1 or shapes == {(True, True)}
+
+
 def _are_numbers(cells: list[str]) -> bool:
     return bool(cells) and all(map(_NUMBER.fullmatch, cells))
 
@@ -159,7 +171,7 @@ def _headed(headings: list[str], ends: tuple[int, int], delimiter: str, line: in
     return _Layout(delimiter, len(headings) + shift, (ends[0] + shift, ends[1] + shift), line)
 
 
-def _columns(text: str, layout: _Layout, dtype: type) -> Iterator[Any]:
+def _columns(text: str, layout: _Layout, dtype: type | str) -> Iterator[Any]:
     """Piece by piece, the sources and then the targets."""
     # A first row of our own fixes the width, so that the parser refuses a row with more. One spare cell lets rows end
     # with a delimiter.
@@ -185,8 +197,8 @@ def _columns(text: str, layout: _Layout, dtype: type) -> Iterator[Any]:
         start = end
 
 
-def _numbered(text: str, layout: _Layout) -> tuple[Ids, Ids, int] | None:
-    """The edges' ends and the number of nodes, if every id is a whole number."""
+def _numbered(text: str, layout: _Layout) -> tuple[Ids, Ids, int, list[str]] | None:
+    """As `_named`, if every id is a whole number."""
     try:
         with np.errstate(invalid="ignore"):
             pieces = list(_columns(text, layout, np.int64))
@@ -195,23 +207,79 @@ def _numbered(text: str, layout: _Layout) -> tuple[Ids, Ids, int] | None:
     if any(piece.dtype != np.int64 for piece in pieces):
         return None
     codes, ids = pd.factorize(np.concatenate(pieces[::2] + pieces[1::2]), sort=True)
-    return codes[: len(codes) // 2], codes[len(codes) // 2 :], len(ids)
+    return codes[: len(codes) // 2], codes[len(codes) // 2 :], len(ids), []
 
 
-def _named(text: str, layout: _Layout) -> tuple[Ids, Ids, int]:
+def _named(text: str, layout: _Layout) -> tuple[Ids, Ids, int, list[str]]:
+    """The edges' ends, the number of nodes, and notes."""
+    codes, names = _short_names(text, layout) or _any_names(text, layout)
+    spellings = [unicodedata.normalize("NFC", name.strip()) for name in names]
+    ids: list[Any] = _grouped_numbers(spellings) or spellings
+    nodes = sorted(set(ids))
+    in_order = np.fromiter(map(dict(zip(nodes, count())).__getitem__, ids), np.int32, len(ids))
+    notes = []
+    if ids is spellings:
+        words = list(islice((name for name in map(str, nodes) if not _NUMBER.fullmatch(name)), _MOST_STRAY_NAMES + 1))
+        strays = words if len(words) <= min(_MOST_STRAY_NAMES, len(nodes) // 4) else []
+        if strays or nodes[:1] == [""]:
+            raise _first_fault(text, layout, strays)
+        if alike := len(nodes) - len(set(map(str.lower, spellings))):
+            found = f"The graph's file has {counted(alike, 'name')} that only letter case tells from another."
+            notes.append(f"{found} Each is a node of its own.")
+    return in_order[codes[: len(codes) // 2]], in_order[codes[len(codes) // 2 :]], len(nodes), notes
+
+
+def _grouped_numbers(names: list[str]) -> list[int] | None:
+    """Ids that a spreadsheet has shown with thousands marks, as in 1,200."""
+    for mark in ",. ":
+        # Beside 1200, a point is no such mark.
+        plain = r"\d{1,3}" if mark == "." else r"\d{1,18}"
+        number = re.compile(rf"[1-9]\d{{0,2}}(?:[{mark}]\d{{3}}){{1,5}}|{plain}", re.ASCII)
+        if all(map(number.fullmatch, names)):
+            return [int(name.replace(mark, "")) for name in names]
+    return None
+
+
+def _short_names(text: str, layout: _Layout) -> tuple[Ids, list[str]] | None:
+    """As `_any_names`, but several times faster: names are compared as 8-byte words, with no object for each cell."""
+    cells = 2 * text.count("\n")
+    widths = (width for width in _NAME_WIDTHS if cells * width <= _MOST_NAME_BYTES)
+    if not (pieces := next(filter(None, (_padded(text, layout, width) for width in widths)), None)):
+        return None
+    pieces = pieces[::2] + pieces[1::2]
+    words = [piece.view(np.uint64).reshape(len(piece), piece.itemsize // 8) for piece in pieces]
+    codes = pd.factorize(np.concatenate([piece[:, 0] for piece in words]))[0]
+    for place in range(1, words[0].shape[1]):
+        more, kinds = pd.factorize(np.concatenate([piece[:, place] for piece in words]))
+        codes *= len(kinds)
+        codes += more
+        del more
+        codes = pd.factorize(codes)[0]
+    check_size(nodes := int(codes.max(initial=-1)) + 1)
+    names, start = np.empty(nodes, pieces[0].dtype), 0
+    for piece in pieces:
+        names[codes[start : (start := start + len(piece))]] = piece
+    return codes, [name.decode() for name in names.tolist()]
+
+
+def _padded(text: str, layout: _Layout, width: int) -> list[Any] | None:
+    """None if a name fills the width, as the parser cuts longer ones without a word."""
+    pieces = []
+    for column in _columns(text, layout, f"S{width}"):
+        pieces.append(piece := np.ascontiguousarray(column, f"S{width}"))
+        if piece.view(np.uint8)[width - 1 :: width].any():
+            return None
+    return pieces
+
+
+def _any_names(text: str, layout: _Layout) -> tuple[Ids, list[str]]:
+    """The sources and then the targets, as places in a list of names."""
     numbers: defaultdict[str, int] = defaultdict(count().__next__)
     pieces = []
     for column in _columns(text, layout, object):
         pieces.append(np.fromiter(map(numbers.__getitem__, column), np.int32, len(column)))
         check_size(len(numbers))
-    spellings = [unicodedata.normalize("NFC", name.strip()) for name in numbers]
-    places = {name: place for place, name in enumerate(sorted(set(spellings)))}
-    words = list(islice((name for name in places if not _NUMBER.fullmatch(name)), _MOST_STRAY_NAMES + 1))
-    strays = words if len(words) <= min(_MOST_STRAY_NAMES, len(places) // 4) else []
-    if strays or "" in places:
-        raise _first_fault(text, layout, strays)
-    in_order = np.array([places[name] for name in spellings], np.int32)
-    return in_order[np.concatenate(pieces[::2])], in_order[np.concatenate(pieces[1::2])], len(places)
+    return np.concatenate(pieces[::2] + pieces[1::2]), list(numbers)
 
 
 def _first_fault(text: str, layout: _Layout, strays: Sequence[str] = ()) -> InputError:
