@@ -405,3 +405,9 @@ def test_a_pool_needs_its_hosts_numbered_from_0(tmp_path):
 def test_check_counts_and_names_the_example():
     report = json.loads(trainbed("check", ROOT / "examples/own-network.yaml", "--json").stdout)
     assert (report["hosts"], report["switches"], report["links"], report["names"]["h3"]) == (4, 3, 8, "gpu-d")
+
+
+def test_python_in_utf_16_is_refused_with_its_cause(tmp_path):
+    (tmp_path / "t.py").write_text(TOPO, encoding="utf-16")
+    with pytest.raises(InputError, match=r"t.py: it is in UTF-16 .* Save it as UTF-8"):
+        read(tmp_path, "t.py")

@@ -1,7 +1,9 @@
 """A containerlab lab. Only its nodes' kinds and images, and its links, are read: nothing in it is ever run."""
 
 import re
+from difflib import get_close_matches
 from typing import Any
+from unicodedata import normalize
 
 from trainbed.core.documents import Document
 from trainbed.core.errors import InputError, KeyPath
@@ -10,11 +12,20 @@ from trainbed.topologies.files.listing import Listing
 from trainbed.topologies.files.own import place_of
 
 _ROUTER_IMAGE = re.compile("frr|bird|quagga|bgp|vyos|openwrt|openvswitch", re.IGNORECASE)
+_KEYS = ("topology", "defaults", "links", "kind", "image", "group", "type", "endpoints", "endpoint", "node", "mtu")
 _OUTSIDE = ("host", "mgmt-net", "macvlan")
 _RULE = (
     "Hosts are the nodes of kind linux, unless the image is a router's, or they stand between another such node and "
     "the rest"
 )
+_SECTIONS = ("nodes", "groups", "kinds")  # their keys are the lab's own names
+
+
+def lab_key(path: KeyPath, key: str) -> str:
+    """In lower case, where it is one of containerlab's keys. Names and the variables of `env` keep theirs."""
+    is_name = len(path) == 2 and path[1] in _SECTIONS
+    is_read = key.lower() in (*_SECTIONS, *_KEYS) and not {"env", "labels", "vars"} & set(path[-1:])
+    return key.lower() if is_read and not is_name else key
 
 
 def read_containerlab(document: Document) -> Listing:
@@ -23,6 +34,9 @@ def read_containerlab(document: Document) -> Listing:
     for name in _keys(document, "nodes"):
         listing.add_node(name, place_of(document, ("topology", "nodes", name)))
         kind = _inherited(document, name, "kind")
+        # Any other kind is a switch, so a slip would take a host away. `srlinux` is a switch.
+        if not kind.lower().endswith("linux") and get_close_matches(normalize("NFKC", kind.lower()), ["linux"], 1, 0.8):
+            raise InputError(f"{listing.places[name]}: '{name}' has the unknown kind '{kind}'. Did you mean 'linux'?")
         if kind.lower() == "linux" and not _ROUTER_IMAGE.search(_inherited(document, name, "image", kind)):
             plain.add(name)
     links = _keys(document).get("links") or []

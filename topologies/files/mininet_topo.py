@@ -29,6 +29,8 @@ _Places = dict[object, str]  # by a node's name, and by the id of a link's optio
 def read_mininet(file: Path, choice: str) -> Listing:
     """`choice` is what `mn --topo` takes: a name, and any arguments after commas."""
     read_text(file)  # for its messages
+    if b"\0" in file.read_bytes():
+        raise InputError(f"{file}: it is in UTF-16 or has NUL characters, and Python runs neither. Save it as UTF-8.")
     name, arguments, keywords = splitArgs(choice)
     places: _Places = {}
     with _recording(file, places), _importing_from(file.resolve().parent), _users_code(file):

@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 from trainbed.core.documents import in_lower_case, parse_yaml, read_text
 from trainbed.core.errors import InputError
-from trainbed.topologies.files.containerlab import read_containerlab
+from trainbed.topologies.files.containerlab import lab_key, read_containerlab
 from trainbed.topologies.files.graphml import add_hosts, read_graphml
 from trainbed.topologies.files.listing import Listing
 from trainbed.topologies.files.own import find_link_table, read_link_table, read_own
@@ -17,6 +17,7 @@ from trainbed.topologies.network import LinkSettings
 
 _PYTHON = re.compile(r"(.+?\.py)(?::(.*))?", re.DOTALL | re.IGNORECASE)
 _YAML = re.compile(r"""(?:^|[{,]) *["']?(?:topology|links)["']? *:""", re.MULTILINE | re.IGNORECASE)
+_HTSIM = re.compile(r"^Podsize +\d", re.MULTILINE | re.IGNORECASE)
 _FORMATS = (
     "Give YAML with `links`, a CSV table whose first row has `source` and `target`, GraphML, a containerlab lab, a "
     "SimAI file, or a Mininet Topo as FILE.py:Class."
@@ -56,7 +57,7 @@ def _read_plain(file: Path, text: str) -> Listing:
     if not is_yaml and (table := find_link_table(name, text)):
         return read_link_table(table)
     if is_yaml or _YAML.search(text):
-        document = parse_yaml(text, name, allow_blanks=True)
+        document = parse_yaml(text, name, lab_key, allow_blanks=True)
         match document.data:
             case {"topology": {"nodes": _}}:
                 return read_containerlab(document)
@@ -65,4 +66,7 @@ def _read_plain(file: Path, text: str) -> Listing:
                 raise InputError(f"{name}: its `topology` has no `nodes`, as a containerlab lab would. {remedy}")
             case dict():
                 return read_own(parse_yaml(text, name, in_lower_case))
+    if _HTSIM.search(text):
+        remedy = "Give them to the topology `fat-tree` or `leaf-spine` instead."
+        raise InputError(f"{name}: it has htsim's parameters of a tree, and no list of links. {remedy}")
     raise InputError(f"{name}: its format is not one that Trainbed reads. {_FORMATS}")

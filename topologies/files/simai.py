@@ -2,8 +2,10 @@
 
 import re
 from decimal import Decimal, InvalidOperation
+from itertools import takewhile
 
 from trainbed.core.errors import InputError
+from trainbed.core.user_tables import MOST_TITLE_ROWS
 from trainbed.topologies.files.listing import Listing
 
 _HEADER = re.compile(r"(?:[0-9]{1,9}\s+){4}[0-9]{1,9}(?:\s+\S+)?")
@@ -41,7 +43,10 @@ def read_simai(name: str, text: str) -> Listing:
 
 def _lines(name: str, text: str) -> list[tuple[str, str]]:
     lines = enumerate((line.partition("#")[0].strip() for line in text.split("\n")), start=1)
-    return [(f"{name}:{number}", line) for number, line in lines if line]
+    found = [(f"{name}:{number}", line) for number, line in lines if line]
+    # A title begins with a word, which no line of the format does.
+    titles = takewhile(lambda entry: entry[1][0].isalpha(), found[:MOST_TITLE_ROWS])
+    return found[len(list(titles)) :]
 
 
 def _switches(place: str, line: str, count: int, nodes: int) -> set[int]:
