@@ -19,6 +19,7 @@ _DELIMITERS = ",;\t|"
 BLANKS = " "  # as a delimiter: any run of spaces and tabs
 _LINE_DELIMITERS = "\t;|,"  # the comma last, as beside the others it is a decimal mark or part of a name
 MOST_TITLE_ROWS = 20
+_MOST_SPREAD = 10
 _TOO_MANY_CELLS = "it has more cells than there are columns"
 COMMENTED_OUT = "it is commented out with #"
 _TOTALS = "it is a row of totals"
@@ -29,6 +30,7 @@ _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _AMOUNT = re.compile(
     r"(?:US)?\$?\s*[-+]?(\d[\d.,]*+)([eE][-+]?\d+)?\s*(?:[^\W\d]|[%$/ ])*+"
 )  # with any unit or currency
+_USUAL_UNIT = re.compile(r"(?:US)?\$|USD$|ms$", re.IGNORECASE)  # any other, as in '210.512 us', changes the range
 _DECIMALS = re.compile(r"(?:\d+|\d{1,3}(?:([.,])\d{3})+)(?!\1)([.,])\d+")
 
 
@@ -48,7 +50,8 @@ class Row(NamedTuple):
             if self.decimal_mark == "," and "," in text:
                 return float(text.replace(",", "."))
             problem = f"the mark in '{text}' could be for decimals or thousands."
-            raise self.error(column, f"{problem} Save it with commas only between cells, and points only for decimals.")
+            remedy = f"Write '{text}0' for decimals, or '{text[:-4]}{text[-3:]}' and no other thousands marks."
+            raise self.error(column, f"{problem} {remedy}")
         try:
             return float(text)
         except ValueError:
@@ -142,14 +145,31 @@ def decimal_mark(cells: Iterable[str], delimiter: str) -> str:
     return marks.pop() if len(marks) == 1 else ""
 
 
-def read_user_table(path: Path, columns: Columns, optional: Sequence[str] = ()) -> list[Row]:
-    """Case, spaces and punctuation in headings are ignored."""
+def read_user_table(
+    path: Path, columns: Columns, optional: Sequence[str] = (), most: tuple[str, float] | None = None
+) -> list[Row]:
+    """Case, spaces and punctuation in headings are ignored. `most` is a column, and the most that it could hold."""
     needed = set(columns) - set(optional)
     table = find_table(str(path), read_text(path), lambda cells: needed <= set(find_columns(cells, columns)))
     if table is None:
         wanted = ", ".join(names[0] for key, names in columns.items() if key in needed)
         raise InputError(f"{path}: no row names its columns. Begin it with a row that has: {wanted}.")
-    return table.whole_rows(table.find(columns))
+    rows = table.whole_rows(table.find(columns))
+    if most and rows and not rows[0].decimal_mark and (mark := _mark_in_range(rows, *most)):
+        return [row._replace(decimal_mark=mark) for row in rows]
+    return rows
+
+
+def _mark_in_range(rows: Sequence[Row], column: str, most: float) -> str:
+    """The column's only mark, if reading it as thousands would give more than `most` and nothing speaks for that."""
+    cells = [_USUAL_UNIT.sub("", row.cells[column]).strip() for row in rows if row.cells[column]]
+    marked = [cell for cell in cells if not cell.isdecimal()]
+    if not marked or not all(map(_EITHER_MARK.fullmatch, marked)) or len({cell[-4] for cell in marked}) > 1:
+        return ""
+    # Beside 950, the cell 1.200 is more likely 1200, even where that is out of range.
+    as_decimals = max(float(cell.replace(",", ".")) for cell in marked)
+    is_dwarfed = any(float(cell) > _MOST_SPREAD * as_decimals for cell in cells if cell.isdecimal())
+    return marked[0][-4] if 1000 * as_decimals > most and not is_dwarfed else ""
 
 
 def find_table(name: str, text: str, are_headings: Callable[[list[str]], bool]) -> Table | None:

@@ -6,7 +6,7 @@ from statistics import median
 
 from trainbed.core.errors import InputError, suggest
 from trainbed.core.spelling import with_decimal_point
-from trainbed.core.units import SECOND, parse_time
+from trainbed.core.units import MILLISECOND, SECOND, parse_time
 from trainbed.core.user_tables import Row, read_user_table
 
 SHIPPED = Path(__file__).with_name("regions.csv")
@@ -25,7 +25,7 @@ class RoundTrips:
     def __init__(self, file: Path = SHIPPED) -> None:
         self._name = "the built-in table" if file == SHIPPED else str(file)
         self._rows: dict[frozenset[str], list[Row]] = defaultdict(list)
-        for row in read_user_table(file, _COLUMNS, optional=_TIERS):
+        for row in read_user_table(file, _COLUMNS, optional=_TIERS, most=("rtt", _LONGEST / MILLISECOND)):
             self._rows[frozenset(row.cells[end].lower() for end in ("source", "target"))].append(row)
         self._regions = sorted({region for pair in self._rows for region in pair if region})
         if not self._regions:

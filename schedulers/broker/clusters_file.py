@@ -1,7 +1,7 @@
 """Reads the clusters file that docs/broker.md describes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
@@ -32,6 +32,8 @@ def read_market(path: Path) -> Market:
     calendar = _Calendar()
     for entry in root["clusters"].entries("[{name: east, gpus: [{type: V100, count: 32, price: 2.50}]}]"):
         site = _site(entry, transfer, calendar)
+        # `East` beside `east` would otherwise pay to move data that is already there.
+        site = replace(site, region=spelled(site.region, (other.region for other in sites.values())))
         if sites.setdefault(site.name, site) is not site:
             raise entry["name"].error(f"another cluster is named '{site.name}'. Rename one.")
     data = root["data"].with_keys("size", "region")

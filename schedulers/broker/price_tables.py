@@ -6,18 +6,21 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from trainbed.core.errors import InputError, suggest
+from trainbed.core.spelling import with_month_number
 from trainbed.core.units import parse_span
 from trainbed.core.user_tables import Row, read_user_table
 from trainbed.schedulers.broker.amounts import parse_dollars
 
 _DATE = re.compile(r"(\d{1,4})([/.-])(\d{1,2})\2(\d{1,4})(?:[ T](\d{1,2}):(\d\d)(?::(\d\d))?)?")
 DATE_ORDERS = ("mdy", "dmy")
+_DEAREST_HOUR = 999  # dollars for an instance. It only tells decimals from thousands
 _EARLIEST_DATE = 1e8  # seconds since 1970; anything less is a time since the first arrival
 
 
 def read_price_table(path: Path, column: str, date_order: str | None = None) -> list[tuple[float, float]]:
     """(seconds, dollars an hour), in order of time. Dates count from 1970; other times begin at 0."""
-    rows = read_user_table(path, {"time": ("date", "time", "timestamp"), "price": (column,)})
+    columns = {"time": ("date", "time", "timestamp"), "price": (column,)}
+    rows = read_user_table(path, columns, most=("price", _DEAREST_HOUR))
     if not rows:
         raise InputError(f"{path}: it has no prices. Add a row below the headings.")
     prices: dict[float, float] = {}
@@ -37,6 +40,8 @@ def read_instance(path: Path, instance: str) -> tuple[str, int]:
     """The GPU type of an instance, and how many it has."""
     columns = {"instance": ("instance", "instance type"), "type": ("GPU type",), "gpus": ("GPUs", "GPU count")}
     rows = read_user_table(path, columns)
+    if not any(row.cells["instance"] for row in rows):
+        raise InputError(f"{path}: it names no instances. Add a row for each below the headings.")
     own = [row for row in rows if row.cells["instance"].casefold() == instance.casefold()]
     if not own:
         raise InputError(f"{path}: it lacks '{instance}'. {suggest(instance, (row.cells['instance'] for row in rows))}")
@@ -70,6 +75,7 @@ def _times(rows: Sequence[Row], date_order: str | None) -> list[float]:
 
 
 def _time(text: str, order: str) -> float | None:
+    text = with_month_number(text)
     try:
         if match := _DATE.fullmatch(text):
             first, second, third, *clock = (int(match[group] or 0) for group in (1, 3, 4, 5, 6, 7))
