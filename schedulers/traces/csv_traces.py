@@ -9,6 +9,7 @@ from trainbed.core.errors import InputError
 from trainbed.core.units import parse_size
 from trainbed.core.user_tables import Row, Table, find_columns, find_table, plain_heading
 from trainbed.schedulers.cluster.defaults import gpu_name
+from trainbed.schedulers.traces.dates import with_iso_dates
 from trainbed.schedulers.traces.entries import (
     TIME_UNITS,
     Entry,
@@ -99,7 +100,7 @@ def read_csv_trace(name: str, text: str) -> Reading | None:
     stated = {key: _heading_unit(key, table.headings[places[key]]) for key in _TIMES if key in places}
     units = {key: unit or layout.unit for key, unit in stated.items()}
     reading = Reading(layout.name, layout.gpu, notes=[layout.note] if layout.note else [])
-    rows = table.rows(places, names=("name", "model", "gpu_type"))
+    rows = with_iso_dates(table.rows(places, names=("name", "model", "gpu_type")), ("arrival", "deadline"))
     first = list(itertools.islice(rows, _SAMPLE_ROWS))
     if layout is _OURS and (bare := [key for key in stated if not stated[key] and _has_bare_numbers(first, key)]):
         reading.notes.append(f"Numbers with no unit are read as seconds in: {', '.join(bare)}.")

@@ -6,7 +6,7 @@ from typing import Any
 
 from trainbed.core.errors import InputError
 from trainbed.core.json_text import parse_json
-from trainbed.core.user_tables import COMMENTED_OUT, Row
+from trainbed.core.user_tables import COMMENTED_OUT, Row, decimal_mark, line_cells
 from trainbed.schedulers.cluster.defaults import gpu_name, model_key
 from trainbed.schedulers.cluster.speeds import Sharer
 from trainbed.schedulers.traces.entries import Entry, Reading, UnusableRowError, amount, gpu_count, span
@@ -17,31 +17,45 @@ _LAYOUTS = {
     7: {"type": 0, "option": 2, "steps": 4, "arrival": 5, "gpus": 6},
     10: {"type": 0, "option": 3, "steps": 5, "arrival": 9, "gpus": 6},
 }
-_STEP_OPTION = re.compile(r'\t *"?--?[A-Za-z][\w-]*"? *\t *"?[01]"? *\t')
+_STEP_OPTION = r'([{}]) *"?--?[A-Za-z][\w-]*"? *\1 *"?[01]"? *\1'
 _JOB_TYPE = re.compile(r"(.*?) *\(batch size ([1-9]\d{0,8})\)", re.IGNORECASE)
 _KEY = re.compile(r"\('(.+)', *([1-9]\d{0,8})\)")
 
 
-def read_gavel_trace(name: str, text: str) -> Reading | None:
-    if not _STEP_OPTION.search(text[:20_000]):
+def read_gavel_trace(name: str, text: str, delimiters: str = "\t") -> Reading | None:
+    if not (option := re.search(_STEP_OPTION.format(delimiters), text[:20_000])):
         return None
     note = (
-        "Gavel's jobs are for V100 GPUs of 16 GiB (V100-16), and are named by their line. Its steps are summed over a "
+        "Gavel's jobs are for V100 GPUs of 16 GiB (V100-16), and are numbered in order. Its steps are summed over a "
         "job's GPUs, so iterations are steps / GPUs and the global batch is GPUs x the job type's batch (1 where it "
         "names none)."
     )
     reading = Reading("gavel", "V100", notes=[note])
-    lines = [(number, line.rstrip().split("\t")) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    lines = [(number, _fields(name, line, option[1])) for number, line in enumerate(text.split("\n"), 1)]
+    lines = [(number, fields) for number, fields in lines if fields]
     if any(len(fields) == 10 for _, fields in lines):
         reading.notes.append("Gavel's priority weights and SLOs are not used.")
-    reading.add((_row(name, number, fields) for number, fields in lines), _entry)
+    titles = next((index for index, (_, fields) in enumerate(lines) if len(fields) in _LAYOUTS), 0)
+    rows = [_row(f"{name}:{number}", job, fields) for job, (number, fields) in enumerate(lines, 1 - titles)]
+    # Gavel itself writes points between tabs, so tabs alone leave no doubt.
+    mark = decimal_mark((row.cells["arrival"] for row in rows if not row.fault), option[1].replace("\t", ","))
+    reading.add((row._replace(decimal_mark=mark) for row in rows), _entry)
     return reading
 
 
-def _row(name: str, line: int, fields: list[str]) -> Row:
+def _fields(name: str, line: str, delimiter: str) -> list[str]:
+    """Gavel quotes nothing, so between tabs a quote is part of the command."""
+    line = line.rstrip(f" \t{delimiter}")
+    try:
+        return line.split("\t") if line and delimiter == "\t" else line_cells(line, delimiter)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _row(place: str, job: int, fields: list[str]) -> Row:
     cells = {key: fields[index].strip(' "') for key, index in _LAYOUTS.get(len(fields), {}).items()}
     fault = COMMENTED_OUT if fields[0].startswith("#") else "" if cells else "it does not have 7 or 10 fields"
-    return Row(f"{name}:{line}", cells | {"name": f"job{line}"}, fault)
+    return Row(place, cells | {"name": f"job{job}" if job > 0 else ""}, fault)
 
 
 def _entry(row: Row) -> Entry:

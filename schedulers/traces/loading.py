@@ -35,6 +35,7 @@ def load_trace(path: Path, profiles: Path | None = None) -> Trace:
     """`profiles` is a throughput table, or a folder with some at any depth."""
     name, text = str(path), read_text(path, MOST_TRACE_BYTES)
     reading = read_sacct(name, text) or read_gavel_trace(name, text) or read_csv_trace(name, text)
+    reading = reading or read_gavel_trace(name, text, ",;|")  # last, as a table with headings may hold a command too
     if reading is None:
         raise InputError(
             f"{path}: it is not a trace of ElasticFlow, Chronus, Pollux, Gavel or Tiresias. For one of your own, "

@@ -74,7 +74,7 @@ def _files(path: Path) -> list[Path]:
 
 def _read_file(file: Path, profiles: Profiles, usual_gpu: str, layouts: dict[tuple[str, int], _Layout]) -> bool:
     text = read_text(file, _MOST_BYTES)
-    if text.lstrip().startswith(("{", "[")):
+    if text.lstrip().startswith(("{", "[")) or (file.suffix.lower() == ".json" and '"null"' in text):
         return read_gavel_throughputs(str(file), text, profiles.families["gavel"])
 
     def having(columns: Columns) -> Table | None:
@@ -109,7 +109,12 @@ def _read_elasticflow(table: Table, model: str, gpu: str, family: Family) -> Non
     for index, heading in enumerate(table.headings):
         if heading.strip() and index not in places.values():
             raise InputError(f"{table.name}:{table.line}: '{heading}' is not a GPU count. Head the column as in 8.")
-    for row in table.whole_rows(places):
+    # Before the batch's column, one with no heading has row numbers.
+    after = range(places["global_batch_size"], len(table.headings))
+    unnamed = {f"column {index + 1}": index for index in after if not table.headings[index].strip()}
+    for row in table.whole_rows(places | unnamed):
+        for column in (column for column in unnamed if row.cells[column]):
+            raise row.error(column, f"'{row.cells[column]}' has no heading. Head the column with its GPU count.")
         batch = _count(row, "global_batch_size")
         for column, gpus in counts.items():
             if row.cells.get(column) and (rate := _amount(row, column, may_be_zero=True)):

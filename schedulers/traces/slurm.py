@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from trainbed.core.errors import InputError
 from trainbed.core.user_tables import Row, find_columns, find_table
 from trainbed.schedulers.cluster.defaults import gpu_name
+from trainbed.schedulers.traces.dates import with_iso_dates
 from trainbed.schedulers.traces.entries import (
     Entry,
     Reading,
@@ -63,7 +64,7 @@ def read_sacct(name: str, text: str) -> Reading | None:
         reading.notes.append("There is no Submit column, so jobs arrive when they started, with their wait left out.")
     if not {"State", "End"} & set(places):
         reading.notes.append("There is no State or End column, so jobs that were still running count as finished.")
-    reading.add(rows, _entry)
+    reading.add(with_iso_dates(rows, ("Submit", "Start", "End")), _entry)
     _use_one_gpu_type(reading)
     return reading
 
