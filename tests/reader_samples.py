@@ -72,6 +72,24 @@ def _graph(path):
     return {key: value.tolist() for key, value in vars(graph).items() if hasattr(value, "tolist")}
 
 
+def _network(path):
+    job = {"name": "a", "kind": "ping", "ranks": 2, "iterations": 1}
+    (file := path.with_name("e.yaml")).write_text(
+        json.dumps({"topology": {"kind": "file", "path": path.name}, "jobs": [job]})
+    )
+    return [(link.a, link.b, link.settings) for link in load(file).plan.network.links]
+
+
+LAB = """\
+topology:
+  nodes:
+    leaf: {kind: srlinux}
+    pc1: {kind: linux}
+    pc2: {kind: linux}
+  links:
+    - {endpoints: [pc1:eth1, leaf:e1], mtu: 1500}
+    - {endpoints: [pc2:eth1, leaf:e2]}
+"""
 EXPERIMENT = """\
 topology:
   kind: leaf-spine
@@ -99,6 +117,11 @@ jobs:
   - {name: b, kind: pipeline, ranks: 2, placement: spread, microbatches: 2, reduce: ring, iterations: 1,
      forward: [1ms, 2ms], backward: 2ms, activation: 1MiB}
   - {name: c, kind: background, hosts: *ends, load: 10Gbit/s, size_cdf: [[10kB, 50%], [1MB, 100%]]}
+events:
+  - {at: 300ms, link: h2, rate: 10Gbit/s}
+  - link: h0
+    at: 400.5ms
+    delay: 2.5us
 """
 CLUSTERS = """\
 restart: 1.5min
@@ -136,6 +159,10 @@ SAMPLES = {
     "sailor": Sample("OPT/T4/profile.json", _sailor, json.dumps(SAILOR, indent=1)),
     "gavel throughputs": Sample("g.json", _throughputs, json.dumps(GAVEL, indent=1)),
     "gavel trace": Sample("g.trace", _trace, "LM (batch size 20)\tpython a.py\t--steps\t1\t5000\t0.5\t2\n" * 2),
+    "links": Sample("n.csv", _network, "source,target,rate,delay_ms\nh0,s0,10Gbit/s,0.5\nh1,s0,10Gbit/s,1.125\n"),
+    "network": Sample("n.yaml", _network, "delay: 2.5us\nlinks:\n- [h0, s0]\n- {between: [h1, s0], rate: 10Gbit/s}\n"),
+    "containerlab": Sample("l.clab.yml", _network, LAB),
+    "simai": Sample("fabric", _network, "3 2 0 1 2 H20\n2\n0 2 10Gbit/s 0.001ms 0\n1 2 10Gbit/s 1.5ms 0.001\n"),
     "sacct": Sample(
         "sacct.txt",
         _trace,

@@ -10,8 +10,8 @@ from reader_samples import EXPERIMENT, SAMPLES
 from trainbed.core.errors import InputError
 from trainbed.experiment.loading import load
 
-YAML = ("experiment", "clusters")
-HEADED = ("trace", "throughputs", "prices", "instances", "round trips", "edge list")
+YAML = ("experiment", "clusters", "network")
+HEADED = ("trace", "throughputs", "prices", "instances", "round trips", "edge list", "links")
 TABLES = (*HEADED, "bk.log")
 STRAY = (
     *"\0\t\n\"'\\,;:|-#&*!%[]{}. é²٣",
@@ -28,13 +28,22 @@ def in_capitals(text):
 
 
 def harmless_changes(name):
-    changes = [lambda text: text.replace("\n", "\n\n"), lambda text: text.rstrip("\n")] * (name != "gavel trace")
+    changes = [lambda text: text.replace("\n", "\n\n"), lambda text: text.rstrip("\n")]
     if name in (*YAML, "model profile", "script profile"):
         changes.append(in_capitals)
     if name in YAML:
         changes += [lambda text, rate=rate: text.replace("10Gbit/s", rate) for rate in ("10G", "10 Gbps")]
         changes.append(lambda text: re.sub(r"(?m)(\d)\.(\d+\w*)$", r"\1,\2", text))
         changes.append(lambda text: f"# A title\n{text}")
+    if name == "containerlab":
+        changes.append(
+            lambda text: re.sub(r"topology|nodes|links|kind|linux|endpoints|mtu", lambda w: w[0].upper(), text)
+        )
+    if name == "gavel trace":
+        changes.append(lambda text: text.replace("\t", ";").replace("0.5", "0,5"))
+        changes.append(lambda text: text.replace("\t", ","))
+    if name in ("gavel trace", "simai"):
+        changes.append(lambda text: f"Measured in March\n\n{text}")
     if name in HEADED:
         changes.append(lambda text: text.partition("\n")[0].upper() + "\n" + text.partition("\n")[2])
     if name in TABLES:
@@ -138,6 +147,12 @@ def test_assignments_may_be_in_any_case_and_users_own_names_keep_theirs(tmp_path
         ("round trips", "30.25", '"1,234"', "decimals or thousands"),
         ("bk.log", "41.876,", '"41,876",', "decimals or thousands"),
         ("bk.log", ",64", ",-64", "no fp32 tensor has -64 bytes"),
+        ("containerlab", "pc2: {kind: linux}", "pc2: {kind: linx}", "l.clab.yml:5: 'pc2' has the unknown kind 'linx'"),
+        ("containerlab", "{kind: linux}", "{kind: linux, Kind: srl}", "'Kind' is already set"),
+        ("simai", "3 2 0 1 2 H20", "Nodes 32\nPodsize 32", "htsim's parameters"),
+        ("gavel throughputs", "{", "// V100\n{", "g.json:1: it is not JSON"),
+        ("instances", "p2,K80,1\np3,V100,4\n", "", "it names no instances"),
+        ("sacct", "2026-01-01T", "01/02/2026 ", "sacct.txt:2: Submit: a date may begin with the month or the day"),
         ("edge list", "weight", "Target", "two columns named 'target'"),
     ],
     ids=lambda text: text[:20],
@@ -146,3 +161,71 @@ def test_what_is_ambiguous_or_no_amount_is_refused_with_its_cause(tmp_path, name
     sample = SAMPLES[name]
     with pytest.raises(InputError, match=re.escape(cause)):
         sample.result(tmp_path, sample.text.replace(old, new, 1))
+
+
+def priced(folder, delimiter, *prices):
+    rows = [f"{hour}h{delimiter}{price}" for hour, price in enumerate(prices)]
+    return [price for _, price in SAMPLES["prices"].result(folder, "\n".join([f"time{delimiter}A100", *rows]))]
+
+
+def timed(folder, delimiter, *times):
+    rows = zip(("from", "paris", "paris", "tokyo"), ("to", "tokyo", "oslo", "oslo"), ("rtt_ms", *times), strict=True)
+    return SAMPLES["round trips"].result(folder, "\n".join(map(delimiter.join, rows)))
+
+
+@pytest.mark.parametrize("delimiter", ";\t")
+@pytest.mark.parametrize("mark", ".,")
+def test_a_columns_range_tells_decimals_from_thousands(tmp_path, delimiter, mark):
+    assert priced(tmp_path, delimiter, f"3{mark}065", f"$3{mark}125", "4") == [3.065, 3.125, 4]
+    assert timed(tmp_path, delimiter, f"210{mark}512", f"1{mark}240", "30") == [210_512_000, 1_240_000, 30_000_000]
+
+
+@pytest.mark.parametrize(
+    ("read", "cells"),
+    [
+        (priced, ("1.200", "950")),
+        (priced, ("1.200", "3,065")),
+        (priced, ("1.200", "3,5")),
+        (timed, ("1.240", "3.100", "2")),
+        (timed, ("4.240", "950", "800")),
+        (timed, ("210.512 us", "30.250 us", "1.240 us")),
+    ],
+)
+def test_a_mark_that_the_range_leaves_open_is_refused(tmp_path, read, cells):
+    with pytest.raises(InputError, match=r"decimals or thousands. Write '\d+\.\d{3}0' for decimals, or '\d+'"):
+        read(tmp_path, "\t", *cells)
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ("12/01/2026 00:30", "13/01/2026 15:00"),
+        ("1/12/2026 12:30 AM", "1/13/2026 3:00:00 PM"),
+        ("12.01.2026 0:30:00", "13.01.2026 15:00:00"),
+        ("12 Jan 2026 00:30", "January 13, 2026 15:00"),
+    ],
+)
+def test_a_spreadsheets_dates_are_read_where_their_order_is_clear(tmp_path, dates):
+    ours = "arrival;gpus;duration\n{};1;5\n{};1;5"
+    slurm = "JobID|Submit|Elapsed|AllocTRES\n1|{}|05:00|gres/gpu=1\n2|{}|05:00|gres/gpu=1"
+    for text in ours, slurm:
+        assert [job[1] for job in SAMPLES["trace"].result(tmp_path, text.format(*dates))] == [0, 38.5 * 3600]
+        with pytest.raises(InputError, match="dates of both kinds"):
+            SAMPLES["trace"].result(tmp_path, text.format("13/01/2026", "01/14/2026"))
+
+
+def test_a_price_table_may_name_its_months(tmp_path):
+    sample = SAMPLES["prices"]
+    assert sample.result(tmp_path, sample.text.replace("2025-03-03", "3 Mar 2025")) == sample.result(tmp_path)
+
+
+def test_letter_case_makes_no_other_region(tmp_path):
+    sample = SAMPLES["clusters"]
+    second = "  - {name: b, region: east, gpus: [{type: T4, count: 8, price: 1}]}\n"
+    clean = sample.result(tmp_path, sample.text + second)
+    assert sample.result(tmp_path, sample.text + second.replace("east", "East")) == clean
+
+
+def test_speeds_under_no_heading_are_not_dropped(tmp_path):
+    with pytest.raises(InputError, match=r"p.csv:2: column 2: '6.5' has no heading"):
+        SAMPLES["throughputs"].result(tmp_path, "global_batch_size,,2\n64,6.5,8.5\n")
