@@ -151,6 +151,7 @@ def soak(kills: Sequence[Kill], clock: str, in_own_guest: bool) -> Iterator[dict
             row = {**vars(kill), "clock": clock, "ended_s": seconds, "gone_s": time.monotonic() - ended}
             if kill.victim == "SIGKILL":
                 faults += _clean_twice()
+            faults += [f"it left {order.parent}" for order in state_directory().glob("run-*/order") if _is_ours(order)]
             yield row | {"faults": faults + ["a decoy was touched"] * (planted.state() != untouched)}
         last = trial.undisturbed()
         is_same = last["jobs"] == first["jobs"] if clock == "virtual" else len(last["jobs"]["a"]["iteration_s"]) == 3
@@ -160,13 +161,12 @@ def soak(kills: Sequence[Kill], clock: str, in_own_guest: bool) -> Iterator[dict
 
 
 def _clean_twice() -> list[str]:
-    """Other runs on the machine may have state too, so only that of ours is looked for."""
-    orders = [path for path in state_directory().glob("run-*/order") if _is_ours(path)]
     codes = [subprocess.run([TRAINBED, "clean"], capture_output=True).returncode for _ in range(2)]
-    return [f"clean left {path.parent}" for path in orders if path.exists()] + ["clean failed"] * any(codes)
+    return ["clean failed"] * any(codes)
 
 
 def _is_ours(order: Path) -> bool:
+    """Other runs on the machine may have state too."""
     try:
         return f"soak-{os.getpid()}-".encode() in order.read_bytes()
     except OSError:

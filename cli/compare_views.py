@@ -42,7 +42,7 @@ def show_comparison(result: Comparison) -> None:
         _say(f"Caution: {caution}", "  ")
     for note in notes(result):
         _say(note, "  ")
-    files = result.page, result.report, result.table, result.plot
+    files = result.page, result.record, result.table, result.plot
     print(f"Results: {result.folder} ({', '.join(path.name for path in files if path)})")
 
 

@@ -2,12 +2,13 @@
 
 import os
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trainbed.core.errors import TrainbedError
+from trainbed.core.errors import RunError, TrainbedError
 from trainbed.core.progress import Progress, no_progress
 from trainbed.experiment.folder import SUMMARY, check_folder, claimed_folder, create_folder, hand_over, unwritable
 from trainbed.experiment.loading import Loaded
@@ -16,6 +17,7 @@ from trainbed.experiment.report.writing import page_in, try_run_report
 from trainbed.experiment.summary import Summary, summarise, summarise_so_far
 from trainbed.experiment.summary_file import SummaryFile
 from trainbed.system.directories import state_directory
+from trainbed.system.interrupts import signals_held
 from trainbed.system.shortages import full_disk
 from trainbed.testbed.guest.kernel import ensure_kernel
 from trainbed.testbed.launcher import launch
@@ -87,34 +89,50 @@ def run_experiment(loaded: Loaded, folder: Path, overwrite: bool = False, progre
         progress(phase, done)
         file.refresh(lambda: summarise_so_far(folder, loaded, time.monotonic() - began))
 
-    def finish() -> Result:
-        summary = summarise(folder, loaded, outcome, time.monotonic() - began, interruption)
-        return Result(folder, file.end(summary))
-
     with ExitStack() as claim, ExitStack() as modules:
         if kernel is None:
             modules.enter_context(loaded_into_machine(loaded.plan.modules, images, outcome, progress))
         began = time.monotonic()
         try:
-            claim.enter_context(claimed_folder(folder, overwrite))
-            claim.callback(hand_over, folder)
-            file.begin(summarise_so_far(_NO_TABLES, loaded, 0))  # those of a run that is overwritten are still there
-            create_folder(folder, loaded, overwrite)
-        except OSError as error:
-            raise unwritable(folder, error) from None
-        try:
-            with modules:
+            with signals_held():
+                _start_folder(folder, loaded, overwrite, file, claim)
+            with _failing_into(outcome, folder), modules:
                 launch(loaded.plan, kernel, images, folder.resolve(), outcome, follow)
         except KeyboardInterrupt as stop:
+            if not file.has_begun:
+                raise
             interruption = f"stopped by {stop}" if stop.args else "stopped by Ctrl-C"
-        except TrainbedError as error:
-            outcome.failure = str(error)
-        except OSError as error:
-            outcome.failure = full_disk(folder, state_directory()) or str(error)
+        result = None
         try:
-            result = finish()
-        except KeyboardInterrupt:  # too late to spoil the measurement
-            raise Interrupted(finish()) from None
+            with signals_held():
+                summary = summarise(folder, loaded, outcome, time.monotonic() - began, interruption)
+                result = Result(folder, file.write(summary))
+        except OSError as error:
+            raise RunError(f"cannot write {folder / SUMMARY}: {error.strerror}.") from None
+        except KeyboardInterrupt as stop:  # too late to spoil the measurement
+            raise Interrupted(result) if result else stop from None
     if interruption:
         raise Interrupted(result)
     return result
+
+
+def _start_folder(folder: Path, loaded: Loaded, overwrite: bool, file: SummaryFile, claim: ExitStack) -> None:
+    try:
+        claim.enter_context(claimed_folder(folder, overwrite))
+        claim.callback(hand_over, folder)
+        summary = summarise_so_far(_NO_TABLES, loaded, 0)  # those of a run that is overwritten are still there
+        file.write(summary)
+        create_folder(folder, loaded, overwrite)
+        file.write_padded(summary)  # only now, as the run that is overwritten may be what filled the disk
+    except OSError as error:
+        raise unwritable(folder, error) from None
+
+
+@contextmanager
+def _failing_into(outcome: Outcome, folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except TrainbedError as error:
+        outcome.failure = str(error)
+    except OSError as error:
+        outcome.failure = full_disk(folder, state_directory()) or str(error)

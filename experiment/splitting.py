@@ -21,6 +21,7 @@ from trainbed.experiment.pipeline_job import PipelineJob
 from trainbed.experiment.planning import check_jobs, make_network
 from trainbed.experiment.prediction import predict_experiment
 from trainbed.experiment.topology_files import read_topology_files
+from trainbed.experiment.writing import require_own
 from trainbed.schedulers.pipeline.layouts import Layout, layouts
 from trainbed.schedulers.pipeline.planner import DoesNotFit
 from trainbed.topologies.routes import Routes
@@ -111,6 +112,7 @@ class Splitter:
         resolved = loaded.experiment.resolved()
         if split_reference(loaded.plan.scheme.reference):
             resolved = with_scheme_at(resolved, loaded.plan.scheme.reference)
+        require_own(file)
         try:
             with open(file, "w" if overwrite else "x", encoding="utf-8") as output:
                 output.write(as_yaml(resolved))

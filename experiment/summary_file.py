@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from trainbed.core.errors import RunError, is_out_of_space
+from trainbed.core.errors import is_out_of_space
 from trainbed.experiment.summary import Summary
 from trainbed.experiment.writing import json_text, write_json, write_whole
 
@@ -17,30 +17,29 @@ _PAUSE_A_SECOND_SPENT = 50
 class SummaryFile:
     def __init__(self, path: Path) -> None:
         self._path, self._due = path, 0.0
+        self.has_begun = False
 
-    def begin(self, summary: Summary) -> None:
+    def write_padded(self, summary: Summary) -> None:
         """Blanks after it hold room on the disk for the final one."""
         text = json_text(summary)
         write_whole(self._path, text + " " * (len(text) + _RESERVE))
+        self.has_begun = True
 
     def refresh(self, summary_so_far: Callable[[], Summary]) -> None:
         """Call it often. It acts seldom enough to cost the run 2 % of a processor."""
         if (began := time.monotonic()) >= self._due:
             with suppress(OSError):  # the run itself will meet a full disk, and say so
-                self.begin(summary_so_far())
+                self.write_padded(summary_so_far())
             self._due = time.monotonic() + max(_PAUSE_A_SECOND_SPENT * (time.monotonic() - began), _SHORTEST_PAUSE_S)
 
-    def end(self, summary: Summary) -> Summary:
+    def write(self, summary: Summary) -> Summary:
         """Returns what was written."""
         try:
-            try:
-                write_json(self._path, summary)
-            except OSError as error:
-                if not is_out_of_space(error):
-                    raise
-                return self._write_in_place(summary)
+            write_json(self._path, summary)
         except OSError as error:
-            raise RunError(f"cannot write {self._path}: {error.strerror}.") from None
+            if not (is_out_of_space(error) and self._path.exists()):
+                raise
+            return self._write_in_place(summary)
         return summary
 
     def _write_in_place(self, summary: Summary) -> Summary:

@@ -12,10 +12,10 @@ from trainbed.system.ownership import third_party_hold
 from trainbed.system.sudo import sudo_user
 
 
-def require_own(folder: Path) -> None:
+def require_own(path: Path) -> None:
     """Modes are not looked at, since a VM's shared folder may show them as open to all."""
-    if sudo_user() and (hold := third_party_hold(folder, owners_only=True)):
-        raise InputError(f"under sudo, Trainbed will not write in {folder}, because {hold}. Choose another with --out.")
+    if sudo_user() and (hold := third_party_hold(path, owners_only=True)):
+        raise InputError(f"under sudo, Trainbed will not write {path}, because {hold}. Use a folder of yours.")
 
 
 def make_folders(folder: Path) -> None:

@@ -54,5 +54,5 @@ def explain(error: BaseException) -> str:
     with suppress(OSError):
         traceback.print_exception(error, file=sys.stderr)
     if is_out_of_space(error):
-        return f"a file could not be written: {error}."
+        return f"the disk that holds the results or the run's state was full ({error})."
     return f"{type(error).__name__}: {str(error)[:2000]} (the traceback is in logs/)"

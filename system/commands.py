@@ -5,13 +5,15 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from trainbed.core.errors import RunError
 
 # Fixed, so that a run does not depend on the caller's PATH, which often lacks sbin.
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+# Waits for the end of its input, then kills its process group. Until then, that group's number cannot be reused.
+_KEEPER = "trap '' TERM HUP INT; read -r _; kill -KILL 0"
 
 
 def find_program(name: str) -> str | None:
@@ -37,25 +39,34 @@ def describe_exit(code: int) -> str:
 
 
 @contextmanager
-def tethered(
-    arguments: Sequence[str], *, last_signal: str = "KILL", **options: Any
-) -> Iterator["subprocess.Popen[bytes]"]:
-    """Start a program in a session of its own that ends with this block, or with this process if that is killed."""
-    # The signal never comes if this process is killed before it is asked for.
-    unless_orphaned = ["/bin/sh", "-c", f'[ $PPID = {os.getpid()} ] && exec "$@"', "trainbed"]
-    command = [find_program("setpriv") or "setpriv", "--pdeathsig", last_signal, *unless_orphaned, *arguments]
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True, **options) as process:
+def tethered(arguments: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+    """Start a program in a session of its own. It and its children end with this block, or with this process."""
+    script = f'exec 3<&0 </dev/null; ({{ {_KEEPER}; }} <&3 >/dev/null 2>&1 &); exec "$@" 3<&-'
+    command = [find_program("setpriv") or "setpriv", "--pdeathsig", "KILL", "/bin/sh", "-c", script, "sh", *arguments]
+    with _lifeline() as line, subprocess.Popen(command, stdin=line, start_new_session=True, **options) as process:
         try:
             yield process
         finally:
-            # Even if it has ended, for what it started. A group's number is not given out while it has members.
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
 
 
-def tethered_build(arguments: Sequence[str], **options: Any) -> AbstractContextManager["subprocess.Popen[bytes]"]:
-    """The same with its output in a pipe, for a program such as make, whose children would outlive it."""
-    keeper = ["/bin/sh", "-c", 'trap "kill -KILL 0" TERM; "$@" & wait $!', "trainbed", *arguments]
-    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    return tethered(keeper, last_signal="TERM", umask=0o022, **output, **options)
+@contextmanager
+def tethered_group() -> Iterator[int]:
+    """A process group for children to join. They end with this block, or with this process."""
+    with _lifeline() as line, subprocess.Popen(["/bin/sh", "-c", _KEEPER], stdin=line, process_group=0) as keeper:
+        try:
+            yield keeper.pid
+        finally:
+            os.killpg(keeper.pid, signal.SIGKILL)
+
+
+@contextmanager
+def _lifeline() -> Iterator[int]:
+    """Whoever reads it sees its end when this process dies."""
+    ends = os.pipe()
+    try:
+        yield ends[0]
+    finally:
+        for end in ends:
+            os.close(end)

@@ -1,10 +1,14 @@
 """Stopping a command by a signal, with time to save what it has."""
 
 import signal
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType
 
 _SAVING_S = 15
+_STOPS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]  # as Windows lacks one
 
 _latest: tuple[str, float] | None = None  # the signal's name, and when it came
 
@@ -30,3 +34,19 @@ def raise_if_stopped() -> None:
     """For long loops, since Python drops an exception that a signal raises in a destructor."""
     if cause := stop_cause():
         raise KeyboardInterrupt(cause)
+
+
+@contextmanager
+def signals_held() -> Iterator[None]:
+    """A signal to stop takes effect once the block has succeeded. Other threads than the main one never get one."""
+    held: list[int] = []
+    is_main = threading.current_thread() is threading.main_thread()
+    handled = [number for number in _STOPS if is_main and callable(signal.getsignal(number))]
+    handlers = {number: signal.signal(number, lambda number, _: held.append(number)) for number in handled}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if held:
+        signal.raise_signal(held[0])

@@ -12,9 +12,10 @@ _MOST_LINKS = 40
 
 
 def third_party_hold(path: Path, owners_only: bool = False) -> str | None:
-    """In words, the first hold on the way to it, through every link. Root and whoever typed sudo are trusted."""
+    """In words, the first hold on the way to it, through every link."""
     user = sudo_user()
-    trusted = {0, os.stat("/").st_uid, *([user.uid] if user else [])}  # in a user namespace, / is not root's
+    # In a user namespace, / is not root's. And root already runs the code of this file's owner, as on a VM's NFS share.
+    trusted = {0, os.stat("/").st_uid, os.stat(__file__).st_uid, *([user.uid] if user else [])}
     here, ahead, links = Path("/"), list(path.absolute().parts), 0
     while ahead and links <= _MOST_LINKS:
         entry = Path(os.path.normpath(here / ahead.pop(0)))

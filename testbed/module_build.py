@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -14,7 +15,7 @@ from pathlib import Path
 from trainbed.core.errors import InputError, MachineError, TrainbedError
 from trainbed.core.progress import Progress
 from trainbed.model.plan import CongestionModule
-from trainbed.system.commands import SYSTEM_PATH, tethered_build
+from trainbed.system.commands import SYSTEM_PATH, tethered
 from trainbed.system.directories import cache_directories, require_safe_for_root
 from trainbed.testbed.guest.kernel import headers_beside
 from trainbed.testbed.machine import examine_module_tools, own_headers, require
@@ -89,7 +90,7 @@ def _compile(module: CongestionModule, target: _Target) -> bytes:
         headers = _mirror(target.headers, workspace.path / "linux") if target.is_guest else target.headers
         command = ["make", "-s", "-C", str(headers), f"M={folder}", *["ARCH=um"] * target.is_guest, "modules"]
         environment = {"PATH": SYSTEM_PATH, "TMPDIR": str(folder)}
-        with tethered_build(command, env=environment) as make:
+        with tethered(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as make:
             output = make.communicate()[0].decode(errors="replace")
         if make.returncode:
             raise _complaint(module, target, output.replace(f"{folder}/", ""))

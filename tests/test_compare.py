@@ -255,7 +255,7 @@ def test_the_report_fits_80_columns_and_keeps_users_text(file, tmp_path, monkeyp
     assert set(table.job) == {"a", "'=[b]"}
     assert table[table.scheme == "priority"].slowdown.isna().all()
     assert table.query("scheme == 'mine' and seed == 8").slowdown.tolist() == pytest.approx([60.8 / 20.8] * 2)
-    assert json.loads(result.report.read_text()) == result.as_json()
+    assert json.loads(result.record.read_text()) == result.as_json()
     assert result.plot.stat().st_size
 
 

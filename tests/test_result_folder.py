@@ -63,10 +63,10 @@ def test_on_a_full_disk_the_summary_takes_the_room_that_was_held_for_it(tmp_path
         raise OSError(errno.ENOSPC, "No space left on device")
 
     file = SummaryFile(tmp_path / "summary.json")
-    file.begin(json.loads(SUMMARY) | {"status": "interrupted"})
+    file.write_padded(json.loads(SUMMARY) | {"status": "interrupted"})
     held = (tmp_path / "summary.json").stat().st_size
     monkeypatch.setattr("trainbed.experiment.summary_file.write_json", no_room)
-    written = file.end(json.loads(SUMMARY) | {"jobs": {"a": {"iteration_s": [0.125] * iterations}}})
+    written = file.write(json.loads(SUMMARY) | {"jobs": {"a": {"iteration_s": [0.125] * iterations}}})
     assert json.loads((tmp_path / "summary.json").read_text()) == written and written["status"] == status
     assert len(written["jobs"]["a"]["iteration_s"]) == (iterations if status == "ok" else 0)
     assert (tmp_path / "summary.json").stat().st_size <= held

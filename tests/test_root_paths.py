@@ -1,5 +1,6 @@
 """Root goes through no path that a third user controls."""
 
+import json
 import os
 import tempfile
 from pathlib import Path
@@ -9,7 +10,7 @@ from harness import ROOT, trainbed
 
 from trainbed.core.errors import MachineError
 from trainbed.system.directories import cache_directories, temporary_directory
-from trainbed.testbed.guest.kernel import find_kernel, recipe_id
+from trainbed.testbed.guest.kernel import find_kernel, preload_beside, recipe_id
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder away")
 ME, THIRD = 1234, 4321
@@ -62,6 +63,10 @@ def test_a_kernel_that_a_third_user_owns_is_not_run(tmp_path, monkeypatch):
     (kernel := tmp_path / f"mine/guest-{recipe_id()}/linux").parent.mkdir(mode=0o755)
     kernel.touch(mode=0o755)
     assert find_kernel() == kernel
+    preload_beside(kernel).touch()
+    preload_beside(kernel).chmod(0o666)
+    with pytest.raises(MachineError, match=r"other users can write to .*preload"):
+        preload_beside(kernel)
     os.chown(kernel, THIRD, THIRD)
     with pytest.raises(MachineError, match="linux belongs to user 4321"):
         find_kernel()
@@ -78,3 +83,10 @@ def test_results_do_not_follow_a_third_users_link(tmp_path, command):
     done = trainbed(command, ROOT / "examples/priority.yaml", "--out", tmp_path / "sticky/planted/out")
     assert done.returncode == 2 and "planted belongs to user 4321" in done.stderr
     assert not (tmp_path / "mine/out").exists()
+
+
+def test_a_report_is_not_written_in_a_third_users_results(tmp_path):
+    summary = {"format": 1, "status": "ok", "jobs": {}, "queues": [], "notes": []}
+    (tmp_path / "theirs/summary.json").write_text(json.dumps(summary))
+    done = trainbed("report", tmp_path / "theirs", "--figures", "svg")
+    assert done.returncode == 2 and "theirs belongs to user 4321" in done.stderr

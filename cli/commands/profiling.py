@@ -107,7 +107,9 @@ def _profile_script(words: list[str], ranks: int, repeats: int, out: Path, as_js
 
 def _save(out: Path, text: str) -> None:
     from trainbed.experiment.folder import hand_over
+    from trainbed.experiment.writing import require_own
 
+    require_own(out)
     try:
         out.write_text(text)
     except OSError as error:

@@ -70,6 +70,8 @@ def run(
             result = run_and_report(loaded, folder, overwrite, progress)
     except Interrupted as stop:
         result = stop.result
+        if not result.page:
+            print(f"trainbed: stopped before the report. `trainbed report {result.folder}` writes it.", file=sys.stderr)
     if as_json:
         print(json.dumps(result.summary))
     else:
@@ -159,7 +161,7 @@ def compare(
         print(json.dumps(result.as_json()))
     else:
         show_comparison(result)
-    warn_of_problems(result.points, result.report)
+    warn_of_problems(result.points, result.record)
     raise typer.Exit(0 if set(result.statuses) <= set(MEASURED) else 1)
 
 

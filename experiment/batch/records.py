@@ -1,6 +1,8 @@
 """What a point's result folder says about it."""
 
+import errno
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +20,19 @@ def read_summary(folder: Path) -> Summary | None:
     return summary if isinstance(summary, dict) and {"status", "jobs"} <= set(summary) else None
 
 
-def is_finished(folder: Path, retry_failed: bool = False) -> bool:
+def is_finished(folder: Path) -> bool:
     """A run's summary says `interrupted` until its last act, so no kill can leave half a result that passes."""
-    status = (read_summary(folder) or {}).get("status")
-    return status in MEASURED or (status == "failed" and not retry_failed)
+    return (read_summary(folder) or {}).get("status") in (*MEASURED, "failed")
+
+
+def is_to_run(folder: Path, retry_failed: bool) -> bool:
+    """A full disk is no fault of the point's, so it is tried again unasked."""
+    summary = read_summary(folder) or {}
+    if summary.get("status") == "failed":
+        return retry_failed or any(
+            os.strerror(code) in summary.get("reason", "") for code in (errno.ENOSPC, errno.EDQUOT)
+        )
+    return summary.get("status") not in MEASURED
 
 
 def empty_summary(point: Point, status: str, reason: str) -> Summary:

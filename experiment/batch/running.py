@@ -12,7 +12,7 @@ from trainbed.experiment.batch.admission import admit
 from trainbed.experiment.batch.local import local_pool
 from trainbed.experiment.batch.point import Point
 from trainbed.experiment.batch.pool import POLL_S, Attempt, Pool
-from trainbed.experiment.batch.records import is_finished
+from trainbed.experiment.batch.records import is_to_run
 from trainbed.experiment.batch.store import Store
 
 
@@ -33,7 +33,7 @@ class BatchOptions:
 
 def unfinished(points: Sequence[Point], store: Store, options: BatchOptions) -> list[Point]:
     distinct = {point.name: point for point in points}.values()
-    return [point for point in distinct if not is_finished(store.folder(point), options.retry_failed)]
+    return [point for point in distinct if is_to_run(store.folder(point), options.retry_failed)]
 
 
 def run_points(points: Sequence[Point], store: Store, options: BatchOptions, progress: Progress = no_progress) -> None:

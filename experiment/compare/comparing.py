@@ -39,7 +39,7 @@ class Comparison(Analysis, BatchResult):
     alone_scheme: str
     cautions: list[str]
     folder: Path
-    report: Path
+    record: Path
     table: Path
     plot: Path | None
     points: list[dict[str, Any]]  # each run's label, status, reason and folder, those of jobs alone included
@@ -66,7 +66,7 @@ class Comparison(Analysis, BatchResult):
             self,
             schemes=schemes,
             folder=folder,
-            report=folder / COMPARISON_RECORD,
+            record=folder / COMPARISON_RECORD,
             table=folder / _TABLE,
             plot=folder / _PLOT if self.plot else None,
             points=[point | {"folder": moved(point["folder"])} for point in self.points],
@@ -130,14 +130,14 @@ def _report(trials: Mapping[int, Trial], request: Request, store: Store, reused:
         alone_scheme=request.alone,
         cautions=cautions(analysis, records),
         folder=store.path,
-        report=store.path / COMPARISON_RECORD,
+        record=store.path / COMPARISON_RECORD,
         table=store.path / _TABLE,
         plot=store.path / _PLOT if with_plot else None,
         points=[describe_point(point, read[point.name].summary, store.folder(point)) for point in points],
         reused=reused,
         jobs=list(dict.fromkeys(job for trial in trials.values() for job in trial.jobs)),
     )
-    write_json(result.report, result.as_json())
+    write_json(result.record, result.as_json())
     write_table(result.table, _rows(result))
     if result.plot:
         from trainbed.experiment.compare.plot import draw_plot

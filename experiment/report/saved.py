@@ -8,13 +8,13 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from trainbed.core.errors import InputError
 from trainbed.experiment.compare.comparing import COMPARISON_RECORD, Comparison
-from trainbed.experiment.folder import FIGURES, SUMMARY, TRACE, hand_over, holds_prediction
+from trainbed.experiment.folder import CAPTIONS, FIGURES, SUMMARY, TRACE, hand_over, holds_prediction
 from trainbed.experiment.report.writing import batch_report, write_page
 from trainbed.experiment.runner import Result
 from trainbed.experiment.schedules.folder import holds_schedules
 from trainbed.experiment.summary import RESULT_FORMAT
 from trainbed.experiment.sweep.sweeping import SWEEP_RECORD, SweepResult
-from trainbed.experiment.writing import write_whole
+from trainbed.experiment.writing import require_own, write_whole
 
 _FIGURE_FORMATS = ("pdf", "svg")
 _T = TypeVar("_T")
@@ -57,6 +57,7 @@ def report(folder: str | Path, *, figures: str | None = None, trace: bool = Fals
     result = read_results(folder)
     if trace and not isinstance(result, Result):
         raise InputError(f"--trace needs one run, and {folder} holds many. Name one of those in its points/.")
+    require_own(result.folder / FIGURES / CAPTIONS)
     try:
         return _write(result, figures, trace)
     except OSError as error:

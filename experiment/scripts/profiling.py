@@ -22,6 +22,7 @@ from trainbed.hostagent.script.launch import (
     launch_ranks,
     torchrun_variables,
 )
+from trainbed.system.commands import tethered_group
 from trainbed.system.processor import processor_name
 from trainbed.testbed.workspace import open_workspace
 from trainbed.workloads.recording import UNSETTLED_ITERATIONS, Mark, Marks, Recording, mismatch, typical_iteration
@@ -71,7 +72,7 @@ def profile_script(words: Sequence[str], size: int, iterations: int, progress: P
             listener = stack.enter_context(listen(place["environment"][ADDRESS]))
             selector.register(listener, selectors.EVENT_READ, (rank, "listener"))
         progress("Starting the script", None)
-        pids = launch_ranks(command, {"GLOO_SOCKET_IFNAME": "lo"}, places)
+        pids = launch_ranks(command, {"GLOO_SOCKET_IFNAME": "lo"}, places, stack.enter_context(tethered_group()))
         for rank, pid in enumerate(pids):
             stack.callback(_end, pid)
             selector.register(watch := os.pidfd_open(pid), selectors.EVENT_READ, (rank, "exit"))

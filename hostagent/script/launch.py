@@ -59,11 +59,11 @@ def torchrun_variables(hosts: Sequence[str], rank: int, master: str, port: int) 
     return {name: str(number) for name, number in numbers.items()} | words | {"TORCHELASTIC_USE_AGENT_STORE": "False"}
 
 
-def launch_ranks(command: Command, shared: Mapping[str, str], places: Sequence[Place]) -> list[int]:
+def launch_ranks(command: Command, shared: Mapping[str, str], places: Sequence[Place], group: int = 0) -> list[int]:
     """Their process ids, as children of this process. Each is in a process group that holds only this job."""
     environment = {"OMP_NUM_THREADS": "1", **command.environment, "PYTHONUNBUFFERED": "1", **shared}
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_SITE), environment.get("PYTHONPATH")]))
-    start = partial(subprocess.Popen, command.words, cwd=command.folder, stdin=subprocess.DEVNULL, process_group=0)
+    start = partial(subprocess.Popen, command.words, cwd=command.folder, stdin=subprocess.DEVNULL, process_group=group)
     try:
         if not command.is_python:
             ranks = [start(env=environment | p["environment"], preexec_fn=partial(settle, **p)) for p in places]

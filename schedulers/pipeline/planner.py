@@ -1,12 +1,11 @@
 """Plans a placed pipeline, from its stages' own times or from a model's layers, and compiles the plan."""
 
-import gc
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, pairwise, product
 
+from trainbed.core.collector import no_collection
 from trainbed.core.errors import InputError
 from trainbed.schedulers.pipeline import division as divisions
 from trainbed.schedulers.pipeline.checks import most_held
@@ -78,7 +77,7 @@ class PipelinePlan:
         return each * shards.count * self.ways.replicas * self.problem.microbatches
 
     def programs(self) -> tuple[Program, ...]:
-        with _no_collection():
+        with no_collection():
             programs = compile_pipeline(self.choice.timeline.schedule, [r.costs for r in self.problem.replicas])
             if self.ways.shards.count > 1:
                 programs = self._sharded(programs)
@@ -129,7 +128,7 @@ def plan_stages(
 
 
 def plan_model(model: Model, *, schedule: str, division: str | Division, take_turns: bool) -> PipelinePlan:
-    with _no_collection():
+    with no_collection():
         if division == "memory":
             division = divisions.memory_aware(model, schedule, take_turns)
         elif isinstance(division, str):
@@ -142,22 +141,10 @@ def plan_model(model: Model, *, schedule: str, division: str | Division, take_tu
 
 
 def _checked_choice(schedule: str, problem: Problem, take_turns: bool) -> Choice:
-    with _no_collection():
+    with no_collection():
         choice = choose(schedule, problem, take_turns)
     check(problem, choice.timeline)
     return choice
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """A large plan is millions of tuples and no cycles. Looking for some would double its time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _gb(size: int) -> str:

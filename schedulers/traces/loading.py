@@ -1,10 +1,8 @@
 """A trace and optional throughput tables in; jobs, skipped rows and notes out."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
+from trainbed.core.collector import no_collection
 from trainbed.core.documents import read_text
 from trainbed.core.errors import InputError
 from trainbed.schedulers.cluster.defaults import USUAL_GPU
@@ -18,19 +16,7 @@ from trainbed.schedulers.traces.slurm import SACCT, read_sacct
 MOST_TRACE_BYTES = 100_000_000
 
 
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """Looking for cycles among the rows, which have none, only costs time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_no_collection()
+@no_collection()
 def load_trace(path: Path, profiles: Path | None = None) -> Trace:
     """`profiles` is a throughput table, or a folder with some at any depth."""
     name, text = str(path), read_text(path, MOST_TRACE_BYTES)

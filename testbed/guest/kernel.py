@@ -5,11 +5,12 @@ import hashlib
 import os
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 from trainbed.core.errors import MachineError
 from trainbed.core.progress import Progress
-from trainbed.system.commands import SYSTEM_PATH, describe_exit, tethered_build
+from trainbed.system.commands import SYSTEM_PATH, describe_exit, tethered
 from trainbed.system.directories import cache_directories, require_safe_for_root, state_directory
 from trainbed.system.shortages import full_disk
 from trainbed.testbed.guest.edits import EDITS, apply_edits
@@ -37,11 +38,11 @@ def find_kernel() -> Path | None:
 
 
 def preload_beside(kernel: Path) -> Path:
-    return kernel.with_name("preload.so")
+    return require_safe_for_root(kernel.with_name("preload.so"))
 
 
 def headers_beside(kernel: Path) -> Path:
-    return kernel.with_name("headers")
+    return require_safe_for_root(kernel.with_name("headers"))
 
 
 def ensure_kernel(progress: Progress) -> Path:
@@ -112,7 +113,8 @@ def _build(cache: Path, progress: Progress) -> Path:
 
 def _keep_headers(tree: Path, headers: Path) -> None:
     shutil.rmtree(headers, ignore_errors=True)
-    (headers / "arch").mkdir(parents=True)
+    headers.mkdir(mode=0o755)
+    (headers / "arch").mkdir(mode=0o755)
     for name in _HEADERS:
         if (tree / name).is_dir():
             built = shutil.ignore_patterns("*.o", "*.a", "*.cmd")
@@ -133,7 +135,8 @@ def _step(command: list[str], tree: Path, log: Path, progress: Progress | None =
     environment = {"PATH": SYSTEM_PATH, "KBUILD_BUILD_USER": "trainbed", "KBUILD_BUILD_HOST": "guest"}
     compiled = 0
     environment["TMPDIR"] = str(tree)  # a compiler that is killed leaves its files
-    with open(log, "ab") as saved, tethered_build(command, cwd=tree, env=environment) as process:
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with open(log, "ab") as saved, tethered(command, cwd=tree, env=environment, umask=0o022, **output) as process:
         for line in process.stdout or ():
             saved.write(line)
             if progress and line.startswith(b"  CC "):

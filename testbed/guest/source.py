@@ -10,7 +10,7 @@ from pathlib import Path
 
 from trainbed.core.errors import MachineError
 from trainbed.core.progress import Progress
-from trainbed.system.directories import cache_directories
+from trainbed.system.directories import cache_directories, require_safe_for_root
 from trainbed.testbed.packages import KERNEL_SOURCE
 
 VARIABLE = "TRAINBED_KERNEL_SOURCE"
@@ -24,7 +24,7 @@ class Release:
 
     @property
     def path(self) -> Path:
-        return cache_directories()[0] / DOWNLOADS / self.url.rpartition("/")[2]
+        return require_safe_for_root(cache_directories()[0] / DOWNLOADS / self.url.rpartition("/")[2])
 
 
 UPSTREAM = Release(
@@ -46,11 +46,12 @@ def download(release: Release, progress: Progress) -> None:
     """Only a whole file with the right checksum ever gets the release's name."""
     remedy = f"Try again, or get a Linux 6.12 tarball another way and name it in {VARIABLE}."
     try:
-        release.path.parent.mkdir(parents=True, exist_ok=True)
+        release.path.parent.mkdir(mode=0o755, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=release.path.parent) as folder:
             draft = Path(folder, release.path.name)
             if (found := _fetch(release.url, draft, progress)) != release.sha256:
                 raise MachineError(f"{release.url} came with SHA-256 {found}, not {release.sha256}. {remedy}")
+            draft.chmod(0o644)
             draft.replace(release.path)
     except (OSError, http.client.HTTPException) as error:
         raise MachineError(f"cannot download {release.url} into {release.path.parent}: {error}. {remedy}") from None
