@@ -54,7 +54,7 @@ def _policies(given: object) -> dict[str, Policy]:
     if isinstance(given, Iterable) and not isinstance(given, Mapping):
         names = list(given.split(",") if isinstance(given, str) else given)
         if all(isinstance(name, str) for name in names):
-            given = {name: name for name in split_policies(names)}
+            given = {name: name for name in split_policies(names, POLICIES)}
     if not isinstance(given, Mapping) or not given or not all(isinstance(p, str | Policy) for p in given.values()):
         raise InputError(f"policy is {given!r}. Give names, or a mapping such as {{'mine': Mine(), 'sjf': 'sjf'}}.")
     return {label: load_policy(p, POLICIES) if isinstance(p, str) else p for label, p in given.items()}

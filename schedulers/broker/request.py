@@ -56,7 +56,7 @@ def broker(
 ) -> BrokerResult:
     """Simulate brokers on a trace, as `trainbed broker` does. Bad input raises InputError."""
     market = read_market(Path(clusters) if clusters else DEFAULT_CLUSTERS)
-    names = split_policies(each for name in split_policies(policy) for each in (POLICIES if name == "all" else [name]))
+    names = split_policies(policy, POLICIES)
     for name in names:
         make_policy(name, Terms(market))
     budgets = _budgets(budget)

@@ -11,12 +11,12 @@ from trainbed.core.errors import InputError, suggest
 from trainbed.schedulers.cluster.policy import Policy
 
 
-def split_policies(names: str | Iterable[str]) -> list[str]:
-    """The names in `a,b,c`, each once."""
+def split_policies(names: str | Iterable[str], built_in: Iterable[str]) -> list[str]:
+    """The names in `a,b,c`, each once. `all` stands for those that are built in."""
     found = [name.strip() for name in (names.split(",") if isinstance(names, str) else names) if name.strip()]
     if not found:
         raise InputError("--policy names no policy. Give one, or several with commas between them.")
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(each for name in found for each in (built_in if name == "all" else [name])))
 
 
 def load_policy(reference: str, built_in: Mapping[str, Callable[[], Policy]]) -> Policy:

@@ -51,7 +51,7 @@ class _Search:
             self._score(loads, min(self._scores.values(), default=inf))
         if self._scores:
             self._walk(Loads.of(self._layout, self._best()))
-        self._progress("placing tasks", 1.0)
+        self._progress("Placing tasks", 1.0)
         # A job of many hundred tasks can be too large for even one simulation.
         return self._best() if self._scores else sketches[0].placement
 
@@ -124,4 +124,4 @@ class _Search:
         self._work += work
         if (percent := min(100 * self._work // self._budget, 99)) != self._percent:
             self._percent = percent
-            self._progress("placing tasks", percent / 100)
+            self._progress("Placing tasks", percent / 100)
