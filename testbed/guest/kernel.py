@@ -52,8 +52,11 @@ def ensure_kernel(progress: Progress) -> Path:
     try:
         cache.mkdir(mode=0o755, parents=True, exist_ok=True)
         with open(cache / "build.lock", "w") as lock:
-            progress("Waiting for any other kernel build", None)
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                progress("Waiting for another kernel build", None)
+                fcntl.flock(lock, fcntl.LOCK_EX)
             return find_kernel() or _build(cache, progress)
     except OSError as error:
         raise MachineError(
