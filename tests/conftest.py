@@ -14,6 +14,7 @@ def plan_of(tmp_path):
 
 
 LONGEST_FIRST = (
+    "test_testbed_faults",
     "test_own_scripts",
     "test_wheel",
     "test_failures",
