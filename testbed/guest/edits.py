@@ -101,6 +101,17 @@ _HOUSEKEEPING = (
 # such a block, its io_uring, so any script with DataLoader workers would corrupt the guest's memory.
 _FORK_FIX = Edit("arch/um/include/asm/pgtable.h", "(nr << PFN_PTE_SHIFT)", "PAGE_SIZE", fixes_bug=True)
 
+# The machine takes vector registers only as a whole set, and with AMX (Xeons since 2023) that is more than the guest
+# keeps, so its first program would die. The guest never grants AMX, so the rest is zero. Any excess is ignored.
+_SET_REGISTERS = "\t\tif (ptrace(PTRACE_SETREGSET, pid, NT_X86_XSTATE, &iov) < 0)\n"
+_WHOLE_SET = """\
+		static unsigned long whole_set[8192];
+
+		iov.iov_base = __builtin_memcpy(whole_set, fp_regs, iov.iov_len);
+		iov.iov_len = sizeof(whole_set);
+"""
+_AMX_FIX = Edit("arch/x86/um/os-Linux/registers.c", _SET_REGISTERS, _WHOLE_SET + _SET_REGISTERS, fixes_bug=True)
+
 _FAULT_AHEAD = """\
 /* Each fault is three round trips to the machine's kernel, so fresh memory comes in blocks. */
 static void fault_in_block(struct vm_area_struct *vma, unsigned long address)
@@ -192,7 +203,7 @@ _LAZY_REGISTERS = (
     ),
 )
 
-EDITS = (*_CLOCK, *_ENTROPY, *_HOUSEKEEPING, _FORK_FIX, *_SPEED, *_LAZY_REGISTERS)
+EDITS = (*_CLOCK, *_ENTROPY, *_HOUSEKEEPING, _FORK_FIX, _AMX_FIX, *_SPEED, *_LAZY_REGISTERS)
 
 
 def apply_edits(tree: Path) -> None:
