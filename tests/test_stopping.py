@@ -13,7 +13,15 @@ from trainbed.experiment.batch.records import is_to_run
 from trainbed.system.interrupts import signals_held
 
 
-def test_a_held_signal_acts_after_the_block_and_never_hides_its_error():
+@pytest.fixture
+def ctrl_c_raises():
+    """A shell starts its background jobs with SIGINT ignored."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+def test_a_held_signal_acts_after_the_block_and_never_hides_its_error(ctrl_c_raises):
     steps = []
     with pytest.raises(KeyboardInterrupt), signals_held():
         signal.raise_signal(signal.SIGINT)
