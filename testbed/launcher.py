@@ -26,6 +26,10 @@ from trainbed.testbed.module_build import Images
 from trainbed.testbed.watchdog import VARIABLE, Watchdog, advice, patience_s
 from trainbed.testbed.workspace import Outcome, Sign, Workspace, open_workspace
 
+_LOG = "logs/supervisor.log"
+# unshare dies by its child's signal. For SIGKILL, that of util-linux 2.38 says this instead, and exits with 1.
+_UNSHARE_ON_SIGKILL = b"unshare: sigprocmask unblock failed: Invalid argument"
+
 
 def inside_environment() -> dict[str, str]:
     """The same for every run, but for where Python finds its packages."""
@@ -62,6 +66,7 @@ class Launch:
     process: "subprocess.Popen[bytes]"
     workspace: Workspace
     in_guest: bool
+    log: Path
     ending: str | None = None  # why it ended, for when it could not say
 
     def follow(self, progress: Progress, until_phase: str | None = None) -> bool:
@@ -86,6 +91,8 @@ class Launch:
 
     def _describe_death(self, is_machine_out_of_memory: bool) -> str:
         code = self.process.returncode
+        if code == 1 and not self.in_guest and self.log.read_bytes().rstrip().endswith(_UNSHARE_ON_SIGKILL):
+            code = -signal.SIGKILL
         if self.in_guest and (inner := read_ending(self.workspace.path)):
             what, code, cause = "the supervisor", inner.code, "The guest's memory ran out." * bool(inner.oom_kills)
         else:
@@ -118,7 +125,7 @@ def launched(
             workspace.module_image(name).write_bytes(image)
         try:
             with _start(plan, kernel, results, workspace) as process:
-                yield (run := Launch(plan, process, workspace, kernel is not None))
+                yield (run := Launch(plan, process, workspace, kernel is not None, results / _LOG))
         finally:
             vars(outcome).update(vars(workspace.read_outcome()))
             for visit in workspace.read_commands() if sign and not sign.shell else ():
@@ -135,7 +142,7 @@ def _start(
 ) -> AbstractContextManager["subprocess.Popen[bytes]"]:
     command = [sys.executable, "-P", "-m", "trainbed.testbed.inside", str(workspace.path)]
     if kernel is None:
-        return _running_in_namespaces(command, results / "logs" / "supervisor.log", patience_s(plan))
+        return _running_in_namespaces(command, results / _LOG, patience_s(plan))
     environment, virtual = inside_environment(), plan.clock == "virtual"
     if virtual:
         # Copied, because LD_PRELOAD cannot carry a path with a space in it.

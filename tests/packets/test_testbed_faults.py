@@ -20,7 +20,7 @@ KILLS = {
         "start-up": ("ovsdb-server", "rank-h1", "guest", "SIGTERM"),
         "midway": ("SIGKILL", "controller", "ovs-vswitchd", "agent-h0", "supervisor", "SIGINT"),
     },
-    "real": {"start-up": ("controller",), "midway": ("SIGKILL", "ovs-vswitchd", "rank-h1")},
+    "real": {"start-up": ("controller", "supervisor"), "midway": ("SIGKILL", "ovs-vswitchd", "rank-h1")},
 }
 
 
