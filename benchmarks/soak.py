@@ -39,7 +39,7 @@ GUEST = "guest"  # on the real clock, the process that holds the namespaces
 VICTIMS = (*PARTS, SUPERVISOR, GUEST, *SIGNALS)
 MOMENTS = ("start-up", "midway")
 _PHASES = ("Starting", "Starting the controller", "Building the network", "Installing routes and queues")
-_HANG_S, _LINGER_S = 300, 150
+_HANG_S, _LINGER_S = 300, 30
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from trainbed.controller.schemes import running_class
 from trainbed.core.scheme import Scheme
 from trainbed.core.units import SECOND
 from trainbed.hostagent.agent import run_agent
-from trainbed.hostagent.host_tcp import configure_tcp
+from trainbed.hostagent.host_tcp import configure_tcp, give_up_closed_sockets_soon
 from trainbed.hostagent.rank import run_rank
 from trainbed.model.plan import Plan
 from trainbed.system import libc, sysctl
@@ -158,6 +158,9 @@ class Supervisor:
         for host in plan.network.hosts if self._sign else plan.ranks_by_host:
             with libc.inside_namespace(links.hosts[host].descriptor):
                 configure_tcp(plan, host, for_visitors=bool(self._sign))
+                # Our ranks never close a socket. Users' programs do, and its last bytes may need every retry.
+                if self._sign and not self._is_shell and not plan.scripts:
+                    give_up_closed_sockets_soon()
         _ = plan.cluster
         for host in plan.ranks_by_host:
             fork_on(host, "the agent", "agent", partial(run_agent, plan, host, mail, scheme))
