@@ -13,16 +13,17 @@ from measuring import ROOT, TRAINBED, describe_machine, memory_of
 
 from trainbed.experiment.loading import load
 
-EXAMPLES = ("priority.yaml", "link-failure.yaml", "demo.yaml")
+# An example, and options for `trainbed run`. The guest caches the files that it writes, and a capture is a large one.
+CASES = (("priority.yaml",), ("link-failure.yaml",), ("demo.yaml",), ("demo.yaml", "--set=capture=[]"))
 
 
-def peaks(experiment: Path, factor: int) -> tuple[int, float, float]:
+def peaks(experiment: Path, factor: int, options: list[str]) -> tuple[int, float, float]:
     """The iterations of all jobs, and the MB of the run and of writing its report."""
     jobs = load(experiment).plan.jobs
     sets = [f"--set=jobs.{job.name}.iterations={job.iterations * factor}" for job in jobs if job.iterations]
     with tempfile.TemporaryDirectory() as folder, open(Path(folder, "said"), "w") as said:
         peak = {False: 0, True: 0}
-        command = [TRAINBED, "run", str(experiment), "--out", f"{folder}/out", *sets]
+        command = [TRAINBED, "run", str(experiment), "--out", f"{folder}/out", *sets, *options]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=said) as run:
             while run.poll() is None:
                 used, is_report = memory_of(run.pid), "Writing the report" in Path(said.name).read_text()
@@ -37,7 +38,8 @@ def peaks(experiment: Path, factor: int) -> tuple[int, float, float]:
 if __name__ == "__main__":
     print(describe_machine(), flush=True)
     rows = []
-    for name in sys.argv[1:] or EXAMPLES:
-        usual, long = (peaks(ROOT / "examples" / name, factor) for factor in (1, 10))
-        rows.append((f"`{name}`", *(f"{one:.0f}, {other:.0f}" for one, other in zip(usual, long, strict=True))))
+    for name, *options in [sys.argv[1:]] if sys.argv[1:] else CASES:
+        usual, long = (peaks(ROOT / "examples" / name, factor, options) for factor in (1, 10))
+        cells = (f"{one:.0f}, {other:.0f}" for one, other in zip(usual, long, strict=True))
+        rows.append((f"`{' '.join([name, *options])}`", *cells))
     print_table(("Example", "Iterations", "Run, MB", "Report, MB"), rows)
