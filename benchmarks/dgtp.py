@@ -9,14 +9,14 @@ from typing import Any
 from dgtp_bound import floor_ms
 from dgtp_scenarios import ARMS, SCENARIOS, SEEDS, experiment
 from markdown_table import print_table
-from studies import on_packets
 
+from studies import on_packets
 from trainbed.core.documents import Document
-from trainbed.experiment.gnn.compiling import USUAL_NEEDS
-from trainbed.experiment.loading import interpret
-from trainbed.experiment.prediction import predict_experiment
-from trainbed.experiment.summary import Summary
+from trainbed.experiment.config.loading import interpret
+from trainbed.experiment.jobs.gnn.compiling import USUAL_NEEDS
+from trainbed.experiment.predict.prediction import predict_experiment
 from trainbed.model.plan import Plan
+from trainbed.report.folder.format import Summary
 from trainbed.schedulers.gnn.problem import Resources
 from trainbed.workloads.gnn.job import PlacedGnn
 

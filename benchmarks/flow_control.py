@@ -19,13 +19,13 @@ from mixes import FEWEST_ITERATIONS, JUDGING, TUNING, Mix, experiment, plan_of
 
 from trainbed.api import compare
 from trainbed.core.tables import TableWriter, read_table
-from trainbed.experiment.batch.point import make_point
-from trainbed.experiment.batch.records import read_summary
-from trainbed.experiment.batch.running import BatchOptions, run_points
-from trainbed.experiment.batch.store import open_store
-from trainbed.experiment.compare.measuring import measure
-from trainbed.experiment.loading import load
-from trainbed.experiment.report.job_figures import JobShape, Record, is_counted
+from trainbed.experiment.config.loading import load
+from trainbed.report.job_figures import JobShape, Record, is_counted
+from trainbed.studies.batch.point import make_point
+from trainbed.studies.batch.records import read_summary
+from trainbed.studies.batch.running import BatchOptions, run_points
+from trainbed.studies.batch.store import open_store
+from trainbed.studies.compare.measuring import measure
 
 HERE = Path(__file__).parent
 TUNED, RUNS = HERE / "flow_control_tuned.json", HERE / "flow_control_runs.csv"

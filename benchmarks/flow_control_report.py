@@ -8,7 +8,7 @@ from statistics import mean
 from markdown_table import print_table
 
 from trainbed.core.tables import read_table
-from trainbed.experiment.compare.statistics import estimate, paired_difference
+from trainbed.studies.compare.statistics import estimate, paired_difference
 
 RIVALS = ("dctcp", "pias", "aalo", "crux", "mltcp", "cassini", "hedera")
 HALVES = ("gsched-priority", "gsched-flow")

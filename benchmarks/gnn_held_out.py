@@ -10,11 +10,11 @@ from statistics import mean, median
 from dgtp import iteration_ms
 from dgtp_scenarios import Settings
 from markdown_table import print_table
-from studies import on_packets
 
+from studies import on_packets
 from trainbed.core.documents import Document
-from trainbed.experiment.loading import interpret
-from trainbed.experiment.prediction import predict_experiment
+from trainbed.experiment.config.loading import interpret
+from trainbed.experiment.predict.prediction import predict_experiment
 
 _HOST = {"cpus": 16, "gpus": 2, "memory": "64GB"}
 _FULL = {"cpus": 7, "gpus": 1}

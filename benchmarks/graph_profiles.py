@@ -13,8 +13,8 @@ import numpy as np
 from markdown_table import print_table
 
 from trainbed.core.progress import no_progress
-from trainbed.experiment.gnn.graph_key import GraphSection
-from trainbed.experiment.gnn.graphs import measure_graph
+from trainbed.experiment.jobs.gnn.graph_key import GraphSection
+from trainbed.experiment.jobs.gnn.graphs import measure_graph
 from trainbed.workloads.gnn.catalogue import Profile
 from trainbed.workloads.gnn.files import read_graph
 from trainbed.workloads.gnn.measuring import Measured

@@ -25,14 +25,14 @@ from jeeves_scenarios import (
     with_parts,
 )
 from markdown_table import print_table
-from studies import on_packets
 
+from studies import on_packets
 from trainbed.core.units import SECOND
-from trainbed.experiment.batch.identity import trainbed_identity
-from trainbed.experiment.pipeline_job import PipelineJob
-from trainbed.experiment.planning import make_network
-from trainbed.experiment.schema import Experiment
+from trainbed.experiment.config.planning import make_network
+from trainbed.experiment.config.schema import Experiment
+from trainbed.experiment.jobs.pipeline.entry import PipelineJob
 from trainbed.schedulers.pipeline.planner import DoesNotFit
+from trainbed.studies.batch.identity import trainbed_identity
 
 SCALE = 1000
 ALL, NONE = frozenset(PARTS), frozenset[str]()

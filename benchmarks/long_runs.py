@@ -11,7 +11,7 @@ from typing import Any
 from markdown_table import print_table
 from measuring import ROOT, TRAINBED, describe_machine, memory_of
 
-from trainbed.experiment.loading import load
+from trainbed.experiment.config.loading import load
 
 # An example, and options for `trainbed run`. The guest caches the files that it writes, and a capture is a large one.
 CASES = (("priority.yaml",), ("link-failure.yaml",), ("demo.yaml",), ("demo.yaml", "--set=capture=[]"))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from measuring import TRAINBED, describe_machine, job, memory_of
 
-from trainbed.experiment.loading import load
+from trainbed.experiment.config.loading import load
 from trainbed.testbed.memory import needed_memory
 
 RANKS = 16

@@ -8,7 +8,7 @@ from typing import Any
 from capacity_bound import offered_load, shortest_iterations
 
 from trainbed.core.documents import Document
-from trainbed.experiment.loading import interpret
+from trainbed.experiment.config.loading import interpret
 from trainbed.model.plan import Plan
 
 PAYLOAD = 480e6  # bytes a run, if no job slowed another

@@ -2,9 +2,9 @@
 
 import time
 
-from trainbed.experiment.pipeline_job import PipelineJob
-from trainbed.experiment.planning import make_network
-from trainbed.experiment.schema import Experiment
+from trainbed.experiment.config.planning import make_network
+from trainbed.experiment.config.schema import Experiment
+from trainbed.experiment.jobs.pipeline.entry import PipelineJob
 
 STAGES, MICROBATCHES, REPLICAS = 64, 512, 8
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from measuring import ROOT, describe_machine
 
 from trainbed.cluster_api import cluster
-from trainbed.experiment.schedules.folder import save_schedules
-from trainbed.experiment.schedules.results import Results, Run
+from trainbed.studies.schedules.folder import save_schedules
+from trainbed.studies.schedules.results import Results, Run
 
 
 def main(data: Path, folder: Path) -> None:

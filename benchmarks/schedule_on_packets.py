@@ -12,7 +12,7 @@ from markdown_table import print_table
 from measuring import TRAINBED, describe_machine
 
 import trainbed
-from trainbed.experiment.compare.against_assumed import assumed_rows
+from trainbed.studies.compare.against_assumed import assumed_rows
 
 SCHEMES = ["dctcp", "gsched"]
 CLUSTER = ["--gpus", "8", "--gpus-per-node", "2", "--policy", "castor-pair"]  # small, so that it takes minutes

@@ -13,7 +13,7 @@ from typing import Any
 
 from measuring import describe_machine, job, timed_run
 
-from trainbed.experiment.loading import load
+from trainbed.experiment.config.loading import load
 from trainbed.model.plan import Plan
 
 DUMBBELL, FAT_TREE = {"kind": "dumbbell", "hosts": 4}, {"kind": "fat-tree", "k": 4}

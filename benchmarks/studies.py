@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from trainbed.core.documents import Document
-from trainbed.experiment.batch.point import make_point
-from trainbed.experiment.batch.records import read_summary
-from trainbed.experiment.batch.running import BatchOptions, run_points
-from trainbed.experiment.batch.store import open_store
-from trainbed.experiment.loading import interpret
-from trainbed.experiment.summary import MEASURED, Summary
+from trainbed.experiment.config.loading import interpret
+from trainbed.report.folder.format import MEASURED, Summary
+from trainbed.studies.batch.point import make_point
+from trainbed.studies.batch.records import read_summary
+from trainbed.studies.batch.running import BatchOptions, run_points
+from trainbed.studies.batch.store import open_store
 
 _K = TypeVar("_K")
 

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from trainbed.core.errors import InputError
-from trainbed.experiment.batch.running import BatchOptions
-from trainbed.experiment.compare.comparing import Comparison, run_comparison
-from trainbed.experiment.compare.design import Request
-from trainbed.experiment.folder import check_prediction_folder, chosen_folder
-from trainbed.experiment.loading import load
-from trainbed.experiment.prediction import Prediction, predict_experiment
-from trainbed.experiment.runner import Result, run_and_report
-from trainbed.experiment.sweep.grid import Grid, parse_schemes, parse_seeds, split_values
-from trainbed.experiment.sweep.sweeping import SweepResult, run_sweep
+from trainbed.experiment.config.loading import load
+from trainbed.experiment.predict.prediction import Prediction, predict_experiment
+from trainbed.experiment.run.runner import Result, run_and_report
+from trainbed.report.folder.choosing import check_prediction_folder, chosen_folder
+from trainbed.studies.batch.running import BatchOptions
+from trainbed.studies.compare.comparing import Comparison, run_comparison
+from trainbed.studies.compare.design import Request
+from trainbed.studies.sweep.grid import Grid, parse_schemes, parse_seeds, split_values
+from trainbed.studies.sweep.sweeping import SweepResult, run_sweep
 
 
 def run(

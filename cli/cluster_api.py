@@ -44,8 +44,8 @@ def _placer(placement: str, pool: Pool, network: Path | None) -> Placer:
         return packed
     if placement != "predict":
         raise InputError(f"--placement {placement}: choose packed or predict.")
-    from trainbed.experiment.schedules.network import pool_network
-    from trainbed.experiment.schedules.placement import PredictingPlacer
+    from trainbed.studies.schedules.network import pool_network
+    from trainbed.studies.schedules.placement import PredictingPlacer
 
     return PredictingPlacer(pool_network(pool, network))
 

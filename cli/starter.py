@@ -26,7 +26,7 @@ def example_names() -> list[str]:
 
 def write_example(name: str, file: Path) -> tuple[list[Path], list[Path]]:
     """Returns the files that it wrote, and those that it needs and found there already."""
-    from trainbed.experiment.drafts import all_or_nothing  # late, as every command imports this module
+    from trainbed.system.drafts import all_or_nothing  # late, as every command imports this module
 
     if name not in example_names():
         raise InputError(f"--example {name}: there is no such example. {suggest(name, example_names())}")

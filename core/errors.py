@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 from trainbed.core.spelling import intended
+from trainbed.core.wording import first_few
 
 KeyPath = tuple[str | int, ...]
 
@@ -69,8 +70,7 @@ def suggest(word: object, choices: Iterable[str]) -> str:
     meant = intended(str(word), options)
     if meant is not None:
         return f"Did you mean '{meant}'?"
-    more = f" and {len(options) - _MOST_CHOICES:,} more" if len(options) > _MOST_CHOICES else ""
-    return f"Choose from: {', '.join(options[:_MOST_CHOICES])}{more}."
+    return f"Choose from: {first_few(options, _MOST_CHOICES)}."
 
 
 def is_out_of_space(error: BaseException) -> bool:

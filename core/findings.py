@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from trainbed.core.wording import first_few
+
 Severity = Literal["note", "warning", "untrustworthy"]
 _MOST_IN_A_REASON = 5  # `findings` has them all
 
@@ -39,9 +41,8 @@ def verdict(findings: Iterable[Finding], failure: str | None = None, interruptio
         return {"status": "failed", "reason": failure}
     doubts = doubts_among(findings)
     if doubts:
-        surplus = len(doubts) - _MOST_IN_A_REASON
-        more = f"; and {surplus} more, in `findings`" if surplus > 0 else ""
-        return {"status": "untrustworthy", "reason": "; ".join(doubts[:_MOST_IN_A_REASON]) + more}
+        reason = first_few(doubts, _MOST_IN_A_REASON, "; ", rest="; and {} more, in `findings`")
+        return {"status": "untrustworthy", "reason": reason}
     return {"status": "ok"}
 
 

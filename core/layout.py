@@ -23,6 +23,7 @@ TRACE = "trace.json"
 MANIFEST = ".trainbed-files"
 BATCH_OWNER = ".trainbed-batch"
 
+SOURCES = "sources"
 WEIGHTS = "gnn-weights"
 CAPTURES = "captures"
 LOGS = "logs"
@@ -61,6 +62,11 @@ def file_stem(job: str) -> str:
     """For a file of that job's own. Two names never give one file, on any file system."""
     stem = re.sub(r"[^A-Za-z0-9_-]+", "_", job)
     return stem if stem == job == job.lower() else f"{stem}-{hashlib.sha256(job.encode()).hexdigest()[:6]}"
+
+
+def file_name(text: str) -> str:
+    """Users' text as part of a file's name. Different texts may give the same."""
+    return re.sub(r"[^A-Za-z0-9._-]+", "_", text)[:80]
 
 
 def weights_file(job: str) -> str:

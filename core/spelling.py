@@ -84,7 +84,3 @@ def with_month_number(text: str) -> str:
             if month.startswith((match[2] or match[3]).lower()):
                 return f"{match[5]}-{number:02}-{int(match[1] or match[4]):02}{text[match.end() :]}"
     return text
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

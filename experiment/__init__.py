@@ -1,1 +1,1 @@
-"""The experiment file, running it, and the result folder."""
+"""One run: from an experiment file to a plan, and from that to a measurement or a prediction."""

@@ -6,9 +6,7 @@ from typing import Any
 from trainbed.core.findings import Finding, note, untrustworthy
 from trainbed.core.units import SECOND
 from trainbed.model.plan import Plan
-
-STARVED_JOB, NO_ITERATION = "starved-job", "no-iteration"
-STUCK = 1.5  # an unfinished iteration of this many times the longest is more than an ordinary one cut in two
+from trainbed.report.folder.format import NO_ITERATION, STARVED_JOB, STUCK
 
 
 def ending_findings(plan: Plan, entries: Mapping[str, Mapping[str, Any]]) -> Iterator[Finding]:

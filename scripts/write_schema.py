@@ -10,9 +10,10 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from trainbed.controller.schemes import BUILT_IN
 from trainbed.core import units
-from trainbed.experiment import fields, model_schema
-from trainbed.experiment.collective_jobs import KIND_SPELLINGS
-from trainbed.experiment.schema import FILE_VERSION, Experiment
+from trainbed.experiment.config.schema import FILE_VERSION, Experiment
+from trainbed.experiment.jobs.collective import KIND_SPELLINGS
+from trainbed.experiment.sections import fields
+from trainbed.experiment.sections import models as model_schema
 from trainbed.schedulers.pipeline.scheduling import SCHEDULES
 
 ROOT = Path(__file__).parent.parent

@@ -18,9 +18,9 @@ from trainbed.model.demands import (
 )
 from trainbed.model.plan import Plan
 from trainbed.testbed.exchange import Exchange
-from trainbed.testbed.fault_player import FaultPlayer
-from trainbed.testbed.links import Links
-from trainbed.testbed.sampler import Sampler
+from trainbed.testbed.network.fault_player import FaultPlayer
+from trainbed.testbed.network.links import Links
+from trainbed.testbed.network.sampler import Sampler
 from trainbed.testbed.starvation import CpuWatch
 from trainbed.testbed.watchdog import advice, patience_s
 from trainbed.testbed.workspace import Outcome

@@ -29,18 +29,18 @@ from trainbed.system.mailbox import Mailbox
 from trainbed.system.messages import Mailboxes, Signal
 from trainbed.system.python_variables import LIBRARY_PATH
 from trainbed.system.shortages import describe_memory_limit, oom_kills
-from trainbed.testbed import switching
-from trainbed.testbed.audit import audit
 from trainbed.testbed.capture.files import capturing
-from trainbed.testbed.crew import Casualty, Crew
 from trainbed.testbed.exchange import Exchange
-from trainbed.testbed.fault_player import FaultPlayer
 from trainbed.testbed.lean_libraries import import_controller, import_gloo, import_training
-from trainbed.testbed.links import Links
 from trainbed.testbed.live.protocol import LIVE
 from trainbed.testbed.measurement import measure, settling_time
-from trainbed.testbed.mininet_network import build_network
 from trainbed.testbed.module_loading import load_module
+from trainbed.testbed.network import switching
+from trainbed.testbed.network.audit import audit
+from trainbed.testbed.network.fault_player import FaultPlayer
+from trainbed.testbed.network.links import Links
+from trainbed.testbed.network.mininet_network import build_network
+from trainbed.testbed.processes import Casualty, Crew
 from trainbed.testbed.workspace import Outcome, Workspace
 from trainbed.workloads.script import ScriptJob
 

@@ -3,7 +3,7 @@ import resource
 import pytest
 from harness import job, write_experiment
 
-from trainbed.experiment.loading import load
+from trainbed.experiment.config.loading import load
 
 # What a user's login allows. Containers and CI allow far more, which would hide a leak.
 resource.setrlimit(resource.RLIMIT_NOFILE, (1024, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))

@@ -38,11 +38,11 @@ def broker(
     as_json: Json = False,
 ) -> None:
     """Simulate which clusters meet the jobs' deadlines, and for how much."""
-    from trainbed.broker_views import runs_table, show_broker
-    from trainbed.experiment.schedules.outputs import Outputs
-    from trainbed.experiment.schedules.results import Results, Run
     from trainbed.schedulers.broker import request
     from trainbed.schedulers.broker.brokering import is_on_time
+    from trainbed.studies.schedules.outputs import Outputs
+    from trainbed.studies.schedules.results import Results, Run
+    from trainbed.views.broker import runs_table, show_broker
 
     outputs = Outputs(out, overwrite, figures, export, at, network, export_cluster)
     result = request.broker(

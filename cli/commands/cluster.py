@@ -49,10 +49,10 @@ def cluster(
 ) -> None:
     """Simulate a job trace on a GPU cluster, under Castor and other policies."""
     from trainbed import cluster_api
-    from trainbed.cluster_views import left_out_lines, policy_table, show_cluster
     from trainbed.core.units import SECOND, parse_time
-    from trainbed.experiment.schedules.outputs import Outputs
-    from trainbed.experiment.schedules.results import Results, Run
+    from trainbed.studies.schedules.outputs import Outputs
+    from trainbed.studies.schedules.results import Results, Run
+    from trainbed.views.cluster import left_out_lines, policy_table, show_cluster
 
     outputs = Outputs(out, overwrite, figures, export, at, network, placement=placement)
     try:

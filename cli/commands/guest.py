@@ -20,7 +20,7 @@ def export_guest(
     as_json: Json = False,
 ) -> None:
     """Write the built guest to one archive, so that other machines need not build it."""
-    from trainbed.experiment.drafts import all_or_nothing, named_file
+    from trainbed.system.drafts import all_or_nothing, named_file
     from trainbed.testbed.guest.archive import write_archive
     from trainbed.testbed.guest.kernel import find_kernel
 

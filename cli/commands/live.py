@@ -18,8 +18,8 @@ Wait = Annotated[str, typer.Option("--wait", metavar="TIME", help="How long to w
 
 def shell(file: File, scheme: SchemeOption = None, seed: Seed = None, sets: Sets = None) -> None:
     """Bring an experiment's network up, and open Mininet's prompt on it."""
-    from trainbed.experiment.loading import load
-    from trainbed.experiment.shell import run_shell
+    from trainbed.experiment.config.loading import load
+    from trainbed.experiment.run.shell import run_shell
     from trainbed.progress import progress_display
 
     loaded = load(file, scheme=scheme, seed=seed, clock="real", sets=sets or ())
@@ -58,7 +58,7 @@ def capture(
     wait: Wait = "0s",
 ) -> None:
     """Stream a live network's packets to standard output, for `| wireshark -k -i -`."""
-    from trainbed.experiment.schema import parse_capture_length, parse_capture_limit
+    from trainbed.experiment.config.schema import parse_capture_length, parse_capture_limit
     from trainbed.testbed.live.finding import find_door
     from trainbed.testbed.live.protocol import Stream
     from trainbed.testbed.live.visitor import visit

@@ -41,7 +41,7 @@ def setup(
 def doctor(as_json: Json = False) -> None:
     """Say which clocks this machine can run, and the command that fixes each lack."""
     from trainbed.testbed.machine import examine
-    from trainbed.views import doctor_report, show_doctor
+    from trainbed.views.run import doctor_report, show_doctor
 
     report = doctor_report({"virtual": examine("virtual"), "real": examine("real")})
     if as_json:
@@ -59,9 +59,9 @@ def calibrate(
     as_json: Json = False,
 ) -> None:
     """Print configured against measured rate, delay, queue and priority, for this machine and clock."""
-    from trainbed.calibration_view import calibration_report, show_calibration
-    from trainbed.experiment import calibration
     from trainbed.progress import progress_display
+    from trainbed.studies import calibration
+    from trainbed.views.calibration import calibration_report, show_calibration
 
     with progress_display() as progress:
         used, readings = calibration.calibrate(calibration.parse_rates(rates), clock, progress)

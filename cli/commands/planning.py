@@ -23,10 +23,10 @@ def plan(
     as_json: Json = False,
 ) -> None:
     """Rank the ways to split a model over the sites, and write the chosen one."""
-    from trainbed.experiment.loading import read_document
-    from trainbed.experiment.splitting import Splitter
-    from trainbed.plan_views import show_ranking
+    from trainbed.experiment.config.loading import read_document
     from trainbed.progress import progress_display
+    from trainbed.studies.splitting import Splitter
+    from trainbed.views.plan import show_ranking
 
     splitter = Splitter(read_document(file, scheme, seed, None, sets or ()), job)
     with progress_display() as progress:

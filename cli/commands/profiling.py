@@ -12,9 +12,10 @@ from trainbed.commands.options import Json
 from trainbed.core.credentials import mask
 from trainbed.core.errors import InputError
 from trainbed.core.units import MILLISECOND, SECOND
+from trainbed.core.wording import first_few
 
 if TYPE_CHECKING:
-    from trainbed.experiment.model_profiling import Profiled
+    from trainbed.experiment.profiling.model import Profiled
     from trainbed.workloads.models.architecture import Optimizer
     from trainbed.workloads.training import Precision
 
@@ -58,7 +59,7 @@ def profile(
         _profile_script(words, ranks, repeats, out, as_json)
         return
     if len(words) > 1:
-        from trainbed.experiment.scripts.secrets import masked_command
+        from trainbed.core.secret_references import masked_command
 
         words = list(masked_command(words))
         script = f"for a script, write: trainbed profile --ranks 2 -- {shlex.join(words)}"
@@ -72,8 +73,8 @@ def profile(
     _check_writable(out, overwrite)
     _require_torch()
 
-    from trainbed.experiment.model_profile import profile_text
-    from trainbed.experiment.model_profiling import choose_device, profile_model
+    from trainbed.experiment.profiling.model import choose_device, profile_model
+    from trainbed.experiment.sections.model_profile import profile_text
     from trainbed.progress import progress_display
     from trainbed.workloads.models.timing import Method
 
@@ -91,10 +92,10 @@ def _require_torch() -> None:
 
 
 def _profile_script(words: list[str], ranks: int, repeats: int, out: Path, as_json: bool) -> None:
-    from trainbed.experiment.scripts.profile_file import as_text
-    from trainbed.experiment.scripts.profiling import profile_script
+    from trainbed.experiment.profiling.script import profile_script
+    from trainbed.experiment.sections.script_profile import as_text
     from trainbed.progress import progress_display
-    from trainbed.views import print_table
+    from trainbed.views.run import print_table
     from trainbed.workloads.recording import TRANSFERS
 
     with progress_display() as progress:
@@ -118,13 +119,13 @@ def _profile_script(words: list[str], ranks: int, repeats: int, out: Path, as_js
 
 
 def _save(out: Path, text: str) -> None:
-    from trainbed.experiment.drafts import save_file
+    from trainbed.system.drafts import save_file
 
     save_file(out, text, overwrite=True)  # _check_writable has asked
 
 
 def _precision(dtype: str, autocast: bool) -> "Precision":
-    from trainbed.experiment.model_schema import plain_dtype
+    from trainbed.experiment.sections.models import plain_dtype
 
     try:
         plain = plain_dtype(dtype)
@@ -155,7 +156,7 @@ def _notes(result: "Profiled") -> list[str]:
         spread = f"{min(totals) / MILLISECOND:.1f} to {max(totals) / MILLISECOND:.1f} ms"
         notes.append(f"Steps took from {spread}. Profile on a quieter machine, or with more --repeats.")
     if unused:
-        which = unused[0] + (f" and {len(unused) - 1} more" if len(unused) > 1 else "")
+        which = first_few(unused, 1)
         notes.append(f"{which} got no gradient, and so will not be sent. DDP's find_unused_parameters would send them.")
     return notes
 

@@ -18,7 +18,7 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write a result folder's report.html again, and export its figures or trace."""
-    from trainbed.experiment.report import saved
+    from trainbed.studies.saved import opening as saved
 
     files = [str(path) for path in saved.report(folder, figures=figures, trace=trace)]
     print(json.dumps({"files": files}) if as_json else "\n".join(files))

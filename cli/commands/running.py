@@ -21,7 +21,7 @@ from trainbed.commands.options import (
 )
 
 if TYPE_CHECKING:
-    from trainbed.experiment.loading import Loaded
+    from trainbed.experiment.config.loading import Loaded
 
 
 def _exit_by(status: str) -> typer.Exit:
@@ -31,7 +31,7 @@ def _exit_by(status: str) -> typer.Exit:
 def _load(
     file: Path, scheme: str | None, seed: int | None, sets: list[str] | None, clock: str | None = None
 ) -> "Loaded":
-    from trainbed.experiment.loading import load
+    from trainbed.experiment.config.loading import load
     from trainbed.progress import progress_display
 
     with progress_display() as progress:
@@ -40,7 +40,7 @@ def _load(
 
 def check(file: File, scheme: SchemeOption = None, seed: Seed = None, sets: Sets = None, as_json: Json = False) -> None:
     """Validate an experiment, and show it with every default filled in."""
-    from trainbed.views import check_report, show_check
+    from trainbed.views.run import check_report, show_check
 
     loaded = _load(file, scheme, seed, sets)
     if as_json:
@@ -61,10 +61,10 @@ def run(
 ) -> None:
     """Run an experiment on packets."""
     from trainbed.core.findings import doubts_among
-    from trainbed.experiment.folder import chosen_folder
-    from trainbed.experiment.runner import Interrupted, run_and_report
+    from trainbed.experiment.run.runner import Interrupted, run_and_report
     from trainbed.progress import progress_display
-    from trainbed.views import show_run
+    from trainbed.report.folder.choosing import chosen_folder
+    from trainbed.views.run import show_run
 
     loaded = _load(file, scheme, seed, sets, clock)
     for doubt in doubts_among(loaded.findings):
@@ -96,10 +96,10 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Predict a run in seconds, with a flow-level model in place of packets."""
-    from trainbed.experiment.folder import check_prediction_folder
-    from trainbed.experiment.prediction import predict_experiment
+    from trainbed.experiment.predict.prediction import predict_experiment
     from trainbed.progress import progress_display
-    from trainbed.views import show_prediction
+    from trainbed.report.folder.choosing import check_prediction_folder
+    from trainbed.views.run import show_prediction
 
     if out:
         check_prediction_folder(out, overwrite)
@@ -148,13 +148,13 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Run schemes on the same seeds, and say which differ. The same command again resumes it."""
-    from trainbed.compare_views import show_comparison
-    from trainbed.experiment.batch.running import BatchOptions
-    from trainbed.experiment.compare.comparing import ComparisonInterrupted, run_comparison
-    from trainbed.experiment.compare.design import Request
-    from trainbed.experiment.sweep.grid import parse_grid
     from trainbed.progress import progress_display
-    from trainbed.sweep_views import warn_of_problems
+    from trainbed.studies.batch.running import BatchOptions
+    from trainbed.studies.compare.comparing import ComparisonInterrupted, run_comparison
+    from trainbed.studies.compare.design import Request
+    from trainbed.studies.sweep.grid import parse_grid
+    from trainbed.views.compare import show_comparison
+    from trainbed.views.sweep import warn_of_problems
 
     request = Request(parse_grid((), schemes, None, scheme).schemes, repeats, seed, warmup, alone)
     options = BatchOptions(jobs, scheduler, retry_failed)
@@ -194,11 +194,11 @@ def sweep(
     as_json: Json = False,
 ) -> None:
     """Run a grid of settings, schemes and seeds. The same command again resumes it."""
-    from trainbed.experiment.batch.running import BatchOptions
-    from trainbed.experiment.sweep.grid import parse_grid
-    from trainbed.experiment.sweep.sweeping import SweepInterrupted, run_sweep
     from trainbed.progress import progress_display
-    from trainbed.sweep_views import show_sweep, sweep_report, warn_of_problems
+    from trainbed.studies.batch.running import BatchOptions
+    from trainbed.studies.sweep.grid import parse_grid
+    from trainbed.studies.sweep.sweeping import SweepInterrupted, run_sweep
+    from trainbed.views.sweep import show_sweep, sweep_report, warn_of_problems
 
     grid, options = parse_grid(vary or (), schemes, seeds, scheme, seed), BatchOptions(jobs, scheduler, retry_failed)
     try:

@@ -15,7 +15,7 @@ def wireshark(
     as_json: Json = False,
 ) -> None:
     """Install the dissector and profile for your own Wireshark and tshark."""
-    from trainbed.experiment.wireshark.kit import PROFILE, install
+    from trainbed.report.wireshark.kit import PROFILE, install
 
     installed = install(overwrite)
     if as_json:
@@ -32,8 +32,8 @@ def recount(
     as_json: Json = False,
 ) -> None:
     """Recompute each job's throughput and marks from a capture."""
-    from trainbed.experiment.wireshark import recount as counting
-    from trainbed.views import print_table
+    from trainbed.report.wireshark import recount as counting
+    from trainbed.views.run import print_table
 
     found = counting.recount(capture)
     if as_json:

@@ -1,28 +1,28 @@
 """The built-in schemes, and loading a scheme by its reference."""
 
 import importlib
-import sys
 import traceback
-import types
 from collections.abc import Mapping
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from trainbed.controller.schemes.validation import problems
 from trainbed.core.errors import InputError, suggest
 from trainbed.core.scheme import Cluster, Scheme, make_half, scheme_raised
+from trainbed.core.user_code import blamed_on, find_subclass, run_source
 from trainbed.model.plan import Plan
 from trainbed.workloads.gnn.job import rate_rules
 
 ENTRY_POINTS = "trainbed.schemes"
 # By module and class, so that a run imports only its own.
 GNN_PLANNERS = {
-    "dgtp": "planners:Dgtp",
-    "distdgl": "planners:DistDgl",
-    "random": "planners:Random",
-    "coflow": "planners:Coflow",
-    "lrtf": "planners:Lrtf",
+    "dgtp": "dgtp.planners:Dgtp",
+    "distdgl": "dgtp.planners:DistDgl",
+    "random": "dgtp.planners:Random",
+    "coflow": "dgtp.planners:Coflow",
+    "lrtf": "dgtp.planners:Lrtf",
 }
 BUILT_IN = {
     "cubic": "baselines:Cubic",
@@ -30,17 +30,17 @@ BUILT_IN = {
     "bbr": "baselines:Bbr",
     "dctcp": "baselines:Dctcp",
     "priority": "baselines:Priority",
-    "gsched": "gsched:Gsched",
-    "gsched-priority": "gsched:GschedPriority",
-    "gsched-flow": "gsched:GschedFlow",
+    "gsched": "gsched.scheme:Gsched",
+    "gsched-priority": "gsched.scheme:GschedPriority",
+    "gsched-flow": "gsched.scheme:GschedFlow",
     "pias": "pias:Pias",
     "aalo": "aalo:Aalo",
-    "crux": "crux:Crux",
+    "crux": "crux.scheme:Crux",
     "mltcp": "mltcp:Mltcp",
-    "cassini": "cassini:Cassini",
+    "cassini": "cassini.scheme:Cassini",
     "hedera": "hedera:Hedera",
     "bytescheduler": "bytescheduler:ByteScheduler",
-    "ideal": "ideal:Ideal",
+    "ideal": "gsched.ideal:Ideal",
     **GNN_PLANNERS,
 }
 
@@ -78,15 +78,7 @@ def scheme_class(reference: str) -> type[Scheme]:
         source = file.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}. Paths are relative to the experiment file.") from None
-    found = {
-        key: value
-        for key, value in vars(_execute(file, source)).items()
-        if isinstance(value, type) and issubclass(value, Scheme) and value is not Scheme
-    }
-    if name not in found:
-        remedy = suggest(name, found) if found else "Derive a class from trainbed.Scheme."
-        raise InputError(f"{file} has no scheme called '{name}'. {remedy}")
-    return found[name]
+    return find_subclass(_execute(file, source), Scheme, name, file)
 
 
 def running_class(plan: Plan, scheme: type[Scheme] | None = None) -> type[Scheme]:
@@ -94,7 +86,7 @@ def running_class(plan: Plan, scheme: type[Scheme] | None = None) -> type[Scheme
     scheme = scheme or scheme_class(plan.scheme.reference)
     if not (rules := rate_rules(plan.jobs)):
         return scheme
-    from trainbed.controller.schemes.flow_rates import with_rules  # every import costs a guest's start
+    from trainbed.controller.schemes.dgtp.flow_rates import with_rules  # every import costs a guest's start
 
     return with_rules(scheme, rules)
 
@@ -119,11 +111,8 @@ def _named(name: str) -> type[Scheme]:
 
 
 @cache
-def _execute(file: Path, source: bytes) -> types.ModuleType:
-    module = sys.modules["trainbed_user_scheme"] = types.ModuleType("trainbed_user_scheme")
-    module.__file__ = str(file)
+def _execute(file: Path, source: bytes) -> dict[str, Any]:
     try:
-        exec(compile(source, file, "exec"), vars(module))
-    except Exception:
-        raise InputError(f"{file} could not be loaded:\n{traceback.format_exc().rstrip()}") from None
-    return module
+        return run_source(source, file, "scheme")
+    except Exception as error:
+        raise blamed_on(file, "could not be loaded:", error) from None

@@ -12,7 +12,7 @@ from trainbed.hostagent.gnn.work import make_task
 from trainbed.hostagent.transport import Operation
 from trainbed.workloads.gnn.job import TrainingGnn
 from trainbed.workloads.gnn.messages import Bytes
-from trainbed.workloads.gnn.training import Leavings
+from trainbed.workloads.gnn.training import TrainingOutputs
 from trainbed.workloads.program import Kind, Step
 
 
@@ -20,9 +20,9 @@ class TrainingTransport(GlooPeers):
     def __init__(self, job: TrainingGnn, rank: int, interface: str, meeting_place: Path, results: Path) -> None:
         torch.set_num_threads(1)  # more would change the order of sums
         super().__init__(job, rank, interface, meeting_place)
-        leavings = Leavings(results, job.name)
-        leavings.folder.mkdir(parents=True, exist_ok=True)
-        self._task, self._names = make_task(job, rank, leavings), job.sizes.tasks.name
+        outputs = TrainingOutputs(results, job.name)
+        outputs.folder.mkdir(parents=True, exist_ok=True)
+        self._task, self._names = make_task(job, rank, outputs), job.sizes.tasks.name
         self._checksums = Checksums(meeting_place.with_suffix(".checksums"), len(job.hosts))
         # By peer and iteration. A receive is posted while the last one's message is in use, so each has a new buffer.
         self._arrived: dict[tuple[int, int], Bytes] = {}

@@ -10,14 +10,14 @@ from trainbed.workloads.gnn.dataset import Sample
 from trainbed.workloads.gnn.job import TrainingGnn
 from trainbed.workloads.gnn.messages import Bytes, pack_batch, pack_features, unpack_batch
 from trainbed.workloads.gnn.tasks import Role
-from trainbed.workloads.gnn.training import Leavings
+from trainbed.workloads.gnn.training import TrainingOutputs
 
 Take = Callable[[int, int], Bytes]  # hands over, once, what came from that rank in that iteration
 
 
 class Task:
-    def __init__(self, job: TrainingGnn, rank: int, leavings: Leavings) -> None:
-        self._job, self._rank, self._leavings = job, rank, leavings
+    def __init__(self, job: TrainingGnn, rank: int, outputs: TrainingOutputs) -> None:
+        self._job, self._rank, self._outputs = job, rank, outputs
         self._training, self._tasks = job.training, job.sizes.tasks
         self._number = self._tasks.number(rank)
 
@@ -55,15 +55,15 @@ class _Worker(Task):
             weights = self._training.first_weights()
         batches = [unpack_batch(take(sampler, iteration)) for sampler in self._tasks.samplers_of(self._rank)]
         loss, gradients = loss_and_gradients(self._training, weights, batches)
-        with open(self._leavings.losses(self._number), "ab") as file:
+        with open(self._outputs.losses(self._number), "ab") as file:
             file.write(np.float32(loss).tobytes())
         shards = map(self._job.sizes.shard, range(len(servers)))
         return {rank: gradients[s.start : s.stop].view(np.uint8) for rank, s in zip(servers, shards, strict=True)}
 
 
 class _Server(Task):
-    def __init__(self, job: TrainingGnn, rank: int, leavings: Leavings) -> None:
-        super().__init__(job, rank, leavings)
+    def __init__(self, job: TrainingGnn, rank: int, outputs: TrainingOutputs) -> None:
+        super().__init__(job, rank, outputs)
         shard = job.sizes.shard(self._number)
         self._adam = Adam(job.training.first_weights()[shard.start : shard.stop], job.training.learning_rate)
 
@@ -74,10 +74,10 @@ class _Server(Task):
             total = reduce(np.add, (take(worker, iteration).view(np.float32) for worker in workers))
         weights = self._adam.step(total / np.float32(len(workers)))
         if iteration + 1 == self._job.iterations:
-            self._leavings.shard(self._number).write_bytes(weights.tobytes())
+            self._outputs.shard(self._number).write_bytes(weights.tobytes())
         return dict.fromkeys(workers, weights.view(np.uint8))
 
 
-def make_task(job: TrainingGnn, rank: int, leavings: Leavings) -> Task:
+def make_task(job: TrainingGnn, rank: int, outputs: TrainingOutputs) -> Task:
     kinds = {Role.STORE: _Store, Role.SAMPLER: _Sampler, Role.WORKER: _Worker, Role.SERVER: _Server}
-    return kinds[job.sizes.tasks.roles[rank]](job, rank, leavings)
+    return kinds[job.sizes.tasks.roles[rank]](job, rank, outputs)

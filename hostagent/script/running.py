@@ -11,12 +11,12 @@ from trainbed.core.scheme import Scheme
 from trainbed.hostagent.probe.accesses import RECORD
 from trainbed.hostagent.probe.line import ADDRESS
 from trainbed.hostagent.script.calls import listen
-from trainbed.hostagent.script.escort import Escort
 from trainbed.hostagent.script.isolation import enter_private_folders
 from trainbed.hostagent.script.journal import Journal
 from trainbed.hostagent.script.launch import Place, launch_ranks, torchrun_variables
 from trainbed.hostagent.script.meeting import Meeting
 from trainbed.hostagent.script.output import RankOutput
+from trainbed.hostagent.script.probe_handler import Escort
 from trainbed.hostagent.script.watch import ScriptWatch
 from trainbed.model.plan import Plan
 from trainbed.system import libc

@@ -8,9 +8,9 @@ from queue import Empty, SimpleQueue
 
 from trainbed.core.errors import RunError
 from trainbed.core.findings import Finding, note, untrustworthy, warning
-from trainbed.hostagent.script.escort import Escort
 from trainbed.hostagent.script.launch import await_exit, end_rank, first_failure
 from trainbed.hostagent.script.output import RankOutput
+from trainbed.hostagent.script.probe_handler import Escort
 from trainbed.system.mailbox import Mailbox
 from trainbed.system.messages import ScriptState
 from trainbed.workloads.recording import UNSETTLED_ITERATIONS

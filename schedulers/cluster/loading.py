@@ -1,13 +1,11 @@
 """Finding a policy by its name, or as FILE.py:Class."""
 
 import inspect
-import sys
-import traceback
-import types
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from trainbed.core.errors import InputError, suggest
+from trainbed.core.user_code import blamed_on, find_subclass, run_source
 from trainbed.schedulers.cluster.policy import Policy
 
 
@@ -35,28 +33,14 @@ def _from_file(file: Path, name: str) -> Policy:
         source = file.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read the policy {file}: {error.strerror}. Check its path.") from None
-    module = sys.modules["trainbed_user_policy"] = types.ModuleType("trainbed_user_policy")
-    module.__file__ = str(file)
     try:
-        exec(compile(source, file, "exec"), vars(module))
+        names = run_source(source, file, "policy")
     except Exception as error:
-        raise _failure(file, "could not be loaded", error) from None
-    found = {
-        key: value
-        for key, value in vars(module).items()
-        if isinstance(value, type) and issubclass(value, Policy) and value is not Policy
-    }
-    if name not in found:
-        remedy = suggest(name, found) if found else "Derive a class from trainbed.Policy."
-        raise InputError(f"{file} has no policy called '{name}'. {remedy}")
-    if inspect.isabstract(found[name]):
+        raise blamed_on(file, "could not be loaded:", error) from None
+    kind = find_subclass(names, Policy, name, file)  # type: ignore[type-abstract]
+    if inspect.isabstract(kind):
         raise InputError(f"{file}: {name} decides nothing. Give it a method schedule(self, state).")
     try:
-        return found[name]()
+        return kind()
     except Exception as error:
-        raise _failure(file, f"{name}() could not be made without arguments", error) from None
-
-
-def _failure(file: Path, what: str, error: Exception) -> InputError:
-    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
-    return InputError(f"{file}{f':{lines[-1]}' if lines else ''}: {what}: {type(error).__name__}: {error}")
+        raise blamed_on(file, f"{name}() could not be made without arguments:", error) from None

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 
 from trainbed.core.errors import InputError
+from trainbed.core.wording import first_few
 from trainbed.schedulers.gnn.packing import MOVABLE, Packing, all_fit
 from trainbed.schedulers.gnn.problem import Placement, Problem, Resources
 from trainbed.schedulers.gnn.resources import holds, needs_by_rank, total, used
@@ -97,11 +98,10 @@ def _why_fragmented(problem: Problem, counts: Mapping[Role, int], free: Sequence
     rooms = [
         f"{machine.name} has {_amounts(room, kinds)}" for machine, room in zip(problem.machines, free, strict=True)
     ]
-    if len(rooms) > _MOST_HOSTS_LISTED:
-        rooms[_MOST_HOSTS_LISTED:] = [f"and there are {len(rooms) - _MOST_HOSTS_LISTED} more"]
+    listed = first_few(rooms, _MOST_HOSTS_LISTED, "; ", rest="; and there are {} more")
     return (
         f"Not enough {' and '.join(_NOUNS[kind] for kind in kinds)} in one place: {reason}. Beside the stores, "
-        f"{'; '.join(rooms)}. Raise a host's {' or '.join(f'`{kind}`' for kind in kinds)}, or lower `needs`."
+        f"{listed}. Raise a host's {' or '.join(f'`{kind}`' for kind in kinds)}, or lower `needs`."
     )
 
 

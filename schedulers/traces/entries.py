@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from trainbed.core.units import SECOND, TIME_SPELLINGS, compound_span
 from trainbed.core.user_tables import Row
+from trainbed.core.wording import first_few
 from trainbed.schedulers.cluster.jobs import Skipped
 
 # In seconds. No job lasts months, so here `m` is minutes.
@@ -70,8 +71,7 @@ def jobs_phrase(count: int) -> str:
 
 
 def some(names: Iterable[str]) -> str:
-    distinct = sorted(set(names))
-    return ", ".join(distinct[:6]) + (f" and {len(distinct) - 6:,} more" if len(distinct) > 6 else "")
+    return first_few(sorted(set(names)), 6)
 
 
 def amount(row: Row, column: str, text: str | None = None, *, may_be_zero: bool = False) -> float:

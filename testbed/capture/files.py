@@ -15,8 +15,8 @@ from trainbed.testbed.capture.ring import FLUSH_TIME, Packet
 from trainbed.testbed.capture.tap import Tap
 from trainbed.testbed.capture.targets import Target, find_target
 from trainbed.testbed.capture.writer import Owners, Writer
-from trainbed.testbed.links import Links
 from trainbed.testbed.memory import ring_size
+from trainbed.testbed.network.links import Links
 
 
 @contextmanager

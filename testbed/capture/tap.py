@@ -14,8 +14,8 @@ from trainbed.testbed.capture import ring
 from trainbed.testbed.capture.targets import Target
 from trainbed.testbed.capture.trimming import Trimmer
 from trainbed.testbed.capture.writer import Owners, Writer
-from trainbed.testbed.links import Links
 from trainbed.testbed.memory import LARGEST_RING
+from trainbed.testbed.network.links import Links
 
 _FROM_CONTROLLER = OPENFLOW_PORT.to_bytes(2, "big")
 

@@ -13,8 +13,8 @@ from trainbed.system import libc
 from trainbed.system.commands import SYSTEM_PATH, find_program
 from trainbed.system.host_names import name_hosts
 from trainbed.system.sudo import User
-from trainbed.testbed.links import Links
 from trainbed.testbed.live.protocol import Visit
+from trainbed.testbed.network.links import Links
 from trainbed.topologies.network import Network
 
 # For tc and sysctl, captures, low ports, Open vSwitch's sockets, and the names in `ss -p`.

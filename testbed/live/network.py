@@ -20,13 +20,13 @@ from trainbed.system.mailbox import Mailbox
 from trainbed.system.messages import Mailboxes, Signal
 from trainbed.testbed.capture.tap import stream
 from trainbed.testbed.capture.targets import find_target
-from trainbed.testbed.crew import Crew
 from trainbed.testbed.exchange import Exchange
-from trainbed.testbed.links import Links
-from trainbed.testbed.live.door import Door
 from trainbed.testbed.live.entering import run_on_node, split_node
 from trainbed.testbed.live.protocol import Command, Prompt, Stream, Visit
+from trainbed.testbed.live.server import Door
 from trainbed.testbed.live.tunnel import POLL_S, serve_inner_end
+from trainbed.testbed.network.links import Links
+from trainbed.testbed.processes import Crew
 from trainbed.testbed.workspace import Workspace
 
 _TOLERATED_SHARE = 0.01

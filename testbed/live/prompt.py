@@ -28,10 +28,10 @@ from trainbed.core.units import format_rate, format_time
 from trainbed.model.plan import Plan
 from trainbed.system.messages import Mailboxes
 from trainbed.system.python_variables import start_variables
-from trainbed.testbed.links import Links
 from trainbed.testbed.live.entering import adopt_surroundings, as_user
 from trainbed.testbed.live.job_board import JobBoard
 from trainbed.testbed.live.protocol import Visit
+from trainbed.testbed.network.links import Links
 from trainbed.workloads.program import Job
 
 _HOST_SHELL = r"env HISTFILE= PS1=$'\x7f' bash --norc --noediting -is"  # Mininet reads up to that prompt

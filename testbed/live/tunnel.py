@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from trainbed.testbed.live.door import listen_at
+from trainbed.testbed.live.server import listen_at
 
 POLL_S = 0.02
 _CHUNK = 1 << 20

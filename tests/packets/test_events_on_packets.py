@@ -6,9 +6,9 @@ s0 reaches s1 directly, or through s2 with a smaller MTU. h2 to h9 sit on s3, wh
 import pytest
 from harness import goodput, job, run_experiment
 
-from trainbed.experiment.report.faults import stalls
-from trainbed.experiment.report.recording import Recording
-from trainbed.experiment.report.traffic import Traffic
+from trainbed.report.faults import stalls
+from trainbed.report.recording import Recording
+from trainbed.report.traffic import Traffic
 
 RATE, MTU, CONTROL_DELAY = 1e8, 4000, 0.001
 LINKS = [["h0", "s0"], ["h1", "s1"], ["s0", "s1"], {"between": ["s0", "s2"], "mtu": MTU}, ["s2", "s1"], ["s2", "s3"]]

@@ -4,10 +4,10 @@ import pytest
 from harness import Run, goodput, trainbed, write_experiment
 from moments import as_told
 
-from trainbed.experiment.schedules.export import export_moment
-from trainbed.experiment.schedules.moment import find_moment
-from trainbed.experiment.schedules.network import pool_network
 from trainbed.schedulers.cluster.jobs import make_job
+from trainbed.studies.schedules.export import export_moment
+from trainbed.studies.schedules.moment import find_moment
+from trainbed.studies.schedules.network import pool_network
 
 RATE, PASSES, SLOWDOWN, RANKS = 2e9, 2, 1.4, 4
 PHASES = 2  # reduce-scatter and all-gather

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from harness import ROOT, job, run_experiment
 
-from trainbed.experiment.loading import load
+from trainbed.experiment.config.loading import load
 
 CORA = ROOT.parent / "shared/data/graphs/cora.npz"
 LEARNING_RATE = 0.02

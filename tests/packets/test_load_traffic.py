@@ -7,7 +7,7 @@ import pytest
 from harness import goodput, job, run_experiment
 from processor_sharing import sojourn_times
 
-from trainbed.experiment.loading import load
+from trainbed.experiment.config.loading import load
 
 STAR = {"kind": "star", "rate": "1Gbit/s", "mtu": 9000}
 FLOW = 5 * (9000 - 52)

@@ -5,7 +5,7 @@ import shutil
 from folders import add_files, contents
 from harness import ROOT, job, trainbed, write_experiment
 
-from trainbed.experiment.manifest import remove_result
+from trainbed.report.folder.manifest import remove_result
 
 USERS = dict.fromkeys(("captures/h0-marked.pcapng", "logs/mine.log", "sources/helper.py"), b"the user's")
 

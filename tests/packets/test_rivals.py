@@ -8,7 +8,7 @@ import pandas
 import pytest
 from harness import ROOT, Run, goodput, job, run_experiment, trainbed, write_experiment
 
-from trainbed.experiment.loading import load
+from trainbed.experiment.config.loading import load
 
 LINKS = {"rate": "1Gbit/s", "delay": "10us", "mtu": 9000}
 DUMBBELL = {"kind": "dumbbell", "hosts": 4, **LINKS}

@@ -9,7 +9,7 @@ from unicodedata import normalize
 
 from trainbed.core.documents import Document
 from trainbed.core.errors import InputError, KeyPath
-from trainbed.core.spelling import counted
+from trainbed.core.wording import counted
 from trainbed.topologies.files.listing import DefaultMtu, Listing, brief, some
 from trainbed.topologies.files.own import place_of
 from trainbed.topologies.files.shaping import Command, End, cable_settings, tcp_sysctls, timing_commands

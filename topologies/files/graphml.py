@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from xml.parsers import expat
 
 from trainbed.core.errors import InputError
-from trainbed.core.spelling import counted
 from trainbed.core.units import MICROSECOND, format_time, parse_rate
+from trainbed.core.wording import counted
 from trainbed.topologies.files.link_settings import SETTING_NAMES, value_problem
 from trainbed.topologies.files.listing import Listing, brief, some
 from trainbed.topologies.network import LinkSettings

@@ -9,8 +9,8 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from trainbed.core.errors import InputError
-from trainbed.core.spelling import counted
 from trainbed.core.user_tables import MOST_TITLE_ROWS
+from trainbed.core.wording import counted
 from trainbed.topologies.files.listing import DefaultMtu, Listing, brief
 from trainbed.topologies.network import ETHERNET_HEADER
 

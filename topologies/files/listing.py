@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from trainbed.core.errors import InputError
-from trainbed.core.spelling import counted
+from trainbed.core.wording import counted, first_few
 
 MAX_HOSTS = 1024
 MAX_SWITCHES = 2048
@@ -103,9 +103,7 @@ class Listing:
 
 def some(names: Iterable[str]) -> str:
     """The first few, for a message."""
-    found = list(dict.fromkeys(names))
-    more = f" and {len(found) - _MOST_NAMED} more" if len(found) > _MOST_NAMED else ""
-    return ", ".join(map(brief, found[:_MOST_NAMED])) + more
+    return first_few(map(brief, dict.fromkeys(names)), _MOST_NAMED)
 
 
 def brief(value: object) -> str:

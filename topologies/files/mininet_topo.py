@@ -3,7 +3,6 @@
 import inspect
 import random
 import re
-import runpy
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -21,6 +20,7 @@ from mininet.util import splitArgs
 
 from trainbed.core.documents import read_text
 from trainbed.core.errors import InputError
+from trainbed.core.user_code import line_of, module_name, run_source
 from trainbed.topologies.files.listing import DefaultMtu, Listing, brief, some
 from trainbed.topologies.files.mininet_links import MININET_MTU, link_notes, read_link
 from trainbed.topologies.files.mininet_script import Script, cpu_limit_error, refuse_shaping
@@ -28,7 +28,7 @@ from trainbed.topologies.files.shaping import tcp_sysctls
 from trainbed.topologies.files.tidying import hint
 from trainbed.topologies.network import LinkSettings
 
-_MODULE = "trainbed_user_topology"  # not __main__, so the part of a script that starts a network is passed over
+_MODULE = module_name("topology")
 _MTU = DefaultMtu(MININET_MTU, "as in Mininet")
 _LINK_POSITION, _INTF_POSITION = 4, 5  # among the arguments of Mininet(...)
 _FORWARDING = re.compile(r"ip_forward(?!\W*0)|\bforwarding\s*=\s*1")
@@ -46,7 +46,7 @@ def read_mininet(file: Path, choice: str, inherited: LinkSettings) -> Listing:
     places: _Places = {}
     listing = Listing(str(file), default_mtu=_MTU, may_have_spare_nodes=True)
     with _recording(file, places), _importing_from(file.resolve().parent), _users_code(file):
-        names = runpy.run_path(str(file), run_name=_MODULE)
+        names = run_source(file.read_bytes(), file, "topology")
         topo = _maker(file, name, names)(*arguments, **keywords)
         if not isinstance(topo, Topo):
             raise InputError(f"{file}: it made a {type(topo).__name__}, not a Topo. Derive from mininet.topo.Topo.")
@@ -189,15 +189,14 @@ def _users_code(file: Path) -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename == str(file)]
-        lines += [error.lineno] if isinstance(error, SyntaxError) and error.filename == str(file) else []
+        line = line_of(error, file)
         problem = f"it raised {type(error).__name__}: {brief(error)}"
         if isinstance(error, SystemExit) and any("argparse" in frame.filename for frame in frames):
             problem = "it needs command-line arguments, and gets none. Each needs a default"
         if isinstance(error, KeyError) and frames[-1].name == Topo.isSwitch.__name__:
             problem = f"unknown node {brief(error)}, which needs adding before its links"
-        if lines:
-            raise InputError(f"{file}:{lines[-1]}: {problem}. Correct it there.") from None
+        if line:
+            raise InputError(f"{file}:{line}: {problem}. Correct it there.") from None
         raise InputError(f"{file}: {problem}. Arguments follow the name, as in {file.name}:NAME,4,bw=10.") from None
     finally:
         random.setstate(state)

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from itertools import count
 
 from trainbed.core.errors import InputError, suggest
-from trainbed.core.spelling import counted
+from trainbed.core.wording import counted
 from trainbed.topologies.connectivity import find_gap, pieces
 from trainbed.topologies.files.listing import (
     MAX_HOSTS,

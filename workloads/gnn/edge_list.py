@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from trainbed.core.errors import InputError
-from trainbed.core.spelling import counted
 from trainbed.core.user_tables import (
     BLANKS,
     MOST_TITLE_ROWS,
@@ -22,6 +21,7 @@ from trainbed.core.user_tables import (
     plain_heading,
     repeated_heading,
 )
+from trainbed.core.wording import counted
 from trainbed.workloads.gnn.dataset import Ids
 from trainbed.workloads.gnn.graph import Graph, check_size, undirected
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trainbed.core.errors import InputError
-from trainbed.core.spelling import counted
+from trainbed.core.wording import counted
 from trainbed.workloads.gnn.catalogue import MOST_EDGES, MOST_FEATURE_VALUES, MOST_NODES
 from trainbed.workloads.gnn.dataset import Ids, distinct, seeded
 

@@ -15,7 +15,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from trainbed.core.errors import InputError
-from trainbed.core.spelling import counted
+from trainbed.core.wording import counted
 from trainbed.workloads.gnn.catalogue import MOST_CLASSES
 from trainbed.workloads.gnn.dataset import Ids, distinct
 from trainbed.workloads.gnn.graph import USE_A_PROFILE, Graph, check_size, undirected

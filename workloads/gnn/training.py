@@ -66,7 +66,7 @@ class Training:
         return _COPIES_OF_A_MESSAGE * messages + _COPIES_OF_THE_MODEL * models + _COPIES_OF_A_LAYER * layers
 
 
-class Leavings:
+class TrainingOutputs:
     """A folder that the ranks of one job write into, and that is read and removed after the run."""
 
     def __init__(self, results: Path, job: str) -> None:

@@ -1,0 +1,1 @@
+"""What the commands print. Users' text is never read as markup."""

@@ -1,0 +1,1 @@
+"""CASSINI, which staggers jobs so that their transfers interleave."""

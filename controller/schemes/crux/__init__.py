@@ -1,0 +1,1 @@
+"""Crux, which gives paths and priorities by GPU intensity."""

@@ -1,0 +1,1 @@
+"""DGTP and its baselines as schemes, and the enforcing of their flows' rates."""

@@ -1,0 +1,1 @@
+"""Gsched, its two ablations, and the ideal that it is measured against."""

@@ -1,0 +1,51 @@
+"""An experiment and the files that it names, as one folder that runs anywhere."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from trainbed.controller.schemes import split_reference
+from trainbed.core.layout import SOURCES
+from trainbed.experiment.config.congestion import is_source
+from trainbed.experiment.config.loading import Loaded
+from trainbed.experiment.config.scheme_choice import BASE
+from trainbed.experiment.jobs.gnn.keys import GnnJob
+from trainbed.experiment.jobs.script import ProfiledJob
+from trainbed.experiment.sections.script_profile import as_text
+
+
+def bundle(loaded: Loaded) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The resolved experiment, and the user's own code by the relative paths that it now has there."""
+    resolved, plan = loaded.experiment.resolved(), loaded.plan
+    files = {}
+    if parts := split_reference(plan.scheme.reference):
+        name = f"{SOURCES}/{parts[0].name}"
+        files[name], resolved = parts[0].read_bytes(), with_scheme_at(resolved, f"{name}:{parts[1]}")
+    for section in (resolved, *resolved["jobs"]):
+        if is_source(section.get("cc", "")):
+            module = next(module for module in plan.modules if Path(section["cc"]).samefile(module.file))
+            section["cc"] = f"{SOURCES}/{module.name}.c"
+            files[section["cc"]] = module.source
+    for section, job in zip(resolved["jobs"], loaded.experiment.jobs, strict=True):
+        if isinstance(job, ProfiledJob) and (recording := job.recording()):
+            text = as_text(recording).encode()
+            section["profile"] = f"{SOURCES}/profile-{hashlib.sha256(text).hexdigest()[:8]}.json"
+            files[section["profile"]] = text
+        if isinstance(job, GnnJob):
+            section["graph"], graph_files = job.graph.bundled()
+            files |= graph_files
+    return resolved, files
+
+
+def with_scheme_at(resolved: dict[str, Any], reference: str) -> dict[str, Any]:
+    """With its own scheme's file named anew."""
+    entry = resolved.get("schemes", {}).get(resolved["scheme"])
+    if entry and BASE in entry:
+        return resolved | {"schemes": resolved["schemes"] | {resolved["scheme"]: entry | {BASE: reference}}}
+    return resolved | {"scheme": reference} | ({"schemes": {reference: entry}} if entry else {})
+
+
+def write_files(folder: Path, files: dict[str, bytes]) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(content)

@@ -1,0 +1,110 @@
+"""Turns the entries of `jobs` into plain jobs: one for each copy, with its own `hosts` and `start`."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from trainbed.core.errors import SettingError
+from trainbed.core.findings import Finding, note
+from trainbed.core.units import MICROSECOND, format_time
+from trainbed.core.wording import first_few
+from trainbed.experiment.config.schema import Experiment
+from trainbed.experiment.jobs.base import LONGEST_NAME, MAX_JOBS
+from trainbed.experiment.jobs.kinds import AnyJob
+from trainbed.experiment.sections.fields import LONGEST_TIME
+from trainbed.topologies.network import Network
+from trainbed.workloads.draws import exponential
+from trainbed.workloads.placement import Position, place
+
+_SHORTHAND = dict.fromkeys(("ranks", "ranks_per_host", "placement", "count", "gap", "arrivals"))
+
+
+class Expanded(NamedTuple):
+    entry: int  # the index in `jobs` that it comes from, which errors must name
+    job: AnyJob
+
+
+def expand_jobs(experiment: Experiment, network: Network) -> list[Expanded]:
+    copies = list(_copies(experiment))
+    positions = host_positions(network)
+    use = Counter(host for _, job in copies for host in _by_rank(job, job.hosts))
+    expanded = []
+    for entry, job in copies:
+        hosts = _by_rank(job, job.hosts)
+        if job.ranks:
+            if (count := job.ranks // (job.ranks_per_host or 1)) > len(positions):
+                remedy = "Lower it" + ", or raise `ranks_per_host`" * job.may_share_hosts
+                problem = f"the topology has only {len(positions)} hosts, and the job needs {count}. {remedy}."
+                raise SettingError(("jobs", entry, "ranks"), problem)
+            hosts = _by_rank(job, place(job.placement or "packed", count, positions, use, (experiment.seed, job.name)))
+            use.update(hosts)
+        expanded.append(Expanded(entry, job.model_copy(update={**_SHORTHAND, "hosts": hosts})))
+    return expanded
+
+
+def _by_rank(job: AnyJob, hosts: Sequence[str]) -> list[str]:
+    return [host for host in hosts for _ in range(job.ranks_per_host or 1)]
+
+
+def host_positions(network: Network) -> dict[str, Position]:
+    """A pod is the edge switches that are joined to the same switches."""
+    positions: dict[str, Position] = {}
+    for host, site in network.host_sites.items():
+        edge = network.nic(host).peer
+        peers = (port.peer for port in network.ports[edge].values())
+        positions[host] = site, frozenset(peer for peer in peers if peer not in network.host_sites), edge
+    return positions
+
+
+def arrival_findings(experiment: Experiment, expanded: Sequence[Expanded]) -> list[Finding]:
+    arrived = Counter(entry for entry, _ in expanded)
+    return [
+        note(
+            "late-arrivals",
+            f"Only {arrived[entry]} of the {job.count} copies of '{job.name}' arrive within `duration`.",
+        )
+        for entry, job in enumerate(experiment.jobs)
+        if job.count and arrived[entry] < job.count
+    ]
+
+
+def sharing_findings(experiment: Experiment, expanded: Sequence[Expanded]) -> list[Finding]:
+    use = Counter(host for _, job in expanded for host in set(job.hosts))
+    placed = (job for entry, job in expanded if experiment.jobs[entry].ranks)
+    if not (names := [f"'{job.name}'" for job in placed if any(use[host] > 1 for host in job.hosts)]):
+        return []
+    listed = first_few(names)
+    text = f"Too few hosts were free, so these placed jobs share hosts, and their links, with other jobs: {listed}."
+    return [note("shared-hosts", text)]
+
+
+def _copies(experiment: Experiment) -> Iterator[Expanded]:
+    names: set[str] = set()
+    for entry, job in enumerate(experiment.jobs):
+        for number, start in enumerate(_starts(job, experiment.seed)):
+            name = f"{job.name}-{number}" if job.count else job.name
+            if name in names:
+                raise SettingError(("jobs", entry, "name"), f"two jobs are called '{name}'. Rename one.")
+            if len(name) > LONGEST_NAME:
+                problem = f"with a copy's number it is over {LONGEST_NAME} characters. Shorten it."
+                raise SettingError(("jobs", entry, "name"), problem)
+            if len(names) == MAX_JOBS:
+                raise SettingError(("jobs", entry, "count"), f"that makes over {MAX_JOBS} jobs in all. Use fewer.")
+            if number and start >= (experiment.duration or LONGEST_TIME):
+                if job.arrivals == "poisson" and experiment.duration:
+                    break  # refusing the seed would favour those whose arrivals are dense
+                remedy = "Lower `gap` or `count`" + (", or raise `duration`." if experiment.duration else ".")
+                problem = f"'{name}' would arrive at {format_time(start)}, when the run is over. {remedy}"
+                raise SettingError(("jobs", entry, "gap"), problem)
+            names.add(name)
+            yield Expanded(entry, job.model_copy(update={"name": name, "start": start}))
+
+
+def _starts(job: AnyJob, seed: int) -> Iterator[int]:
+    start, gap = job.start, job.gap or 0
+    for number in range(job.count or 1):
+        yield start
+        if job.arrivals == "poisson":
+            start += MICROSECOND * round(exponential(gap, seed, job.name, number, "gap") / MICROSECOND)
+        else:
+            start += gap

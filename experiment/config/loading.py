@@ -1,0 +1,88 @@
+"""Reads an experiment file, with any changes from the command line."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from trainbed.core.documents import Document
+from trainbed.core.errors import InputError, SettingError
+from trainbed.core.findings import Finding, notes_among
+from trainbed.core.progress import Progress, no_progress
+from trainbed.experiment.config.congestion import locate_sources
+from trainbed.experiment.config.key_spelling import read_experiment_text
+from trainbed.experiment.config.outside_tables import read_outside_tables
+from trainbed.experiment.config.overrides import apply_assignment, apply_value
+from trainbed.experiment.config.planning import make_plan
+from trainbed.experiment.config.scale_check import check_scale
+from trainbed.experiment.config.schema import Experiment
+from trainbed.experiment.config.scheme_choice import choose_scheme
+from trainbed.experiment.sections.complaints import explain_validation
+from trainbed.model.plan import Plan
+from trainbed.testbed.machine import default_clock
+
+
+@dataclass(frozen=True)
+class Loaded:
+    experiment: Experiment  # with `count` and `placement` expanded into plain jobs
+    plan: Plan
+    plan_findings: list[Finding]
+    full_size: Plan  # before `scale`
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """All that is known before the run. Those on `scale` cost three predictions, so they wait until asked for."""
+        on_scale = check_scale(self.full_size, self.plan) if self.plan.scale > 1 else []
+        return [*self.plan_findings, *on_scale]
+
+    @property
+    def notes(self) -> list[str]:
+        return notes_among(self.findings)
+
+
+def load(
+    file: Path,
+    *,
+    scheme: str | None = None,
+    seed: int | None = None,
+    clock: str | None = None,
+    sets: Sequence[str] = (),
+    progress: Progress = no_progress,
+) -> Loaded:
+    return interpret(read_document(file, scheme, seed, clock, sets), progress)
+
+
+def read_document(file: Path, scheme: str | None, seed: int | None, clock: str | None, sets: Sequence[str]) -> Document:
+    document = read_experiment_text(file)
+    if not isinstance(document.data, dict):
+        raise InputError(f"{file}: it is not an experiment, which has `topology:` and `jobs:`. See `trainbed init`.")
+    for assignment in sets:
+        apply_assignment(document, assignment)
+    for key, value in (("scheme", scheme), ("seed", seed), ("clock", clock)):
+        if value is not None:
+            apply_value(document, key, str(value), f"--{key} {value}")
+    return document
+
+
+def validate(document: Document) -> Experiment:
+    try:
+        return Experiment.model_validate(document.data)
+    except ValidationError as error:
+        raise InputError(explain_validation(error, document)) from None
+
+
+def interpret(document: Document, progress: Progress = no_progress) -> Loaded:
+    experiment = validate(document)
+    experiment.clock = experiment.clock or default_clock()
+    try:
+        with redirect_stdout(sys.stderr):  # what a user's scheme prints must not spoil --json
+            choice = choose_scheme(experiment, document)
+            locate_sources(experiment, document)
+            read_outside_tables(experiment, document)
+            return Loaded(*make_plan(experiment, choice, experiment.clock, progress))
+    except SettingError as error:
+        raise InputError(document.describe(error.path, error.message)) from None

@@ -1,0 +1,95 @@
+"""Lets a scheme order the gradients of the jobs that have layers, and says which jobs have none."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate
+
+from trainbed.core.errors import InputError
+from trainbed.core.findings import Finding, note, warning
+from trainbed.core.gradient_order import BackwardPass, GradientInfo, Partition, order_problems
+from trainbed.core.scheme import Scheme, scheme_raised
+from trainbed.core.units import SECOND, format_size
+from trainbed.core.wording import named_jobs
+from trainbed.experiment.config.job_expansion import Expanded
+from trainbed.experiment.config.job_limits import STEPS
+from trainbed.experiment.jobs.allreduce import AllReduceJob
+from trainbed.model.flow.ring import idle_sum_time
+from trainbed.topologies.network import Network
+from trainbed.topologies.routes import Routes
+from trainbed.workloads.program import Job
+from trainbed.workloads.reordering import reordered_program
+from trainbed.workloads.training import TrainingJob
+
+_SMALL_SUM = 500_000  # at 200 kB, VGG16 ran 8% slower on packets than at 800 kB
+
+
+def reorder_jobs(
+    jobs: Sequence[Job], entries: Sequence[Expanded], scheme: Scheme, network: Network, scale: int
+) -> tuple[tuple[Job, ...], list[Finding]]:
+    """The jobs as they will run, and what to know of that. `entries` are what they were compiled from."""
+    if type(scheme).order_gradients is Scheme.order_gradients:
+        return tuple(jobs), []
+    routes, changed, steps = Routes(network), dict[str, Job](), 0
+    for job, (_, entry) in zip(jobs, entries, strict=True):
+        if isinstance(job, TrainingJob) and (order := _order(scheme, _backward_pass(job, scheme, routes))):
+            assert isinstance(entry, AllReduceJob)
+            changed[job.name] = entry.summed_by(job, reordered_program(job.training, order), "partition")
+            if (steps := steps + sum(map(len, changed[job.name].programs))) > STEPS.most:
+                problem = f"its partitions make over {STEPS.most:,} {STEPS.what}, the limit."
+                raise InputError(f"{problem} Use larger ones, or fewer ranks.")
+    findings = []
+    if changed:
+        text = (
+            f"The scheme orders the gradients of {named_jobs(changed)} before the run, in place of DDP's buckets. "
+            "An iteration is a backward pass and the forward pass after it."
+        )
+        findings.append(note("gradient-order", text))
+    if scale > 1 and any(_largest_sum(job) / scale < _SMALL_SUM for job in changed.values()):
+        text = (
+            f"`scale` leaves the scheme's partitions under {format_size(_SMALL_SUM)}. Frames do not shrink, so each "
+            "all-reduce wastes more time than at full size, which can hide the scheme's gain. Lower `scale` to check."
+        )
+        findings.append(warning("scale-small-partitions", text))
+    if others := [job.name for job in jobs if not isinstance(job, TrainingJob) and not job.traffic]:
+        text = (
+            f"The scheme cannot reorder {named_jobs(others)}: that takes an unsharded `allreduce` job with a `model` "
+            f"or `profile`. There it sends in the usual order, on {scheme.congestion_control}."
+        )
+        findings.append(note("not-reordered", text))
+    return tuple(changed.get(job.name, job) for job in jobs), findings
+
+
+def _order(scheme: Scheme, backward: BackwardPass) -> list[Partition]:
+    try:
+        order = list(scheme.order_gradients(backward) or ())
+    except InputError:
+        raise
+    except Exception:
+        raise InputError(scheme_raised()) from None
+    for problem in order_problems(backward, order) if order else ():
+        raise InputError(f"in {type(scheme).__name__}.order_gradients, for job '{backward.job}', {problem}")
+    return order
+
+
+def _backward_pass(job: TrainingJob, scheme: Scheme, routes: Routes) -> BackwardPass:
+    training = job.training
+    times = accumulate(gradient.wait for gradient in training.gradients)
+    gradients = [
+        GradientInfo(gradient.elements * training.element_bytes, gradient.layer, time / SECOND)
+        for gradient, time in zip(training.gradients, times, strict=True)
+    ]
+    return BackwardPass(job.name, gradients, training.element_bytes, _sum_time(job, scheme, routes))
+
+
+def _sum_time(job: Job, scheme: Scheme, routes: Routes) -> Callable[[int], float]:
+    ranks, paths = len(job.hosts), scheme.cluster.jobs[job.name].paths
+    edges = [routes.ports_on(paths.get((rank, (rank - 1) % ranks), ())) for rank in range(ranks)]
+    users = Counter(port.name for ports in edges for port in ports)
+    per_byte = max((8 * users[port.name] / port.settings.goodput for ports in edges for port in ports), default=0)
+    round_trip = max(sum(2 * port.settings.delay + port.settings.frame_ns for port in own) for own in edges) / SECOND
+    return partial(idle_sum_time, ranks, round_trip, per_byte)
+
+
+def _largest_sum(job: Job) -> int:
+    return max(step.bytes for step in job.programs[0])

@@ -1,0 +1,123 @@
+"""The experiment file."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, field_validator
+
+from trainbed.core.secret_references import conceal, from_environment, references
+from trainbed.core.spelling import spelled
+from trainbed.core.units import MILLISECOND, format_size, parse_size
+from trainbed.experiment.jobs.base import MAX_JOBS
+from trainbed.experiment.jobs.kinds import AnyJob
+from trainbed.experiment.jobs.script import CommandJob
+from trainbed.experiment.sections.events import MAX_EVENTS, EventSection
+from trainbed.experiment.sections.fields import Interval, NodeName, Section, Time, Timeout
+from trainbed.experiment.sections.hosts import HostSection
+from trainbed.experiment.sections.topology import DEFAULT_LINK, Topology
+from trainbed.model.plan import MESSAGE_HEADERS, USUAL_CAPTURE_LENGTH, WHOLE_PACKETS
+
+FILE_VERSION = 1
+_NAMED_LENGTHS = {"messages": MESSAGE_HEADERS, "whole": WHOLE_PACKETS}
+_SHORTEST_CAPTURE = 66  # Ethernet, IP and TCP with timestamps
+_SMALLEST_CAPTURE_LIMIT = 10_000
+
+
+def parse_capture_length(value: object) -> int:
+    if named := _NAMED_LENGTHS.get(str(value).strip().lower()):
+        return named
+    try:
+        length = parse_size(value)
+    except ValueError:
+        raise ValueError(f"'{value}' is not a length. Write 'messages', 'whole', or a size as in '256B'.") from None
+    if length < _SHORTEST_CAPTURE:
+        raise ValueError(f"'{value}' would cut the TCP header. Use at least {_SHORTEST_CAPTURE}B.")
+    return min(length, WHOLE_PACKETS)
+
+
+def parse_capture_limit(value: object) -> int:
+    if (limit := parse_size(value)) < _SMALLEST_CAPTURE_LIMIT:
+        raise ValueError(f"'{value}' would hold next to nothing. Use at least {format_size(_SMALLEST_CAPTURE_LIMIT)}.")
+    return limit
+
+
+def _format_capture_length(length: int) -> str:
+    return next((name for name, named in _NAMED_LENGTHS.items() if named == length), None) or format_size(length)
+
+
+CaptureTarget = Annotated[NodeName, AfterValidator(lambda name: spelled(name, ["openflow"]))]
+CaptureLength = Annotated[int, BeforeValidator(parse_capture_length), PlainSerializer(_format_capture_length)]
+CaptureLimit = Annotated[int, BeforeValidator(parse_capture_limit), PlainSerializer(format_size)]
+
+
+class TcpSection(Section):
+    rto_min: Timeout = Field("10ms")  # type: ignore[assignment]
+    initial_window: Annotated[int, Field(ge=1, le=10000)] = 10
+    slow_start_after_idle: bool = False
+
+    @field_validator("rto_min")
+    @classmethod
+    def _whole_milliseconds(cls, value: int) -> int:
+        if value % MILLISECOND:
+            raise ValueError(f"Linux counts it in whole milliseconds. Use '{value // MILLISECOND + 1}ms'.")
+        return value
+
+
+class Experiment(Section):
+    version: int = FILE_VERSION
+    topology: Topology
+    hosts: dict[str, HostSection] = Field({})
+    tcp: TcpSection = Field({})  # type: ignore[assignment]
+    scheme: str = "dctcp"
+    schemes: dict[str, dict[str, Any]] | None = None
+    cc: str | None = None
+    clock: Literal["virtual", "real"] | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 1
+    scale: Annotated[int, Field(ge=1, le=10**7)] = 1
+    noise: bool = True
+    batch_reads: bool = True
+    control_delay: Time = Field("250us")  # type: ignore[assignment]
+    duration: Interval | None = None
+    sample_interval: Interval | None = None
+    capture: list[CaptureTarget] = Field([])
+    capture_length: CaptureLength = Field(format_size(USUAL_CAPTURE_LENGTH))  # type: ignore[assignment]
+    capture_limit: CaptureLimit = Field("200MB")  # type: ignore[assignment]
+    jobs: Annotated[list[AnyJob], Field(min_length=1, max_length=MAX_JOBS)]
+    events: Annotated[list[EventSection], Field(max_length=MAX_EVENTS)] | None = None
+
+    @field_validator("version")
+    @classmethod
+    def _known_version(cls, version: int) -> int:
+        if version != FILE_VERSION:
+            raise ValueError(f"this Trainbed reads version {FILE_VERSION}, not {version}. Correct it, or upgrade.")
+        return version
+
+    @field_validator("topology", mode="before")
+    @classmethod
+    def _default_links(cls, topology: Any) -> Any:
+        if not isinstance(topology, dict):
+            return topology
+        return topology | {key: value for key, value in DEFAULT_LINK.items() if topology.get(key) is None}
+
+    def resolved(self) -> dict[str, Any]:
+        """With every default filled in, as a file that describes the same experiment. It holds no credential."""
+        result = self.resolved_with_credentials()
+        result["jobs"], _ = conceal(result["jobs"])
+        return result
+
+    def resolved_with_credentials(self) -> dict[str, Any]:
+        """Only for making another experiment from. It must not be shown or saved."""
+        result: dict[str, Any] = _kind_first(self.model_dump(exclude_none=True))
+        return result
+
+    def credentials(self) -> dict[str, str]:
+        """What the references in `resolved` stand for, by name."""
+        scripts = [job for job in self.jobs if isinstance(job, CommandJob)]
+        _, written_out = conceal([job.model_dump(include={"kind", "command", "env"}) for job in scripts])
+        return written_out | from_environment(name for job in scripts for name in references(job.command, job.env))
+
+
+def _kind_first(value: Any) -> Any:
+    if isinstance(value, dict):
+        keys = sorted(value, key=lambda key: key not in ("name", "kind", "between"))
+        return {key: _kind_first(value[key]) for key in keys}
+    return [_kind_first(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,1 @@
+"""Jobs of kind `pipeline`."""

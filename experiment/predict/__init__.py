@@ -1,0 +1,1 @@
+"""Predicts a plan with the flow-level model."""

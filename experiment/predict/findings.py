@@ -1,0 +1,178 @@
+"""What a prediction must say about itself: the effects that are beyond the model, and an early end."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from trainbed.core.findings import Finding, note, untrustworthy, warning
+from trainbed.core.layout import COLUMNS, FLOWS
+from trainbed.core.units import SECOND, format_share
+from trainbed.core.wording import named_jobs
+from trainbed.model.flow.limits import Limit
+from trainbed.model.flow.simulation import Simulation
+from trainbed.model.flow.window import DROPS, MARKS, MODELLED
+from trainbed.model.plan import Plan
+from trainbed.workloads.program import Job, Kind
+
+_MOST_OUTLOOKS = 4
+_TOLERANCE = 0.1  # of a job's time: the accuracy that the model aims at
+_NOTABLE = 0.05
+_JOB, _TIME = (COLUMNS[FLOWS].index(column) for column in ("job", "fct_s"))
+_JOBS = "<jobs>"
+_RUN_IT = "Measure it with 'trainbed run'"
+
+
+class _Met(NamedTuple):
+    """A limit of the model, as one job met it."""
+
+    port: str
+    share: float  # of the job's time
+
+
+_NOT_MET = _Met("", 0)
+
+
+def beyond_the_model(plan: Plan, simulation: Simulation) -> Iterator[Finding]:
+    yield from _of_the_experiment(plan, simulation)
+    spans = _spans(plan, simulation)
+    alike: dict[Finding, list[str]] = defaultdict(list)
+    for job in plan.jobs:
+        for finding in _of_a_job(job, simulation, spans[job.name]):
+            alike[finding].append(job.name)
+    # Jobs with the same finding get the same text, so that a hundred of them make one line.
+    for finding, jobs in alike.items():
+        text = finding.text.replace(_JOBS, named_jobs(jobs))
+        yield from (replace(finding, job=job, text=text) for job in jobs)
+
+
+def _of_a_job(job: Job, simulation: Simulation, span: float) -> Iterator[Finding]:
+    """Their texts have a stand-in for the job's name."""
+    exposures = simulation.network.fabric.watch.exposures[job.name]
+    met = {limit: _Met(exposure.port, exposure.time / span) for limit, exposure in exposures.items()}
+    limits = defaultdict(lambda: _NOT_MET, met)
+    yield from _of_loss(job, simulation, span)
+    yield from _of_queues(job, simulation, limits)
+    yield from _of_sharing(job, simulation, limits)
+
+
+def _of_the_experiment(plan: Plan, simulation: Simulation) -> Iterator[Finding]:
+    streams = list(simulation.network.streams())
+    if plan.training_jobs:
+        text = "A prediction trains nothing, so it has times but no loss or accuracy. 'trainbed run' gives those."
+        yield note("nothing-trained", text)
+    if any(stream.control == "bbr" for stream in streams):
+        text = "BBR is modelled as slow start that ignores loss. Its probing and its own way of sharing are left out."
+        yield warning("bbr-simplified", text)
+    if simulation.control.reads_queues:
+        text = "The scheme reads the switches' counters. Marks and drops are beyond the model, so it read none."
+        yield warning("counters-without-marks", text)
+    if any(step.kind is Kind.ALLTOALL for job in plan.jobs for step in job.programs[0]):
+        text = (
+            "An all-to-all slows down when its ranks drift apart. How far they drift is fitted to packets on a star. "
+            "Between two hosts the model keeps them in step, while on packets they may drift and take a third longer."
+        )
+        yield warning("all-to-all-drift", text)
+    if any(stream.is_unpaced_gnn for stream in streams):
+        text = "Under `rates: tcp`, ACKs wait behind a busy host's own data. The model follows that only roughly."
+        yield warning("acks-behind-data", text)
+    if plan.scale > 1:
+        text = "This predicts the scaled run, as packets would show it. For full size, add --set scale=1."
+        yield note("scaled-prediction", text)
+    if plan.clock == "real":
+        yield note("no-processor-limit", "The model has no processor to run short of, as the real clock may.")
+
+
+def _spans(plan: Plan, simulation: Simulation) -> dict[str, float]:
+    """The nanoseconds that each job's figures stand for: its iterations, or all its flows' completion times."""
+    spans = dict.fromkeys((job.name for job in plan.jobs), 0.0)
+    for row in simulation.record.flows:
+        spans[str(row[_JOB])] += float(str(row[_TIME] or 0)) * SECOND
+    for job in plan.jobs:
+        if not job.traffic:
+            end = simulation.agenda.time if job.name in simulation.unfinished else simulation.record.ends[job.name][-1]
+            spans[job.name] = end - job.start
+    return {name: max(span, 1) for name, span in spans.items()}
+
+
+def _of_loss(job: Job, simulation: Simulation, span: float) -> Iterator[Finding]:
+    error = simulation.network.fabric.losses[job.name].error(span)
+    if not error.loss:
+        return
+    loss = format_share(float(f"{error.loss:.2g}"))
+    if error.left_out > _TOLERANCE * span:
+        text = f"at {loss} loss, TCP's timers hold up {_JOBS} more often than the model allows. {_RUN_IT}"
+        yield untrustworthy("loss-timeouts", text)
+    elif error.left_out + 2 * error.deviation > _TOLERANCE * span:
+        text = (
+            f"at {loss} loss, the time of {_JOBS} hangs on when a few losses fall. The model spaces them "
+            f"evenly, and a run can be over {format_share(_TOLERANCE)} off. Predict more iterations, or run several "
+            "seeds"
+        )
+        yield untrustworthy("loss-by-chance", text)
+    else:
+        text = "The model spaces losses evenly. On packets they are random, and single iterations can be far off."
+        yield warning("even-losses", text)
+
+
+def _of_queues(job: Job, simulation: Simulation, limits: Mapping[Limit, _Met]) -> Iterator[Finding]:
+    overflow = limits[Limit.SMALL_BUFFER].port or limits[Limit.DROPS].port
+    if limits[Limit.SMALL_BUFFER].share > _NOTABLE:
+        text = (
+            f"the buffer of {overflow} is too small for the traffic of {_JOBS}, and its drops and timeouts are "
+            f"beyond the model. {_RUN_IT}"
+        )
+        yield untrustworthy("buffer-too-small", text)
+    elif overflow:
+        text = "Senders can overflow a switch's buffer. The model takes each drop to be repaired without a timeout."
+        yield note("occasional-drops", text)
+    if simulation.network.jobs[job.name].waits.keys() & {MARKS, DROPS}:
+        text = "A queue that is short for its round trip cuts windows here. The model follows that only roughly."
+        yield warning("windows-cut", text)
+    if limits[Limit.STARVATION].share:
+        text = "A higher queue starves a flow for longer than `rto_min`. TCP may time out, where the model does not."
+        yield warning("starved-flow", text)
+
+
+def _of_sharing(job: Job, simulation: Simulation, limits: Mapping[Limit, _Met]) -> Iterator[Finding]:
+    connections = simulation.network.jobs[job.name].streams.values()
+    controls = {stream.control for streams in connections for stream in streams}
+    for name in sorted(controls - set(MODELLED)):
+        if limits[Limit.RIVALS].share > _TOLERANCE:
+            text = f"congestion control '{name}' is beyond the model, and decides how jobs share links here. {_RUN_IT}"
+            yield untrustworthy("unknown-control-shares", text)
+        else:
+            text = (
+                f"Congestion control '{name}' is beyond the model, which treats it as Reno that shares links equally."
+            )
+            yield warning("unknown-control", text)
+    if limits[Limit.MIXED_CONTROLS].share > _TOLERANCE:
+        port = limits[Limit.MIXED_CONTROLS].port
+        text = f"different congestion controls share {port}, and the model cannot tell which gets more. {_RUN_IT}"
+        yield untrustworthy("mixed-controls", text)
+    if limits[Limit.UNLIKE_ROUND_TRIPS].share > _NOTABLE:
+        port = limits[Limit.UNLIKE_ROUND_TRIPS].port
+        text = f"Very different round trips meet at {port}. The model gives them equal shares."
+        yield warning("unlike-round-trips", text)
+    if limits[Limit.RIVALS].share > _NOTABLE:
+        text = (
+            f"Contention with other jobs takes over {format_share(_NOTABLE)} of the time of {_JOBS}. On packets, "
+            "chance decides who gets ahead, so a job's time can differ by a fifth or more. The model shares evenly."
+        )
+        yield warning("chaotic-contention", text)
+
+
+def cut_off(plan: Plan, simulation: Simulation) -> Finding:
+    """Why a prediction that reached the limit of its work is incomplete, and what would follow at the same pace."""
+    now, outlooks = simulation.agenda.time, []
+    for job in (job for job in plan.jobs if job.name in simulation.unfinished and not job.traffic):
+        ends = simulation.record.ends[job.name]
+        outlook = f"'{job.name}' has {len(ends):,}" + (f" of {job.iterations:,}" if job.iterations else "")
+        outlook += " iterations"
+        if job.iterations and len(ends) > 1:
+            pace = (ends[-1] - ends[0]) / (len(ends) - 1)
+            outlook += f", and at their pace would end at {(ends[0] + pace * (job.iterations - 1)) / SECOND:.6g} s"
+        outlooks.append(outlook)
+    stopped = f"the model stopped {now / SECOND:.6g} s into the run, which is too long to follow"
+    remedy = "Lower `iterations` or `duration` for a whole prediction"
+    return untrustworthy("cut-off", "; ".join([stopped, *outlooks[:_MOST_OUTLOOKS]]) + f". {remedy}")

@@ -1,0 +1,118 @@
+"""A prediction: the flow-level model's record of an experiment, in the shape of a run's result."""
+
+import platform
+import sys
+import time
+from contextlib import redirect_stdout
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from importlib import metadata
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from trainbed.controller.schemes import running_class
+from trainbed.core.errors import InputError, RunError
+from trainbed.core.findings import Finding, listed, verdict
+from trainbed.core.layout import COLUMNS, FLOWS, STEPS
+from trainbed.core.progress import Progress, no_progress
+from trainbed.core.units import SECOND
+from trainbed.experiment.config.loading import Loaded
+from trainbed.experiment.endings import ending_findings
+from trainbed.experiment.flow_summary import tally_rows
+from trainbed.experiment.predict.findings import beyond_the_model, cut_off
+from trainbed.experiment.predict.result_folder import save_prediction
+from trainbed.model.flow.simulation import Ending, Record, Simulation
+from trainbed.model.plan import Plan
+from trainbed.report.folder.format import PREDICTED, RESULT_FORMAT, Summary
+from trainbed.workloads.flow_log import Row
+from trainbed.workloads.program import Job
+from trainbed.workloads.recording import mismatch, replay_programs
+
+
+@dataclass(frozen=True)
+class Prediction:
+    summary: Summary
+    _record: Record = field(repr=False)
+
+    @cached_property
+    def steps(self) -> list[dict[str, object]]:
+        """The rows of steps.csv, by column."""
+        return [dict(zip(COLUMNS[STEPS], row, strict=True)) for row in self._record.steps()]
+
+    def save(self, folder: Path, overwrite: bool = False) -> None:
+        """With `overwrite` it replaces an earlier prediction, and nothing else."""
+        save_prediction(self.summary, self._record, folder, overwrite)
+
+
+def predict_experiment(loaded: Loaded, progress: Progress = no_progress) -> Prediction:
+    """One that fails still returns, as a run does: its summary says why."""
+    if loaded.plan.faults:
+        raise InputError(
+            "the flow-level model does not follow `events`. Run the experiment, or add --set 'events=[]' to predict it "
+            "without them."
+        )
+    plan, began = _without_scripts(loaded.plan), time.monotonic()
+    ending, failure = None, None
+    with redirect_stdout(sys.stderr):  # what a user's scheme prints must not spoil --json
+        simulation = Simulation(plan, running_class(plan))
+        try:
+            ending = simulation.run(progress=progress)
+        except RunError as error:
+            failure = str(error)
+    jobs, on_flows = _jobs(plan, simulation.record.ends, simulation.record.flows)
+    if ending is Ending.STALLED:
+        waiting = ", ".join(f"'{job}'" for job in sorted(simulation.unfinished))
+        failure = f"nothing moves any more, and these jobs are not done: {waiting}."
+    findings = [*loaded.findings, *beyond_the_model(plan, simulation), *on_flows]
+    if ending is Ending.TOO_LONG:
+        findings.append(cut_off(plan, simulation))
+    elif ending is Ending.COMPLETE:
+        findings += ending_findings(plan, jobs)
+    summary = {
+        "format": RESULT_FORMAT,
+        **verdict(findings, failure),
+        "clock": PREDICTED,
+        "scheme": plan.scheme.label,
+        "ecn": plan.scheme.ecn,
+        "seed": plan.seed,
+        "scale": plan.scale,
+        "wall_s": round(time.monotonic() - began, 2),
+        "jobs": jobs,
+        "queues": [
+            {"port": q.port, "queue": q.queue, "bytes": q.bytes, "packets": q.packets, "marks": None, "drops": None}
+            for q in simulation.network.queue_counters(of_hosts=True)
+        ],
+        **dict.fromkeys(("lost", "retransmits", "timeouts", "epoch_ns")),
+        **listed(findings),
+        "versions": {"python": platform.python_version(), "trainbed": metadata.version("trainbed")},
+    }
+    return Prediction(summary, simulation.record)
+
+
+def _without_scripts(plan: Plan) -> Plan:
+    """The model runs no code, so a script's profile stands in for it."""
+    jobs = {job.name: job for job in plan.jobs}
+    for job in plan.scripts:
+        recording, script = job.charge.recording, f"job '{job.name}' runs a script"
+        if not recording:
+            remedy = "Make one with 'trainbed profile --ranks N -- COMMAND', and give it as the job's `profile`."
+            raise InputError(f"{script}, which cannot be predicted without a profile. {remedy}")
+        if problem := mismatch(recording.ranks):
+            raise InputError(f"{script} whose profile cannot be replayed: {problem}. Measure it with 'trainbed run'.")
+        if not (job.iterations or plan.duration):
+            raise InputError(f"{script}, whose length is not known. Give it `iterations`, or set a `duration`.")
+        plain = {key.name: getattr(job, key.name) for key in fields(Job)}
+        jobs[job.name] = replace(Job(**plain), programs=replay_programs(recording), uses_gloo=True)
+    return replace(plan, jobs=tuple(jobs.values())) if plan.scripts else plan
+
+
+def _jobs(plan: Plan, ends: dict[str, list[int]], flows: list[Row]) -> tuple[dict[str, dict[str, Any]], list[Finding]]:
+    """The summary's entries, and findings on their background flows."""
+    tallies = tally_rows((dict(zip(COLUMNS[FLOWS], row, strict=True)) for row in flows), plan)
+    jobs = {}
+    for job in plan.jobs:
+        times = [(end - start) / SECOND for start, end in pairwise([job.start, *ends[job.name]])]
+        details = {"flows": tallies[job.name].entry()} if job.traffic else job.details
+        jobs[job.name] = {"iteration_s": times, "verified": None, **details}
+    return jobs, [finding for name, tally in tallies.items() for finding in tally.findings(name)]

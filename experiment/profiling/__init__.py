@@ -1,0 +1,1 @@
+"""Measures a model or a script on this machine, for jobs to replay."""

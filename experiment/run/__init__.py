@@ -1,0 +1,1 @@
+"""Runs a plan on packets, and fills its result folder."""

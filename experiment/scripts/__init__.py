@@ -1,1 +1,0 @@
-"""Users' own scripts: their entries of `jobs`, their programs, and their profiles."""

@@ -1,0 +1,99 @@
+"""Turns pydantic's errors into sentences that give the place, the value and the remedy."""
+
+import re
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from trainbed.core.documents import Document
+from trainbed.core.errors import KeyPath, suggest
+from trainbed.core.spelling import intended
+from trainbed.core.wording import first_few
+
+_MOST_SHOWN = 10
+_EXAMPLES = {
+    "topology": "{kind: dumbbell, hosts: 4}",
+    "jobs": "[{name: a, kind: allreduce, hosts: [h0, h2], bytes: 20MB, iterations: 5}]",
+    "wan": "{rate: 1Gbit/s, delay: 10ms}",
+    "bytes": "20MB",
+    "activation": "12MB",
+    "load": "30%",
+    "slowdown": "1.5",
+    "forward": "10ms",
+    "backward": "20ms",
+}
+
+
+def explain_validation(error: ValidationError, document: Document) -> str:
+    lines = dict.fromkeys(document.describe(*_complaint(detail, document.data)) for detail in error.errors())
+    return first_few(lines, _MOST_SHOWN, "\n", rest="\n... and {} more")
+
+
+def first_complaint(error: ValidationError, data: Any) -> tuple[KeyPath, str]:
+    return _complaint(error.errors()[0], data)
+
+
+def _complaint(detail: ErrorDetails, data: Any) -> tuple[KeyPath, str]:
+    path, value, context = _path_in_file(detail["loc"], data), detail["input"], detail.get("ctx", {})
+    shown = f"'{value}'" if isinstance(value, str | int | float) else "this"
+    match detail["type"]:
+        case "key":
+            return (*path, context["key"]), context["message"]
+        case "value_error":
+            return path, str(context["error"])
+        case "missing":
+            key = str(detail["loc"][-1])
+            remedy = f"Add it, as in '{key}: {_EXAMPLES[key]}'." if key in _EXAMPLES else "Add it."
+            return path, f"`{key}` is missing. {remedy}"
+        case "union_tag_not_found":
+            stray = [key for key in value if intended(str(key), ["kind"])] if isinstance(value, dict) else []
+            if stray:
+                return (*path, stray[0]), "unknown key. Did you mean 'kind'?"
+            return path, "`kind` is missing. Add it, as in 'kind: fat-tree' or 'kind: allreduce'."
+        case "union_tag_invalid":
+            return (
+                *path,
+                "kind",
+            ), f"unknown kind '{context['tag']}'. {_among(context['tag'], context['expected_tags'])}"
+        case "literal_error":
+            return path, f"{shown} is not a choice here. {_among(value, context['expected'])}"
+        case "greater_than" | "greater_than_equal" | "less_than" | "less_than_equal":
+            unit = " seconds" if isinstance(value, str) and re.search(r"\d *[num]?s$", value) else ""
+            return path, f"{shown} is out of range. {detail['msg'].replace('Input should be', 'Use a value')}{unit}."
+        case "too_short":
+            return path, f"it has {context['actual_length']} entries. Give at least {context['min_length']}."
+        case "too_long":
+            return path, f"it has too many entries. Give at most {context['max_length']}."
+        case "int_parsing" | "int_type":
+            return path, f"{shown} is not a whole number. Write digits only, as in '4'."
+        case "float_parsing" | "float_type" | "finite_number":
+            return path, f"{shown} is not a number. Write it as in '1.5'."
+        case "bool_parsing" | "bool_type":
+            return path, f"{shown} is neither true nor false. Write one of those."
+        case "list_type" | "sequence_str":
+            return path, f"{shown} is not a list. Write it as [first, second], or one '- entry' a line."
+        case "dict_type" | "model_type" | "model_attributes_type":
+            return path, f"{shown} is not a set of keys. Write it as {{key: value}}, with a space after each colon."
+    return path, f"{shown} is not valid. {detail['msg']}."
+
+
+def _among(value: object, quoted_choices: str) -> str:
+    return suggest(value, re.findall(r"'([^']*)'", quoted_choices))
+
+
+def _path_in_file(location: KeyPath, data: Any) -> KeyPath:
+    """pydantic's location also names the branches of unions, and sites that `site` only stands for."""
+    path: list[str | int] = []
+    is_past_tag = False
+    for part in location:
+        if isinstance(data, dict) and part == data.get("kind") and not is_past_tag:
+            is_past_tag = True  # a kind may also be the name of a key, as `command` is
+            continue
+        if part == "sites" and isinstance(data, dict) and isinstance(data.get(part), str) and part != location[-1]:
+            part = "site"
+        in_list = isinstance(data, list) and isinstance(part, int)
+        if in_list or (isinstance(data, dict) and data.get(part) is not None):
+            path.append(part)
+            data, is_past_tag = data[part], False
+    return tuple(path)

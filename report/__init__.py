@@ -1,0 +1,1 @@
+"""What a run leaves: its folder, findings, page, figures, trace and captures. It reads results only."""

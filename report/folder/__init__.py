@@ -1,0 +1,1 @@
+"""The result folder: its format, what Trainbed wrote in it, and how it is replaced."""

@@ -1,0 +1,229 @@
+"""The figures of one run. Each kind has a budget of points, which bounds the size of the page."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from trainbed.report.charts import (
+    TIME_LABEL,
+    Array,
+    Bar,
+    Chart,
+    Lane,
+    Map,
+    Mark,
+    Placement,
+    Plot,
+    Series,
+    Timeline,
+    make_series,
+    points_each,
+    rounded,
+    thinning_note,
+)
+from trainbed.report.gantt import gantt_charts
+from trainbed.report.placement import placement_charts, task_names
+from trainbed.report.recording import Pair, Recording, is_host
+from trainbed.report.timeline import timeline
+from trainbed.report.topology import topology_map
+from trainbed.report.traffic import Crossing, Traffic
+
+_POINTS = 12_000
+_MOST_LINKS = _MOST_JOBS = 96
+_MOST_LINES = 6
+_MOST_ON_PAPER = 12
+_MOST_DECISION_LANES, _MOST_DECISION_MARKS = 24, 3000
+
+
+@dataclass(frozen=True)
+class RunCharts:
+    iterations: Plot
+    completions: Plot
+    topology: Map
+    timeline: Timeline
+    decisions: Timeline
+    pipelines: list[Timeline]
+    placements: list[Placement]
+    links: dict[str, list[Plot]]  # by port: the jobs' slowest, and then the most congested
+    jobs: dict[str, list[Plot]]
+
+    def for_paper(self, marks: Sequence[Mark]) -> list[Chart]:
+        details = (list(group.values())[:_MOST_ON_PAPER] for group in (self.links, self.jobs))
+        overviews = [replace(plot, marks=marks) for plot in (self.iterations, self.completions)]
+        timelines = [replace(chart, marks=marks) for chart in (self.timeline, self.decisions)]
+        whole: list[Chart] = [*overviews, self.topology, *timelines, *self.pipelines, *self.placements]
+        return whole + [replace(plot, marks=marks) for group in details for plots in group for plot in plots]
+
+
+def run_charts(run: Recording, traffic: Traffic, slowest: Mapping[str, Crossing]) -> RunCharts:
+    """`slowest` is by job, the most telling first."""
+    colours = {job: index for index, job in enumerate(run.summary["jobs"])}
+    first = list(dict.fromkeys(crossing.port for crossing in slowest.values()))[:_MOST_LINKS]
+    others = [port for port in by_congestion(run, traffic) if port not in first][: _MOST_LINKS - len(first)]
+    links: dict[str, list[Plot]] = {}
+    for ports in first, others:
+        for_queues = points_each(_POINTS, sum(len(run.queues[port]) for port in ports))
+        for_jobs = points_each(_POINTS, sum(min(len(traffic.by_job[port]), _MOST_LINES) + 1 for port in ports))
+        links |= {p: [_queue(run, p, for_queues), _throughput(run, traffic, p, colours, for_jobs)] for p in ports}
+    pairs = _telling_pairs(run, traffic, dict(list(slowest.items())[:_MOST_JOBS]))
+    most = points_each(_POINTS, sum(min(len(own), _MOST_LINES) for own in pairs.values()))
+    return RunCharts(
+        _iterations(run, colours),
+        _completions(run, colours),
+        topology_map(run.cables, {port: traffic.load(port) for port in run.queues}),
+        timeline(run.steps, list(colours), task_names(run.summary["jobs"])),
+        _decisions(run),
+        gantt_charts(run),
+        placement_charts(run.summary["jobs"]),
+        links,
+        {job: _connections(run, job, own, most) for job, own in pairs.items()},
+    )
+
+
+def by_congestion(run: Recording, traffic: Traffic) -> list[str]:
+    def signs(port: str) -> tuple[float, ...]:
+        totals = (sum(queue[key][-1] for queue in run.queues[port].values()) for key in ("drops", "marks"))
+        return *totals, traffic.load(port)
+
+    return sorted(run.queues, key=signs, reverse=True)
+
+
+def _iterations(run: Recording, colours: Mapping[str, int]) -> Plot:
+    times = {job: own for job in colours if len(own := run.iteration_times(job))}
+    most = points_each(2 * _POINTS, len(times))
+    series = [
+        make_series(job, 1000 * run.iteration_ends(job), 1000 * own, "marked", colours[job], most)
+        for job, own in times.items()
+    ]
+    note = "Each iteration is drawn where it ended. The first includes TCP's slow start." + thinning_note(series)
+    return Plot("iterations", "Iteration time", TIME_LABEL, "iteration time (ms)", series, note)
+
+
+def _completions(run: Recording, colours: Mapping[str, int]) -> Plot:
+    by_job = dict(iter(run.flows.dropna(subset="fct_s").sort_values("start_s", kind="stable").groupby("job")))
+    most = points_each(_POINTS // 4, len(by_job))
+    series = [
+        make_series(job, 1000 * rows.start_s.to_numpy(), 1000 * rows.fct_s.to_numpy(), "dots", colours[job], most)
+        for job, rows in by_job.items()
+    ]
+    note = "Each finished background flow is drawn where it arrived." + thinning_note(series)
+    return Plot("completions", "Flow completion time", TIME_LABEL, "completion time (ms)", series, note)
+
+
+def _queue(run: Recording, port: str, most: int) -> Plot:
+    queues, series = run.queues[port], []
+    for queue, samples in queues.items():
+        times, backlog = (samples[key][samples["time_s"] <= run.end] for key in ("time_s", "backlog_bytes"))
+        series.append(make_series(f"queue {queue}", 1000 * times, backlog / 1000, "line", queue, most))
+    note = "A host's own queue neither marks nor drops."
+    if not is_host(port):
+        histories: dict[tuple[tuple[float, float | None], ...], list[int]] = defaultdict(list)
+        for queue in queues:
+            histories[tuple(thresholds(run, port, queue))].append(queue)
+        for history, own in histories.items():
+            if any(size is not None for _, size in history):
+                series.append(_threshold(run, history, own if len(histories) > 1 else [], most))
+        buffer = run.links[port].buffer / 1000
+        if max(samples["backlog_bytes"].max() for samples in queues.values()) > 500 * buffer:
+            series.append(Series("buffer", [0, 1000 * run.end], [buffer, buffer], "step"))
+        marks, drops = (sum(samples[key][-1] for samples in queues.values()) for key in ("marks", "drops"))
+        note = f"{marks:,.0f} packets were marked, and {drops:,.0f} dropped. Each queue holds {buffer:,g} kB."
+    note += " A peak between two samples is not seen." + thinning_note(series)
+    return Plot(f"queue-{port}", f"Queue at {port}", TIME_LABEL, "queue length (kB)", series, note)
+
+
+def thresholds(run: Recording, port: str, queue: int) -> list[tuple[float, float | None]]:
+    """Each ECN threshold of a switch queue, with the time from which it held. None is no marking."""
+    history: dict[float, float | None] = {0: run.links[port].ecn if run.summary.get("ecn") else None}
+    changes = run.threshold_changes
+    own = changes[changes.port.isin(["", port]) & (changes.queue.fillna(queue) == queue)] if len(changes) else changes
+    history |= {time: float(size) if size else None for time, size in zip(own.time_s, own.value, strict=True)}
+    return [(time, size) for time, size in history.items() if time <= run.end]
+
+
+def _threshold(run: Recording, history: Sequence[tuple[float, float | None]], queues: list[int], most: int) -> Series:
+    times, sizes = np.array([*history, (run.end, history[-1][1])], dtype=float).T
+    label = "ECN threshold" + f" of {', '.join(map(str, queues))}" * bool(queues)
+    return make_series(label, 1000 * times, sizes / 1000, "limit", queues[0] if queues else None, most)
+
+
+def _rate(label: str, edges: Array, sent: Array, colour: int | None, most: int) -> Series:
+    """Too many steps are averaged. Keeping their peaks would draw a bursty link as a full one."""
+    spans = np.diff(edges)
+    rates = 8e-9 * sent[spans > 0] / spans[spans > 0]
+    times = np.concatenate([edges[:1], edges[:-1][spans > 0], edges[-1:]])
+    exact = make_series(label, 1000 * times, np.concatenate([[0], rates, [0]]), "step", colour, len(times))
+    if len(exact.x) <= most:
+        return exact
+    fewer = np.linspace(edges[0], edges[-1], most - 1)
+    totals = np.interp(fewer, edges, np.append(0, sent.cumsum()))
+    return replace(_rate(label, fewer, np.diff(totals), colour, most), thinned=True)
+
+
+def _averaging_note(series: Sequence[Series]) -> str:
+    return " Averaged over several samples, so short bursts read low." * any(item.thinned for item in series)
+
+
+def _throughput(run: Recording, traffic: Traffic, port: str, colours: Mapping[str, int], most: int) -> Plot:
+    jobs = sorted(traffic.by_job[port].items(), key=lambda item: -item[1].sum())
+    rates = [*run.rates(port), (run.end, run.rates(port)[-1][1])]
+    series = [
+        _rate("all traffic", traffic.edges, traffic.total[port], None, most),
+        *(_rate(job, traffic.edges, sent, colours[job], most) for job, sent in jobs[:_MOST_LINES]),
+        Series("link rate", [1000 * time for time, _ in rates], rounded(rate / 1e9 for _, rate in rates), "limit"),
+    ]
+    note = "Whole frames between samples. A job's bytes count once acknowledged, so they lag, bunch and overshoot."
+    note += f" The {_MOST_LINES} largest of {len(jobs)} jobs are shown." * (len(jobs) > _MOST_LINES)
+    return Plot(f"traffic-{port}", f"Traffic on {port}", TIME_LABEL, "Gbit/s", series, note + _averaging_note(series))
+
+
+def _telling_pairs(run: Recording, traffic: Traffic, slowest: Mapping[str, Crossing]) -> dict[str, list[Pair]]:
+    """By job: its connections over its slowest link first, and then those that sent most."""
+
+    def weight(pair: Pair) -> tuple[bool, float]:
+        return pair in traffic.pairs[pair[0], slowest[pair[0]].port], run.sockets[pair]["bytes_acked"][-1]
+
+    pairs: dict[str, list[Pair]] = {job: [] for job in slowest}
+    for pair in sorted((pair for pair in run.sockets if pair[0] in pairs), key=weight, reverse=True):
+        pairs[pair[0]].append(pair)
+    return pairs
+
+
+def _connections(run: Recording, job: str, pairs: list[Pair], most: int) -> list[Plot]:
+    rates, windows = [], []
+    for colour, pair in enumerate(pairs[:_MOST_LINES]):
+        samples, label = run.sockets[pair], f"{run.host(job, pair[1])} to {run.host(job, pair[2])}"
+        rates.append(_rate(label, samples["time_s"], np.diff(samples["bytes_acked"]), colour, most))
+        windows.append(
+            make_series(label, 1000 * samples["time_s"], samples["window_bytes"] / 1000, "line", colour, most)
+        )
+    chosen = f" {_MOST_LINES} of {len(pairs)} flows are shown, those on the slowest link first."
+    chosen *= len(pairs) > _MOST_LINES
+    on_rates = f"Payload acknowledged between samples.{chosen}{_averaging_note(rates)}"
+    on_windows = f"TCP's congestion window at each sample.{chosen}{thinning_note(windows)}"
+    return [
+        Plot(f"rate-{job}", f"Rate of each flow of {job}", TIME_LABEL, "Gbit/s", rates, on_rates),
+        Plot(f"window-{job}", f"Window of each flow of {job}", TIME_LABEL, "window (kB)", windows, on_windows),
+    ]
+
+
+def _decisions(run: Recording) -> Timeline:
+    rows = run.decisions[run.decisions.time_s <= run.end]
+    whom = rows.job.where(rows.job != "", "switches")
+    if len(set(zip(whom, rows.kind, strict=True))) > _MOST_DECISION_LANES:
+        whom = whom.where(rows.job == "", "all jobs")
+    groups = rows.assign(whom=whom).groupby(["whom", "kind"])
+    spans, lanes = math.ceil(_MOST_DECISION_MARKS / max(groups.ngroups, 1)), []
+    for (group, kind), own in groups:
+        _, first, counts = np.unique((own.time_s * spans // (run.end or 1)), return_index=True, return_counts=True)
+        bars = [
+            Bar("decision", time, time, 1, f"{row.decision} at {row.node}" + f", and {count - 1} more" * (count > 1))
+            for row, count in zip(own.iloc[first].itertuples(), counts.tolist(), strict=True)
+            for time in [round(1000 * row.time_s, 6)]
+        ]
+        lanes.append(Lane(kind, group, bars))
+    note = "Each mark is where a decision took effect. Decisions that are close together share one."
+    return Timeline("decisions", "Decisions of the scheme", lanes, note)

@@ -1,0 +1,206 @@
+"""What the report of one run says."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from trainbed.core.units import format_rate
+from trainbed.core.wording import counted
+from trainbed.report.assumed_speed import assumed_times
+from trainbed.report.faults import event_table, marks, stall_table
+from trainbed.report.folder.format import MEASURED, Summary
+from trainbed.report.job_figures import queue_totals
+from trainbed.report.page import Cell, Report, Table, figure, milliseconds
+from trainbed.report.recording import Recording
+from trainbed.report.run_charts import by_congestion, run_charts
+from trainbed.report.run_findings import findings_of, texts
+from trainbed.report.traffic import Crossing, Traffic
+
+_MOST_LINKS, _MOST_DECISIONS, _MOST_NAMED = 8, 200, 3
+_ROWS_IN_VIEW = 12  # of more jobs than this, the worst come first
+_STATUSES = {
+    "failed": "The run failed",
+    "interrupted": "The run was interrupted",
+}
+
+
+def run_report(run: Recording) -> Report:
+    summary, traffic, compute = run.summary, Traffic(run), _compute_times(run)
+    jobs = sorted(summary["jobs"], key=lambda job: _concern(run, job, compute), reverse=True)
+    slowest = {job: crossing for job in jobs if (crossing := traffic.slowest(job))}
+    charts, colours = run_charts(run, traffic, slowest), {job: index for index, job in enumerate(summary["jobs"])}
+    paths = {job: {"link": crossing.port, "ports": traffic.ports_of(job)} for job, crossing in slowest.items()}
+    status, scaled = summary["status"], f", scale 1/{summary['scale']}" if summary.get("scale", 1) > 1 else ""
+    return Report(
+        template="run.html",
+        title=f"Run of {summary['scheme']}, seed {summary['seed']}",
+        finding=_finding(run, jobs[0], compute, slowest.get(jobs[0])),
+        provenance=f"Measured on packets, {summary['clock']} clock" + scaled + f" ({status})" * (status != "ok"),
+        status=status,
+        alarms=_alarms(summary),
+        warnings=texts(findings_of(summary), "warning"),
+        notes=texts(findings_of(summary), "note"),
+        facts=dict(_facts(run)),
+        settings=run.schedule.text,
+        tables={
+            "jobs": _job_table(run, jobs if len(jobs) > _ROWS_IN_VIEW else list(colours), colours, compute, slowest),
+            "background": _background_table(run, colours, slowest),
+            "links": _link_table(run, traffic),
+            "decisions": _decision_table(run),
+            "events": event_table(run),
+            "stalls": stall_table(run),
+        },
+        data={"end": round(1000 * run.end, 6), "jobs": jobs, "charts": charts, "paths": paths, "marks": marks(run)},
+        figures=charts.for_paper(marks(run)),
+    )
+
+
+def _alarms(summary: Summary) -> list[str]:
+    status = summary["status"]
+    ending = [] if status in MEASURED else [f"{_STATUSES.get(status, status)}: {summary['reason']}"]
+    return ending + [f"Do not trust these numbers: {text}" for text in texts(findings_of(summary), "untrustworthy")]
+
+
+def _compute_times(run: Recording) -> dict[str, float]:
+    """By job: the median, over its finished iterations, of the longest that any rank computed."""
+    finished = run.steps.job.map({job: len(run.iteration_times(job)) for job in run.summary["jobs"]}).astype(float)
+    steps = run.steps[(run.steps.kind == "compute") & (run.steps.iteration < finished)]
+    totals = (steps.end_s - steps.start_s).groupby([steps.job, steps.iteration, steps["rank"]]).sum()
+    return dict(totals.groupby(["job", "iteration"]).max().groupby("job").median())
+
+
+def _concern(run: Recording, job: str, compute: Mapping[str, float]) -> tuple[int, float]:
+    """First a job that finished nothing or starved, then those that train, by the share of time that they do not."""
+    times = run.iteration_times(job)
+    if flows := run.summary["jobs"][job].get("flows"):
+        return 0, flows["p99_s"] or 0
+    if not len(times):
+        return 4, 0
+    if starved := run.schedule.starved_for(job):
+        return 3, starved
+    median = float(np.median(times))
+    return (2, 1 - compute[job] / median) if compute.get(job) else (1, median)
+
+
+def _finding(run: Recording, job: str, compute: Mapping[str, float], link: Crossing | None) -> str:
+    summary, times = run.summary, run.iteration_times(job)
+    if summary["status"] not in MEASURED:
+        count = sum(len(run.iteration_times(name)) for name in summary["jobs"])
+        done = f" and {counted(count, 'iteration')}" * bool(count)
+        what = _STATUSES.get(summary["status"], "The run did not end")
+        return f"{what} after about {milliseconds(run.end, 3)} ms{done}." if run.end else f"{what} with no data."
+    if flows := summary["jobs"][job].get("flows"):
+        what = f"finished none of its {counted(flows['count'], 'flow')}"
+        if flows["median_s"] is not None:
+            what = f"finished its flows in a median of {milliseconds(flows['median_s'], 3)} ms"
+            what += f" and a p99 of {milliseconds(flows['p99_s'], 3)} ms"
+            what += f", with {flows['unfinished']:,} unfinished" * bool(flows["unfinished"])
+    elif not len(times):
+        what = "finished no iteration"
+    elif starved := run.schedule.starved_for(job):
+        median = milliseconds(float(np.median(times)), 3)
+        what = f"finished {counted(len(times), 'iteration')} in a median of {median} ms"
+        what += f", and then none in the last {milliseconds(starved, 3)} ms"
+    else:
+        what = f"took a median of {milliseconds(float(np.median(times)), 3)} ms an iteration"
+        if compute.get(job):
+            what += f" for {milliseconds(compute[job], 3)} ms of compute"
+            rivals = sum(map(bool, compute.values()))
+            what += f", the worst ratio of the {rivals} jobs that compute" * (rivals > 1)
+        else:
+            rivals = sum("flows" not in entry for entry in summary["jobs"].values())
+            what += f", the longest of the {rivals} jobs that iterate" * (rivals > 1)
+    where = ""
+    if link:
+        where = f"; its slowest link was {link.port}" + f", shared with {_named(link.sharers)}" * bool(link.sharers)
+    doubt = "In an untrustworthy run under" if summary["status"] != "ok" else "Under"
+    return f"{doubt} {summary['scheme']}, job “{job}” {what}{where}."
+
+
+def _named(jobs: list[str]) -> str:
+    names = [f"“{job}”" for job in jobs[:_MOST_NAMED]] + [f"{len(jobs) - _MOST_NAMED} more"] * (len(jobs) > _MOST_NAMED)
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+_LINK_HEADINGS = "Slowest link", "Busy", "Queue ms", "Shared with"
+
+
+def _link_cells(job: str, link: Crossing | None) -> list[Cell | str]:
+    if link is None:
+        return ["-"] * len(_LINK_HEADINGS)
+    port = Cell(link.port, action={"job": job, "link": link.port})
+    return [port, f"{link.busy:.0%}", milliseconds(link.queue_s, 2), _named(link.sharers) or "-"]
+
+
+def _job_table(
+    run: Recording,
+    jobs: list[str],
+    colours: Mapping[str, int],
+    compute: Mapping[str, float],
+    slowest: Mapping[str, Crossing],
+) -> Table:
+    rows = []
+    assumed = assumed_times(run.summary["jobs"])
+    for job in (job for job in jobs if "flows" not in run.summary["jobs"][job]):
+        times, about = run.iteration_times(job), run.jobs.get(job)
+        figures: list[Cell | str] = [Cell("0", warns=True), "-", "-", "-", "-"]
+        if len(times):
+            end, longest = float(run.iteration_ends(job)[times.argmax()]), float(times.max())
+            span = [1000 * max(end - 1.25 * longest, 0), 1000 * min(end + longest / 4, run.end)]
+            figures = [f"{len(times):,}", *map(milliseconds, (float(np.median(times)), float(times.mean())))]
+            figures += [Cell(milliseconds(longest), action={"job": job, "span": span}), milliseconds(compute.get(job))]
+        kind = f"{about['kind']}, {counted(len(about['hosts']), 'rank')}" if about else "-"
+        name = Cell(job, action={"job": job}, colour=colours[job])
+        figures += [milliseconds(assumed.get(job))] * bool(assumed)
+        rows.append([name, kind, *figures, *_link_cells(job, slowest.get(job))])
+    headings = "Job", "Kind", "Finished", "Median of all ms", "Mean of all ms", "Longest ms", "Compute ms"
+    return Table([*headings, *["Assumed ms"] * bool(assumed), *_LINK_HEADINGS], rows, range(2, 10 + bool(assumed)))
+
+
+def _background_table(run: Recording, colours: Mapping[str, int], slowest: Mapping[str, Crossing]) -> Table:
+    rows = [
+        [
+            *(Cell(job, action={"job": job}, colour=colours[job]), f"{flows['count']:,}", f"{flows['unfinished']:,}"),
+            *(milliseconds(flows[key]) for key in ("median_s", "mean_s", "p99_s")),
+            *_link_cells(job, slowest.get(job)),
+        ]
+        for job, entry in run.summary["jobs"].items()
+        if (flows := entry.get("flows"))
+    ]
+    headings = "Background job", "Flows", "Unfinished", "Median ms", "Mean ms", "p99 ms"
+    return Table([*headings, *_LINK_HEADINGS], rows, range(1, 9))
+
+
+def _link_table(run: Recording, traffic: Traffic) -> Table:
+    rows: list[list[Cell | str]] = []
+    for port in by_congestion(run, traffic)[:_MOST_LINKS]:
+        queues = run.queues[port].values()
+        marks, drops = (sum(samples[key][-1] for samples in queues) for key in ("marks", "drops"))
+        peak = figure(max(samples["backlog_bytes"].max() for samples in queues) / 1000, 3)
+        rates = sorted({rate for _, rate in run.rates(port) if rate})
+        rate = " to ".join(dict.fromkeys(format_rate(int(rate)) for rate in (rates[0], rates[-1])))
+        about = rate, f"{traffic.load(port):.0%}", peak, f"{marks:,.0f}"
+        rows.append([Cell(port, action={"link": port}), *about, Cell(f"{drops:,.0f}", warns=drops > 0)])
+    note = f"{len(rows)} of the {len(run.queues):,} link directions in use, by drops, marks and load."
+    return Table(["Link", "Rate", "Load", "Longest queue kB", "Marks", "Drops"], rows, range(1, 6), note)
+
+
+def _decision_table(run: Recording) -> Table:
+    first = run.decisions.head(_MOST_DECISIONS)
+    rows = [[f"{1000 * row.time_s:.3f}", row.node, row.decision] for row in first.itertuples()]
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in run.decisions.kind.value_counts().items())
+    cut = f" The first {len(rows)} are listed, and decisions.csv has all." * (len(rows) < len(run.decisions))
+    return Table(["Time ms", "At", "Decision"], rows, range(1), f"{counts}.{cut}")
+
+
+def _facts(run: Recording) -> Iterator[tuple[str, str]]:
+    summary = run.summary
+    yield from ((key, str(summary[key])) for key in ("status", "clock", "scheme", "seed"))
+    yield "run time", f"{milliseconds(run.end)} ms"
+    if summary["wall_s"] is not None:
+        yield "wall time", f"{summary['wall_s']:g} s"
+    yield from ((key, f"{total:,}") for key, total in queue_totals(summary).items())
+    if summary.get("lost"):
+        yield "lost on lossy links", f"{sum(summary['lost'].values()):,}"
+    yield from ((f"TCP {key}", f"{summary[key]:,}") for key in ("retransmits", "timeouts") if summary[key] is not None)
+    yield from ((name, version) for name, version in summary.get("versions", {}).items() if version)

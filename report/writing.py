@@ -1,0 +1,46 @@
+"""Writes a report's files. What makes them is imported on demand, as it is slow to load."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from trainbed.core.errors import TrainbedError
+from trainbed.core.layout import PAGE
+from trainbed.report.folder.format import Summary
+from trainbed.report.folder.manifest import added_to_result
+from trainbed.system.drafts import Drafts
+
+if TYPE_CHECKING:
+    from trainbed.report.page import Report
+
+
+def page_in(folder: Path) -> Path | None:
+    return folder / PAGE if (folder / PAGE).is_file() else None
+
+
+def draft_page(drafts: Drafts, folder: Path, report: "Report") -> Path:
+    from trainbed.report.page import render
+    from trainbed.report.saved_secrets import without_credentials
+
+    return drafts.write(folder / PAGE, render(without_credentials(report, folder)))
+
+
+def try_run_report(folder: Path, summary: Summary) -> None:
+    with never_failing(folder), added_to_result(folder) as drafts:
+        from trainbed.report.recording import Recording
+        from trainbed.report.run_report import run_report
+
+        draft_page(drafts, folder, run_report(Recording(folder, summary)))
+
+
+@contextmanager
+def never_failing(folder: Path) -> Iterator[None]:
+    """The measurement is safe by now, and nothing that goes wrong here may make it look failed."""
+    try:
+        yield
+    except Exception as error:
+        cause = str(error) if isinstance(error, TrainbedError) else f"{folder / PAGE}: {error!r}"
+        print(f"trainbed: the results are saved, but not their report. {cause}", file=sys.stderr)
+        print("trainbed: `trainbed report DIR` tries again.", file=sys.stderr)

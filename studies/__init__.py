@@ -1,0 +1,1 @@
+"""Many runs: sweeps, comparisons, calibration, and simulated schedules on packets."""

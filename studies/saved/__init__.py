@@ -1,0 +1,1 @@
+"""Result folders of any kind, opened again."""

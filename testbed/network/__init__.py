@@ -1,0 +1,1 @@
+"""The emulated network: Mininet, Open vSwitch, links, their faults, and the count of their packets."""

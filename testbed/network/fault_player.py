@@ -1,0 +1,106 @@
+"""Makes an experiment's `events` happen at their times, and ends a run that one of them has cut in two for good."""
+
+import time
+from functools import partial
+
+from trainbed.core.findings import Finding, untrustworthy, warning
+from trainbed.core.units import MILLISECOND, format_seconds, format_time
+from trainbed.hostagent.host_tcp import move_routes
+from trainbed.model.faults import Fault, lasting_cut
+from trainbed.model.plan import Plan
+from trainbed.system.fault_log import happened
+from trainbed.system.libc import inside_namespace
+from trainbed.system.messages import RateChanged
+from trainbed.testbed.exchange import Exchange
+from trainbed.testbed.network.links import Links
+from trainbed.testbed.network.outage_losses import OutageLosses
+from trainbed.testbed.workspace import Outcome
+from trainbed.topologies.detours import Detours
+from trainbed.workloads.program import Job
+
+_TOO_LATE = 100 * MILLISECOND
+_WAKING = {"virtual": 10 * MILLISECOND, "real": 100 * MILLISECOND}  # for the far end of a link to send again
+
+
+class FaultPlayer:
+    """It never tells the controller that a link is down. That is for the switches to do."""
+
+    def __init__(self, plan: Plan, exchange: Exchange, links: Links) -> None:
+        self._plan, self._exchange, self._links = plan, exchange, links
+        self.losses = OutageLosses(plan.network, links)
+        self._routes = Detours(plan.network, frozenset())  # that the hosts follow
+        self._origin, self._played, self._stopped = 0, 0, False
+        self._late_events: list[Finding] = []
+        self.partition: str | None = None  # why the run must end
+
+    def start(self, origin: int) -> None:
+        plan, loop = self._plan, self._exchange.loop
+        self._origin, self._exchange.on_reroute = origin, self._move_hosts_routes
+        for fault in plan.faults:
+            loop.call_at(origin + fault.at, partial(self._play, fault))
+        for job in plan.jobs if plan.has_outages else ():
+            ends = dict.fromkeys((job.hosts[a], job.hosts[b]) for a, b in job.crossings)
+            if cuts := [(cause, pair) for pair in ends if (cause := lasting_cut(plan.eras, *pair))]:
+                cause, pair = min(cuts)
+                loop.call_at(origin + max(cause.at, job.start), partial(self._end_if_running, job, pair, cause))
+
+    def stop(self, outcome: Outcome) -> None:
+        self._stopped = True
+        outcome.findings += self._late_events
+        if left := self._plan.faults[self._played :]:
+            first = f"{left[0].describe()} at {format_time(left[0].at)}"
+            outcome.findings.append(
+                warning("events-unplayed", f"The run ended before {len(left)} of the events, from: {first}.")
+            )
+
+    def _play(self, fault: Fault) -> None:
+        if self._stopped:
+            return
+        self._played += 1
+        if fault.kind == "slowdown":  # ranks go by the plan and the clock
+            row = happened(self._origin, fault.kind, fault.subject, fault.value, fault.at, elapsed=fault.at)
+            self._exchange.write(row)
+            return
+        cable = self._plan.network.port(fault.subject)
+        if fault.kind in ("down", "up"):
+            if fault.kind == "down":
+                self.losses.begin(cable)
+            self._links.set_state(cable, fault.kind)
+            self._log(fault, cable.name, "")
+            if fault.kind == "up":
+                self._exchange.loop.call_later(_WAKING[self._plan.clock], partial(self.losses.end, cable))
+            return
+        for port in cable, self._plan.network.opposite(cable):
+            self._links.change(port, fault)
+            if fault.kind == "rate" and port.node in self._links.hosts:
+                self._log(fault, port.name, fault.value)
+            elif fault.kind == "rate":
+                self._exchange.mail.controller.post(RateChanged(port.name, round(fault.value), fault.at))
+        if fault.kind != "rate":
+            self._log(fault, cable.name, format_seconds(round(fault.value)) if fault.kind == "delay" else fault.value)
+
+    def _log(self, fault: Fault, subject: str, value: object) -> None:
+        self._exchange.write(happened(self._origin, fault.kind, subject, value, fault.at))
+        if (late := time.monotonic_ns() - self._origin - fault.at) > _TOO_LATE:
+            self._late_events.append(
+                untrustworthy("late-event", f"the event '{fault.describe()}' came {late // MILLISECOND} ms late")
+            )
+
+    def _move_hosts_routes(self, down: frozenset[str]) -> None:
+        plan, before = self._plan, self._routes
+        self._routes = Detours(plan.network, down)
+        for host in (host for host in plan.ranks_by_host if len(plan.network.nics(host)) > 1):
+            exits = {peer: self._routes.exit(host, peer) for peer in plan.peers(host)}
+            if moved := {peer: port for peer, port in exits.items() if port != before.exit(host, peer)}:
+                with inside_namespace(self._links.hosts[host].descriptor):
+                    move_routes(plan, host, moved)
+                for peer, port in moved.items():
+                    self._exchange.write(happened(self._origin, "host-route", port.name, peer))
+
+    def _end_if_running(self, job: Job, hosts: tuple[str, str], cause: Fault) -> None:
+        self._exchange.catch_up()
+        if not self._stopped and (job.traffic or any(name == job.name for name, _ in self._exchange.unfinished)):
+            self.partition = self.partition or (
+                f"job '{job.name}' is cut in two: nothing joins {hosts[0]} to {hosts[1]} after {cause.describe()} at "
+                f"{format_time(cause.at)}, and no later event joins them again."
+            )

@@ -1,0 +1,65 @@
+"""The table and plots of a sweep whose points are all finished."""
+
+import json
+from xml.etree import ElementTree
+
+import pandas
+import pytest
+from harness import job, write_experiment
+
+import trainbed
+from trainbed.studies.batch.inputs import write_inputs
+from trainbed.studies.batch.records import empty_summary
+from trainbed.studies.batch.store import open_store
+from trainbed.studies.sweep.expansion import expand
+from trainbed.studies.sweep.grid import Grid
+from trainbed.studies.sweep.panels import make_panels
+
+NAME = r"=$\frac{x$ <b>"
+GRID = {
+    "vary": {"topology.rate": ["10G", "1G", "100G"], "capture": ["[]", "[h0, h1]"]},
+    "schemes": ["dctcp", "cubic"],
+    "seeds": [1, 2, 3],
+}
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    """An iteration takes `seed` ms, but seed 3 goes wrong and takes a second."""
+    folder = tmp_path_factory.mktemp("sweep")
+    file = write_experiment(
+        folder, topology={"kind": "star", "hosts": 2}, jobs=[job(NAME, "ping", [0, 1], iterations=2)]
+    )
+    with open_store(folder / "out", f"a sweep of {file.name}") as store:
+        for point in (item.point for item in expand(file, Grid(**GRID))):
+            bad = "failed" if point.scheme == "cubic" else "untrustworthy"
+            summary = empty_summary(point, *(("ok", "") if point.seed < 3 else (bad, "one line,\nand another")))
+            summary["jobs"][NAME]["iteration_s"] = [point.seed / 1000 if point.seed < 3 else 1] * 2
+            store.folder(point).mkdir()
+            (store.folder(point) / "summary.json").write_text(json.dumps(summary))
+            write_inputs(store.folder(point), portable=(), machine=(), began_ns=0, scheme_folder=None)
+    return trainbed.sweep(file, out=store.path, **GRID)
+
+
+def test_the_table_labels_every_point(result):
+    table = pandas.read_csv(result.table)
+    assert result.reused == len(table) == 36
+    assert result.statuses == table.status.value_counts().to_dict() == {"ok": 24, "untrustworthy": 6, "failed": 6}
+    assert set(table["topology.rate (bit/s)"]) == {10**9, 10**10, 10**11} and set(table.capture) == {"[]", "[h0, h1]"}
+    assert set(table.job) == {f"'{NAME}"} and set(table.reason.dropna()) == {"one line, and another"}
+    assert table[table.status == "failed"].mean_iteration_s.isna().all()
+    assert table[table.status == "ok"].mean_iteration_s.mean() == pytest.approx(0.0015)
+
+
+def test_panels_average_only_seeds_that_are_ok(result):
+    panels = make_panels(result.rows, "topology.rate", list(GRID["vary"]))
+    assert [panel.held for panel in panels] == [{"capture": "[]"}, {"capture": "[h0, h1]"}]
+    assert panels[0].times["cubic"] == panels[0].times["dctcp"] == {r: [0.001, 0.002] for r in ("1G", "10G", "100G")}
+
+
+def test_plots_keep_text_as_text_and_quantities_in_order(result):
+    assert [path.suffix for path in result.plots] == [".png", ".svg"] * 2
+    texts = [item.text for item in ElementTree.parse(result.plots[1]).iterfind(".//{*}text")]
+    assert "Iteration time, measured on packets, virtual clock" in texts
+    assert f"job {NAME}, capture=[]" in texts and "(left out: 3 untrustworthy, 3 failed)" in texts
+    assert texts[:4] == ["1G", "10G", "100G", "topology.rate (log scale)"]
