@@ -1,9 +1,14 @@
 """Trainbed's public names, as docs/commands.md and docs/schemes.md describe them. Each is imported on first use."""
 
-# Nothing is imported here, since the command cannot yet handle Ctrl-C. Type checkers take this name to be true.
-TYPE_CHECKING = False
+# Nothing is loaded here, since the command cannot yet handle Ctrl-C.
+import sys
+
+TYPE_CHECKING = False  # type checkers take this name to be true
 if TYPE_CHECKING:
+    from types import ModuleType
     from typing import Any
+else:
+    ModuleType = type(sys)
 
 _MODULES = {
     "api": ("run", "predict", "compare", "sweep"),
@@ -12,12 +17,12 @@ _MODULES = {
     "schedulers.broker.request": ("broker", "BrokerResult"),
     "schedulers.cluster.policy": ("Policy",),
     "schedulers.cluster.state": ("ClusterState",),
-    "experiment.report.saved": ("read_results", "report"),
+    "studies.saved.opening": ("read_results", "report"),
     "core.parameters": ("Seconds", "Bytes", "BitsPerSecond"),
-    "experiment.sweep.sweeping": ("SweepResult",),
-    "experiment.compare.comparing": ("Comparison",),
-    "experiment.runner": ("Result",),
-    "experiment.prediction": ("Prediction",),
+    "studies.sweep.sweeping": ("SweepResult",),
+    "studies.compare.comparing": ("Comparison",),
+    "experiment.run.runner": ("Result",),
+    "experiment.predict.prediction": ("Prediction",),
     "core.errors": ("TrainbedError", "InputError", "MachineError"),
     "core.scheme": ("Scheme", "HostHalf", "Queue", "Cluster"),
     "core.paths": ("port_names",),
@@ -42,3 +47,13 @@ def __getattr__(name: str) -> "Any":
     if name not in _HOMES:
         raise AttributeError(f"module 'trainbed' has no attribute '{name}'")
     return getattr(importlib.import_module(f"trainbed.{_HOMES[name]}"), name)
+
+
+class _Package(ModuleType):
+    def __setattr__(self, name: str, value: object) -> None:
+        """`trainbed.report` is a function. Importing the sub-package of that name must not take its place."""
+        if name not in _HOMES or not isinstance(value, ModuleType):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package
