@@ -1,8 +1,14 @@
 """Runs the `trainbed` command as a user would, and reads what it wrote."""
 
+import atexit
+import functools
 import json
+import os
+import shutil
+import socket
 import subprocess
 import sys
+import tempfile
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +20,35 @@ from trainbed.controller.schemes import BUILT_IN, GNN_PLANNERS
 ROOT = Path(__file__).parents[2]
 TRAINBED = str(Path(sys.executable).with_name("trainbed"))
 GENERAL_SCHEMES = [name for name in BUILT_IN if name not in GNN_PLANNERS]  # those that need no gnn job
+FIRST_VARIABLES = dict(os.environ)
 
 
-def trainbed(*arguments, **options):
-    return subprocess.run([TRAINBED, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options)
+@functools.cache
+def forked_trainbed():
+    """The words that stand for `trainbed`, but skip its imports. Signals and limits do not reach the command."""
+    support, folder = Path(__file__).parent, tempfile.mkdtemp(dir="/tmp")  # a socket's path must be short
+    atexit.register(shutil.rmtree, folder)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(f"{folder}/server")
+        listener.listen()
+        command = [sys.executable, "-P", support / "fork_server.py", str(listener.fileno())]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        server = subprocess.Popen(command, pass_fds=[listener.fileno()], env=FIRST_VARIABLES, cwd="/", **pipes)
+    atexit.register(server.communicate)
+    return sys.executable, "-IS", str(support / "fork_client.py"), f"{folder}/server", TRAINBED
+
+
+def read_at_start(variables):
+    """Those that Python reads as it starts, and that a fork would therefore miss."""
+    return {name: value for name, value in variables.items() if name.startswith(("PYTHON", "LD_", "LC_", "LANG", "TZ"))}
+
+
+def trainbed(*arguments, new_process=False, **options):
+    """Takes the options of `subprocess.run`. Ask for a `new_process` to test how the command starts."""
+    can_fork = read_at_start(options.get("env") or os.environ) == read_at_start(FIRST_VARIABLES)
+    can_fork &= {name for name, value in options.items() if value is not None} <= {"cwd", "env", "input", "stdin"}
+    program = forked_trainbed() if can_fork and not new_process else [TRAINBED]
+    return subprocess.run([*program, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options)
 
 
 @dataclass
@@ -62,9 +93,9 @@ def write_experiment(folder, scheme_source=None, **keys):
     return folder / "experiment.yaml"
 
 
-def run_experiment(folder, status="ok", env=None, preexec_fn=None, **keys):
-    file = write_experiment(folder, **keys)
-    run = Run(folder / "out", trainbed("run", file, "--out", folder / "out", env=env, preexec_fn=preexec_fn))
+def run_experiment(folder, status="ok", env=None, preexec_fn=None, new_process=False, **keys):
+    file, out = write_experiment(folder, **keys), folder / "out"
+    run = Run(out, trainbed("run", file, "--out", out, env=env, preexec_fn=preexec_fn, new_process=new_process))
     assert run.process.returncode == {"ok": 0, "untrustworthy": 3}.get(status, 1), run.process.stderr
     assert run.summary["status"] == status, run.process.stderr
     return run

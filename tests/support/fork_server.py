@@ -1,0 +1,126 @@
+"""Runs `trainbed` commands in forks of a process that has already imported the package.
+
+Imports are most of a short command's time. fork_client.py stands in for the command: it hands over its arguments,
+folder, variables and streams, and ends as the command ended.
+"""
+
+import atexit
+import gc
+import importlib
+import marshal
+import os
+import pkgutil
+import select
+import signal
+import socket
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+PACKAGES = ("views", "experiment", "report", "studies", "controller.schemes")
+# Few commands need these. They are slow to import, or they change the process that imports them.
+LEFT_OUT = {"torch", "distributed", "dask", "scapy", "mininet", "os_ken", "scipy", "matplotlib", "vl_convert"}
+
+
+class LeftOut(Exception):
+    pass
+
+
+class Refuser:
+    @staticmethod
+    def find_spec(name, path, target=None):
+        if name in LEFT_OUT:
+            raise LeftOut
+
+
+def import_below(name):
+    with suppress(LeftOut):
+        module = importlib.import_module(name)
+        for inner in pkgutil.iter_modules(getattr(module, "__path__", []), f"{name}."):
+            import_below(inner.name)
+
+
+def import_ahead():
+    gc.disable()
+    sys.meta_path.insert(0, Refuser)
+    for name in ("app", "progress", *PACKAGES):
+        import_below(f"trainbed.{name}")
+    sys.meta_path.remove(Refuser)
+    from trainbed.experiment.config.loading import load
+
+    load(Path(__file__).parents[2] / "examples/starter.yaml")  # pydantic builds its validators at their first use
+    gc.freeze()
+    gc.enable()
+
+
+def accept_in_child(listener):
+    """Returns only in a child, with one client's connection. The server ends when its standard input does."""
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
+        connection, _ = listener.accept()
+        if not os.fork():
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            listener.close()
+            return connection
+        connection.close()
+    os._exit(0)
+
+
+def report_ending(pid, connection):
+    def kill_if_abandoned():
+        if not connection.recv(1):
+            os.kill(pid, signal.SIGKILL)
+
+    threading.Thread(target=kill_if_abandoned, daemon=True).start()
+    ending = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)  # unreaped, so that its id stays its own
+    code = ending.si_status if ending.si_code == os.CLD_EXITED else -ending.si_status
+    with suppress(OSError):
+        connection.sendall(str(code).encode())
+    os.waitpid(pid, 0)
+    os._exit(0)
+
+
+def take_clients_place(connection):
+    """Returns only in a further child, which has all that the client was started with."""
+    _, streams, _, _ = socket.recv_fds(connection, 1, 3)
+    with connection.makefile("rb") as request:
+        arguments, folder, variables = marshal.load(request)
+    for number, stream in enumerate(streams):
+        os.dup2(stream, number)
+        os.close(stream)
+    if pid := os.fork():
+        report_ending(pid, connection)
+    connection.close()
+    os.chdir(folder)
+    os.environb.clear()
+    os.environb.update(variables)
+    tempfile.tempdir = None
+    sys.argv = arguments
+
+
+def leave_at_once(statuses):
+    """Python's taking apart of every module would take longer than most commands."""
+    for status in statuses:
+        sys.stdout.flush()
+        os._exit(status)
+
+
+def serve(listener):
+    statuses = []
+    atexit.register(leave_at_once, statuses)  # the first to be registered is the last to run
+    import_ahead()
+    take_clients_place(accept_in_child(listener))
+    from trainbed.main import main
+
+    try:
+        main()
+    except SystemExit as ending:
+        if isinstance(ending.code, int):
+            statuses.append(ending.code)
+        raise
+
+
+if __name__ == "__main__":
+    serve(socket.socket(fileno=int(sys.argv[1])))
