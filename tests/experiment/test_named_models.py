@@ -3,11 +3,12 @@
 import json
 import math
 import time
+from collections import Counter
 
 import pytest
 import torch
 import torch.distributed as dist
-from harness import ROOT, job, write_experiment
+from harness import PUBLISHED, ROOT, job, write_experiment
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.flop_counter import FlopCounterMode
@@ -236,14 +237,21 @@ def test_a_file_that_is_no_models_profile_is_refused(tmp_path, text, complaint):
         compiled(tmp_path, profile="p.log")
 
 
+@pytest.mark.parametrize("model", ["resnet50", "vgg16-bn"])
+def test_a_named_model_has_the_tensors_and_buckets_of_a_real_backward_pass(tmp_path, model):
+    logged, named = json.loads((PUBLISHED / "gradient_sizes.json").read_text())[model], compiled(tmp_path, model=model)
+    assert Counter(str(4 * gradient.elements) for gradient in named.training.gradients) == logged["tensors_by_bytes"]
+    assert named.details["training"]["buckets"] == pytest.approx(logged["bucket_bytes"], rel=0.001)
+
+
 @pytest.mark.skipif(not LOGS.is_dir(), reason="the public data sets are not beside the checkout")
 @pytest.mark.parametrize(("log", "model", "total_ms"), [("resnet50", "resnet50", 64.8), ("vgg16", "vgg16-bn", 111.6)])
-def test_the_published_logs_have_the_tensors_of_the_named_models(tmp_path, log, model, total_ms):
-    replayed, named = compiled(tmp_path, profile=str(LOGS / f"{log}.bk.log")), compiled(tmp_path, model=model)
+def test_the_published_logs_are_read_whole(tmp_path, log, model, total_ms):
+    logged = json.loads((PUBLISHED / "gradient_sizes.json").read_text())[model]
+    replayed = compiled(tmp_path, profile=str(LOGS / f"{log}.bk.log"))
     assert replayed.training.backward / 1e6 == pytest.approx(total_ms, abs=0.05)
-    logged, listed = (sorted(g.elements for g in found.training.gradients) for found in (replayed, named))
-    assert logged == listed
-    assert replayed.details["training"]["buckets"] == pytest.approx(named.details["training"]["buckets"], rel=0.001)
+    assert Counter(str(4 * gradient.elements) for gradient in replayed.training.gradients) == logged["tensors_by_bytes"]
+    assert list(replayed.details["training"]["buckets"]) == logged["bucket_bytes"]
 
 
 class Slow(torch.nn.Linear):

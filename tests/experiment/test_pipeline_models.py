@@ -1,9 +1,11 @@
 """Models, GPUs, regions and `trainbed plan`, as a user writes them."""
 
 import json
+from itertools import combinations
 
+import pandas
 import pytest
-from harness import ROOT, job, trainbed, write_experiment
+from harness import PUBLISHED, ROOT, job, trainbed, write_experiment
 
 from trainbed import predict
 from trainbed.core.errors import InputError
@@ -141,11 +143,23 @@ def test_regions_are_no_nearer_than_light_in_glass_allows(tmp_path):
         between(tmp_path, ["aws:useast-1", "eu-west-1"])
 
 
+REGIONS = ["aws:us-east-1", "azure:japaneast", "gcp:europe-west4-a"]
+
+
+def published_delays():
+    """Half the mean of the two directions' round trips, in nanoseconds."""
+    pings = pandas.read_csv(PUBLISHED / "region_round_trips.csv", index_col=["from", "to"]).rtt_ms
+    return [1e6 * (pings[a, b] + pings[b, a]) / 4 for a, b in combinations(REGIONS, 2)]
+
+
+def test_the_built_in_regions_are_as_far_apart_as_was_measured(tmp_path):
+    assert wan_delays(between(tmp_path, REGIONS)) == pytest.approx(published_delays(), abs=50_000)
+
+
 @needs_data
-def test_the_built_in_regions_agree_with_the_table_that_they_come_from(tmp_path):
-    regions = ["aws:us-east-1", "azure:japaneast", "gcp:europe-west4-a"]
-    whole = between(tmp_path, regions, round_trips=str(DATA / "wan/latency.csv"))
-    assert wan_delays(between(tmp_path, regions)) == pytest.approx(wan_delays(whole), abs=50_000)
+def test_skyplanes_whole_table_is_read(tmp_path):
+    whole = between(tmp_path, REGIONS, round_trips=str(DATA / "wan/latency.csv"))
+    assert wan_delays(whole) == pytest.approx(published_delays(), abs=1000)  # delays are whole microseconds
 
 
 def test_layouts_use_every_host_once_and_give_each_replica_its_span():

@@ -5,9 +5,9 @@ from statistics import mean
 
 import pandas
 import pytest
-from harness import ROOT, job, run_experiment, trainbed
+from harness import PUBLISHED, job, run_experiment, trainbed
 
-HARDWARE = ROOT.parent / "shared/data/dctcp/figures.csv"
+HARDWARE = pandas.read_csv(PUBLISHED / "switch_queue.csv", index_col="scheme")
 
 
 def test_calibration_is_within_one_percent_at_both_ends_of_the_range():
@@ -18,10 +18,7 @@ def test_calibration_is_within_one_percent_at_both_ends_of_the_range():
         assert reading["measured"] == pytest.approx(reading["configured"], rel=0.01) and not reading["doubt"], reading
 
 
-def queue_and_hardwares(tmp_path, scheme, transport, seconds):
-    if not HARDWARE.exists():
-        pytest.skip(f"the hardware figures are not shipped with the project, and {HARDWARE} is absent")
-    hardware = pandas.read_csv(HARDWARE).query(f"platform == 'hardware' and transport == '{transport}'")
+def queue_lengths(tmp_path, scheme, seconds):
     links = {"rate": "100Mbit/s", "delay": "75us", "mtu": 1500, "ecn": "30kB", "buffer": f"{425 * 1514}B"}
     run = run_experiment(
         tmp_path,
@@ -31,18 +28,17 @@ def queue_and_hardwares(tmp_path, scheme, transport, seconds):
         sample_interval="50ms",
         jobs=[job(f"f{n}", "bulk", [n, 2], bytes="5MB") for n in (0, 1)],
     )
-    return run.samples("s0:h2", 0.001, seconds).backlog_packets, hardware.iloc[0]
+    return run.samples("s0:h2", 0.001, seconds).backlog_packets
 
 
 def test_dctcps_queue_matches_a_hardware_switch(tmp_path):
-    queue, hardware = queue_and_hardwares(tmp_path, "dctcp", "dctcp", 10)
-    assert queue.median() == pytest.approx(hardware.queue_median, abs=1)
+    assert queue_lengths(tmp_path, "dctcp", 10).median() == pytest.approx(HARDWARE.loc["dctcp", "median"], abs=1)
 
 
 def test_renos_sawtooth_spans_what_a_hardware_switchs_does(tmp_path):
     # Its median moves by 2 % with the seed, so benchmarks/hardware_queue.py compares that over ten.
-    queue, hardware = queue_and_hardwares(tmp_path, "reno", "tcp", 110)
-    assert queue.quantile([0.05, 0.95]).tolist() == pytest.approx([hardware.queue_p5, hardware.queue_p95], rel=0.04)
+    queue, hardware = queue_lengths(tmp_path, "reno", 110), HARDWARE.loc["reno"]
+    assert queue.quantile([0.05, 0.95]).tolist() == pytest.approx([hardware.p5, hardware.p95], rel=0.04)
 
 
 ALONE = job("a", "allreduce", [0, 1, 2], bytes="6MB", compute="1ms", iterations=4)

@@ -18,6 +18,7 @@ import pandas
 from trainbed.controller.schemes import BUILT_IN, GNN_PLANNERS
 
 ROOT = Path(__file__).parents[2]
+PUBLISHED = ROOT / "tests/data"
 TRAINBED = str(Path(sys.executable).with_name("trainbed"))
 GENERAL_SCHEMES = [name for name in BUILT_IN if name not in GNN_PLANNERS]  # those that need no gnn job
 FIRST_VARIABLES = dict(os.environ)
