@@ -41,7 +41,6 @@ LOADS = (0.5, 4)  # GPU-time asked for, over GPU-time on offer while jobs arrive
 SHARES = (0.1, 0.5, 1.0)  # of what `elasticflow` spends without a limit; the first is the tight budget
 OWN_SHARE = 0.8  # of the job as asked, at the mean price of its GPU type
 PRICE_BLIND = ("fifo", "edf", "fastest", "elasticflow")
-TARGET = 0.59
 
 
 def azure_market(data: Path, folder: Path) -> Market:
@@ -115,9 +114,8 @@ def main() -> None:
         rows.append((*case[:3], bound, *met.values(), f"{gain:+.0%}", f"{most:+.0%}"))
         print(*rows[-1], flush=True)
     print_table(("Trace (jobs)", "load", "budget", "bound", *POLICIES, "gain", "bound's gain"), rows)
-    reached = f"cases at {TARGET:.0%}"
     print_table(
-        ("Budget", "least gain", "median", "most", reached, "bound's median", f"bound's {reached}", "share of bound"),
+        ("Budget", "least gain", "median", "most", "bound's median", "share of bound"),
         ((budget, *summary(each)) for budget, each in gains.items()),
     )
     print(f"\nFewer than some baseline in {len(losses)} of {len(rows)}:", *losses, sep="\n- ")
@@ -125,9 +123,8 @@ def main() -> None:
 
 def summary(figures: list[tuple[float, float, float]]) -> tuple[str, ...]:
     gains, most, shares = zip(*figures, strict=True)
-    ours, bounds = (f"{sum(gain >= TARGET for gain in each)} of {len(each)}" for each in (gains, most))
     spread = (f"{pick(gains):+.0%}" for pick in (min, median, max))
-    return *spread, ours, f"{median(most):+.0%}", bounds, f"{fmean(shares):.0%}"
+    return *spread, f"{median(most):+.0%}", f"{fmean(shares):.0%}"
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""ByteScheduler against DDP's buckets, on packets: the table of docs/rivals.md.
+"""ByteScheduler against DDP's buckets, on packets: the table of docs/schemes.md.
 
 Each scheme has one run, in which every model and rate has four hosts of its own on one switch.
 """

@@ -1,4 +1,4 @@
-"""Castor against its baselines on the public traces, over load and slowdown: the tables of docs/cluster.md."""
+"""Castor against its baselines on public traces, over load and slowdown: the tables of docs/cluster-scheduling.md."""
 
 import argparse
 import time
@@ -42,7 +42,6 @@ HEAVY = 2.0
 SLOWDOWNS = 1.2, 1.5, 2.0
 # The first threshold in GPU-seconds, and its growth. Tiresias is given the best of these in each case.
 TIRESIAS_QUEUES = (3600, 4), (3600, 1e9), (300, 4), (36000, 4)
-TARGET = -0.26
 SHARING = "castor", "castor-pair", "sjf-ffs"
 # What Castor adds to the pair rule was chosen on these, at loads of 1 and more.
 TUNED_ON = "ElasticFlow 10", "ElasticFlow 195", "Pollux 1", "Chronus"
@@ -100,7 +99,7 @@ def report(cases: list[Case]) -> None:
         ("Trace", "Castor's mean JCT, h", *(f"against {b}, %" for b in baselines[:4]), "floor, %"),
         (
             (
-                name + " (held out)" * (name not in TUNED_ON),
+                name if name in TUNED_ON else f"{name} (held out)",
                 " / ".join(f"{c.means['castor'] / 3600:.3g}" for c in own),
                 *(" / ".join(f"{100 * c.against(b):+.0f}" for c in own) for b in baselines[:4]),
                 f"{100 * (own[0].means['floor'] / own[0].means['tiresias'] - 1):+.0f}",
@@ -109,12 +108,6 @@ def report(cases: list[Case]) -> None:
         ),
     )
     print()
-    for slowdown in SLOWDOWNS:
-        own = [c for c in cases if (c.load, c.slowdown) == (HEAVY, slowdown)]
-        print(
-            f"Slowdown {slowdown}, of {len(own)} traces: {sum(c.against('tiresias') <= TARGET for c in own)} are "
-            f"{-TARGET:.0%} below tiresias, and {sum(c.against('sjf-ffs') < 0 for c in own)} below sjf-ffs."
-        )
     for label, tuned in ("tuned on", True), ("held out", False):
         gains = [c.against("castor-pair") for c in cases if (c.trace in TUNED_ON and c.load >= 1) == tuned]
         print(

@@ -1,4 +1,4 @@
-"""Wall time and peak memory of the demo, once set up. Targets: 90 s and 4 GB."""
+"""Wall time and peak memory of the demo, once set up."""
 
 import tempfile
 from pathlib import Path

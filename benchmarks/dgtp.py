@@ -1,4 +1,4 @@
-"""DGTP against its baselines. It prints the tables of docs/dgtp-study.md, and resumes if it is stopped."""
+"""DGTP against its baselines. It prints its tables of docs/schemes.md and docs/accuracy.md, and can resume."""
 
 import argparse
 from collections.abc import Mapping

@@ -2,7 +2,7 @@
 
 tune     picks each scheme's setting on the tuning mixes
 judge    runs those settings on the other mixes, or on those named, and records every run
-report   prints the tables of docs/flow-control-study.md from that record
+report   prints the study's tables in docs/schemes.md from that record
 """
 
 import argparse

@@ -77,14 +77,11 @@ def report(file: Path) -> None:
             for name in schemes
         ),
     )
-    _targets(record)
+    _where_gsched_loses(record)
 
 
-def _targets(record: Record) -> None:
-    means = {name: mean(record.overall(name).values()) for name in ("gsched", "ideal", *RIVALS, *HALVES)}
-    print(f"Gap closed: {(means['dctcp'] - means['gsched']) / (means['dctcp'] - means['ideal']):.0%}")
-    print("Only lower bounds:", [name for name in means if _mark(record, name)])
-    print("Not behind Gsched:", [name for name in (*RIVALS, *HALVES) if means[name] <= means["gsched"]])
+def _where_gsched_loses(record: Record) -> None:
+    """In each mix, Gsched against the best other scheme and the reference; and the jobs that it slows most."""
     for mix in record.mixes:
         best = min((*RIVALS, *HALVES), key=lambda name: record.in_mix(mix, name))
         against = {name: record.in_mix(mix, "gsched") / record.in_mix(mix, name) - 1 for name in (best, "ideal")}

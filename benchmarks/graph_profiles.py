@@ -1,6 +1,6 @@
 """How far the size-only profiles' model is from real sampling, and how fast graphs are read and sampled.
 
-The model gets what a profile has: a graph's counts, and a locality. docs/graphs.md has the results.
+The model gets what a profile has: a graph's counts, and a locality. docs/accuracy.md has the results.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""JEEVES against the fixed schedules. Each step prints its table of docs/jeeves-study.md, and resumes if it is stopped.
+"""JEEVES against the fixed schedules. Each step prints its table of docs/schemes.md, and resumes if it is stopped.
 
 grid       GPT-3 175B on the planner's timeline, with each part's share of the gain
 packets    some of that grid on packets, scaled

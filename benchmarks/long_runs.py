@@ -1,4 +1,4 @@
-"""Peak memory of runs with their usual iterations, and with ten times as many. Target: no growth worth the name."""
+"""Peak memory of runs with their usual iterations, and with ten times as many."""
 
 import json
 import subprocess

@@ -1,4 +1,4 @@
-"""Peak memory of BERT-base on 16 ranks, against what was foreseen and what whole gradients would take. Target: 5 GB.
+"""Peak memory of BERT-base on 16 ranks, against what was foreseen and what whole gradients would take.
 
 It counts the run's own processes and the guest's memory, so other load on the machine does not disturb it.
 """

@@ -19,7 +19,7 @@ from measuring import ROOT, TRAINBED, describe_machine, job
 import trainbed
 
 SEEDS = range(1, 31)  # the model was tuned on the examples, and on seeds from 101
-# Those that the figures in docs/predict.md are of.
+# Those that the figures in docs/accuracy.md are of.
 EXAMPLES = ("busy-cluster", "cross-dc", "demo", "jeeves", "own-cc", "own-scheme", "priority", "real-clock", "starter")
 TOLERANCE = 0.1
 SCHEMES = ("dctcp", "dctcp", "dctcp", "cubic", "cubic", "reno", "bbr", "priority", "gsched", "pias", "crux")

@@ -1,6 +1,6 @@
 """How time and memory grow with a fat-tree that has a gloo rank on every host: three 4 MB all-reduces.
 
-Target for k=8: 10 minutes and 4 GB. Run nothing else meanwhile.
+Run nothing else meanwhile.
 """
 
 import tempfile
