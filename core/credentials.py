@@ -130,7 +130,8 @@ def find_in_text(text: str, label: str = "") -> list[Credential]:
     found = [*_by_name(text), *_by_place(text), *_by_shape(text, label)]
     taken = [reference.span() for reference in REFERENCE.finditer(text)]
     apart = []
-    for credential in sorted(found, key=lambda item: item.start - item.end):  # of those that overlap, the longest
+    found.sort(key=lambda item: item.end - item.start, reverse=True)  # of those that overlap, keep the longest
+    for credential in found:
         if all(credential.end <= start or end <= credential.start for start, end in taken):
             taken.append((credential.start, credential.end))
             apart.append(credential)
@@ -151,7 +152,7 @@ def _find_in_word(word: str, before: str) -> list[Credential]:
         is_script = re.fullmatch(r"-[a-z]*c", option)
         if not is_script and re.fullmatch(r"[+\w.-]+", name) and is_credential(name, value):
             return [Credential(len(name) + 1, len(word), variable_name(name))]
-    context = f"{option} " if option in ("-u", "--user") else "wandb login " if before == "login" else ""
+    context = {"-u": "-u ", "--user": "--user ", "login": "wandb login "}.get(before, "")
     found = find_in_text(context + word, option)
     return [Credential(item.start - len(context), item.end - len(context), item.name) for item in found]
 

@@ -48,16 +48,22 @@ class Document:
         if b"\0" in name or len(name) > _LONGEST_PATH or any(len(part) > _LONGEST_NAME for part in name.split(b"/")):
             problem = "has a NUL character" if b"\0" in name else "is too long"
             raise SettingError(key, f"the path {str(file)[:60]!r} {problem}. Correct it.")
-        return (file if self.is_from_command_line(key) and os.path.exists(file) else self.folder / file).absolute()
+        if self.is_from_command_line(key) and os.path.exists(file):
+            return file.absolute()
+        return (self.folder / file).absolute()
+
+    def place(self, key: KeyPath) -> str:
+        """The file and line, or the option, of the nearest enclosing key that has one."""
+        while key and key not in self.places:
+            key = key[:-1]
+        return self.places.get(key, self.name)
 
     def is_from_command_line(self, key: KeyPath) -> bool:
-        known = (key[:length] for length in range(len(key), 0, -1) if key[:length] in self.places)
-        return self.places.get(next(known, ()), "").startswith("--")
+        return bool(self.places) and self.place(key).startswith("--")
 
     def describe(self, path: KeyPath, message: str) -> str:
-        """A message led by the place of the nearest enclosing key, and the key itself."""
-        known = (path[:length] for length in range(len(path), -1, -1) if path[:length] in self.places)
-        place = self.places.get(next(known, ()), self.name)
+        """The message, led by its place and its key."""
+        place = self.place(path)
         key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
         key = mask(key)  # a missing space makes {TOKEN:value} one key
         if "env" in path or "command" in path:
@@ -106,9 +112,11 @@ def parse_yaml(text: str, name: str, spell: Spelling = as_written, *, allow_blan
     if next(islice(_ENTRY.finditer(text), MOST_VALUES, None), None):
         raise InputError(f"{name}: {_TOO_MANY}. Check that it is the right file.")
     yaml = YAML(typ="safe", pure=True)
-    yaml.Scanner, yaml.composer.warn_double_anchors = _ShallowScanner, False  # an anchor may be defined anew
+    yaml.Scanner = _ShallowScanner
+    yaml.composer.warn_double_anchors = False  # an anchor may be defined anew
     try:
-        if (root := yaml.compose(text)) is not None:
+        root = yaml.compose(text)
+        if root is not None:
             _measure(root, name, {})
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1
@@ -151,10 +159,11 @@ def _measure(node: Node, name: str, known: dict[Node, _Extent | None]) -> _Exten
     if node in known:
         raise InputError(f"{_place(name, node)}: an alias stands inside its own anchor, without end. Remove it.")
     known[node] = None
-    is_mapping = isinstance(node, MappingNode)
-    parts = [_measure(part, name, known) for part in (chain(*node.value) if is_mapping else node.value)]
+    keys = len(node.value) if isinstance(node, MappingNode) else 0
+    children = chain.from_iterable(node.value) if keys else node.value
+    parts = [_measure(child, name, known) for child in children]
     known[node] = extent = _Extent(
-        1 + sum(part.values for part in parts) - len(node.value) * is_mapping,  # a key is no value
+        1 + sum(part.values for part in parts) - keys,
         sum(part.characters for part in parts),
         1 + max((part.levels for part in parts), default=0),
     )
@@ -193,15 +202,18 @@ def _entries(node: MappingNode, name: str, spell: Callable[[str], str]) -> dict[
         place = _place(name, key_node)
         if not isinstance(key_node, ScalarNode):
             raise InputError(f"{place}: a key must be a plain word. Check the brackets.")
-        if (key := spell(whole_characters(key_node.value, place))) in own:
-            first = own[key][0].start_mark.line + 1
+        key = spell(whole_characters(key_node.value, place))
+        if key in own:
+            first_key, _ = own[key]
+            first = first_key.start_mark.line + 1
             raise InputError(f"{place}: '{key_node.value}' is already set on line {first}. Keep one of the two.")
         own[key] = (key_node, value)
     if "<<" not in own:
         return own
     key_node, value = own.pop("<<")
     merged: dict[str, tuple[Node, Node]] = {}
-    for source in reversed(value.value) if isinstance(value, SequenceNode) else [value]:
+    sources = value.value if isinstance(value, SequenceNode) else [value]
+    for source in reversed(sources):
         if not isinstance(source, MappingNode):
             raise InputError(f"{_place(name, key_node)}: '<<' takes an alias of a mapping, as in '<<: *defaults'.")
         merged |= _entries(source, name, spell)

@@ -14,8 +14,10 @@ def parse_json(text: str, name: str, spell: Callable[[str], str] | None = None) 
 
     def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         pairs = [(spell(key), value) for key, value in pairs] if spell else pairs
-        if len(found := dict(pairs)) < len(pairs):
-            ((twice, _),) = Counter(key for key, _ in pairs).most_common(1)
+        found = dict(pairs)
+        if len(found) < len(pairs):
+            uses = Counter(key for key, _ in pairs)
+            twice = max(uses, key=uses.__getitem__)
             raise InputError(f"{name}: the key {twice[:60]!r} stands twice in one object. Keep one of the two.")
         return found
 

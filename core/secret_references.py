@@ -50,9 +50,9 @@ class Concealer:
     def repeats(self, text: str) -> str:
         """A credential that is known from one place may stand in another where nothing gives it away."""
         for name, value in self.values.items():
+            repeat, reference = re.compile(rf"(?<![\w./-]){re.escape(value)}(?![\w./-])"), f"${{secret:{name}}}"
             pieces = re.split(r"(\$\{secret:\w+\})", text)
-            pattern = rf"(?<![\w./-]){re.escape(value)}(?![\w./-])"
-            text = "".join(p if REFERENCE.fullmatch(p) else re.sub(pattern, f"${{secret:{name}}}", p) for p in pieces)
+            text = "".join(piece if REFERENCE.fullmatch(piece) else repeat.sub(reference, piece) for piece in pieces)
         return text
 
 

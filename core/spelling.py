@@ -4,10 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,. '\u2019\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,](\d+))?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[,. '\u2019\u202f])\d{3}(?:\1\d{3})*(?P<decimals>(?!\1)[.,]\d+)?")
 _COMMA_OF_EITHER_KIND = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_MONTHS = "january february march april may june july august september october november december"
-_NAMED_MONTH = re.compile(r"(?:(\d\d?)[ -]([a-z]{3,9})|([a-z]{3,9}) (\d\d?),?)[ -](\d{4})(?!\d)", re.IGNORECASE)
 _KEYBOARD = "qwertyuiop asdfghjkl zxcvbnm"
 _SOUND_ALIKE = ("aeiouy", "ckq", "csz")
 # The joiners and tags within emoji, and within Persian and Indic words.
@@ -28,7 +26,7 @@ def intended(word: str, choices: Iterable[str]) -> str | None:
     typed = _bare(word)
     bare = {choice: _bare(choice) for choice in choices}
     found = [choice for choice in bare if bare[choice] == typed]
-    found = found or [choice for choice in bare if _is_one_slip(typed, bare[choice])]
+    found = found or [choice for choice in bare if _is_one_typo(typed, bare[choice])]
     return found[0] if len(found) == 1 else None
 
 
@@ -37,7 +35,7 @@ def _bare(word: str) -> str:
     return re.sub(r"[^\w.]|_|\.(?!\d)", "", unicodedata.normalize("NFKD", word).casefold())
 
 
-def _is_one_slip(typed: str, meant: str) -> bool:
+def _is_one_typo(typed: str, meant: str) -> bool:
     """Two letters swapped; or, after the first, a letter added, dropped or mistaken. Digits are taken as meant."""
     start = _shared_start(typed, meant)
     typed, meant = typed[start:], meant[start:]
@@ -72,15 +70,6 @@ def with_decimal_point(number: str, within: object = None) -> str:
         problem = f"the comma in '{within or number}' could mark decimals or thousands."
         raise ValueError(f"{problem} Use a decimal point, or none.")
     grouped = _GROUPED.fullmatch(number)
-    if grouped and (grouped[1] != "." or grouped[2] or number.count(".") > 1):
-        number = number.replace(grouped[1], "")
+    if grouped and (grouped["mark"] != "." or grouped["decimals"] or number.count(".") > 1):
+        number = number.replace(grouped["mark"], "")
     return number.replace(",", ".")
-
-
-def with_month_number(text: str) -> str:
-    """`3 Mar 2025` and `March 3, 2025` as 2025-03-03, with whatever follows. Any other text as it is."""
-    if match := _NAMED_MONTH.match(text):
-        for number, month in enumerate(_MONTHS.split(), 1):
-            if month.startswith((match[2] or match[3]).lower()):
-                return f"{match[5]}-{number:02}-{int(match[1] or match[4]):02}{text[match.end() :]}"
-    return text

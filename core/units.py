@@ -85,9 +85,10 @@ def parse_size(value: object) -> int:
     match = _SIZE_UNIT.fullmatch(unit)
     if not match:
         raise ValueError(f"'{value}' is not a size. Use B, kB, MB, GB, KiB, MiB or GiB, as in '20MB'.")
-    if match[2] == "b" and match[1] != match[1].lower():
-        raise ValueError(f"'{value}' could be bits or bytes. Sizes are in bytes: write '{number}{match[1]}B'.")
-    return _whole(value, number * _PREFIXES[match[1].lower()], "bytes")
+    prefix, base = match.groups()
+    if base == "b" and prefix != prefix.lower():
+        raise ValueError(f"'{value}' could be bits or bytes. Sizes are in bytes: write '{number}{prefix}B'.")
+    return _whole(value, number * _PREFIXES[prefix.lower()], "bytes")
 
 
 def parse_rate(value: object) -> int:
@@ -95,12 +96,13 @@ def parse_rate(value: object) -> int:
     match = _RATE_UNIT.fullmatch(unit)
     if not match:
         raise ValueError(f"'{value}' is not a rate. Use kbit/s, Mbit/s or Gbit/s, as in '10Gbit/s'.")
-    if match[2].startswith("B") and not match[2].lower().startswith("bit"):
+    prefix, base = match.groups()
+    if base.startswith("B") and not base.lower().startswith("bit"):
         raise ValueError(
-            f"'{value}' could be bits or bytes a second. Rates are in bits: write '{number}{match[1]}bit/s', "
-            f"or '{number * 8}{match[1]}bit/s' if you meant bytes."
+            f"'{value}' could be bits or bytes a second. Rates are in bits: write '{number}{prefix}bit/s', "
+            f"or '{number * 8}{prefix}bit/s' if you meant bytes."
         )
-    return _whole(value, number * _PREFIXES[match[1].lower()], "bits a second")
+    return _whole(value, number * _PREFIXES[prefix.lower()], "bits a second")
 
 
 def parse_share(value: object) -> float:
@@ -141,8 +143,9 @@ def _split(value: object, what: str, usual_unit: str) -> tuple[Decimal, str]:
         raise no_quantity
     digits, exponent, unit = match.groups("")
     if not unit:
-        large = len(re.split(r"[.,]", digits)[0]) > 4
-        guesses = " or ".join(f"'{digits}{exponent}{guess}'" for guess in _LIKELY_UNITS[what][large])
+        for_small, for_large = _LIKELY_UNITS[what]
+        likely = for_large if len(re.split(r"[.,]", digits)[0]) > 4 else for_small
+        guesses = " or ".join(f"'{digits}{exponent}{guess}'" for guess in likely)
         raise ValueError(f"'{value}' has no unit. Did you mean {guesses}?")
     plain = with_decimal_point(digits.replace("_", ""), value)
     if plain.count(".") > 1 or digits.endswith(","):

@@ -6,6 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,11 +29,10 @@ _TOTAL_LABELS = ("total", "totals", "grand total", "subtotal", "sum")
 
 _SPACED_NUMBERS = re.compile(r"\s*\d+( +|\t\t+)\d+(\s.*)?")
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_AMOUNT = re.compile(
-    r"(?:US)?\$?\s*[-+]?(\d[\d.,]*+)([eE][-+]?\d+)?\s*(?:[^\W\d]|[%$/ ])*+"
-)  # with any unit or currency
+# With any unit or currency.
+_AMOUNT = re.compile(r"(?:US)?\$?\s*[-+]?(?P<digits>\d[\d.,]*+)(?P<exponent>[eE][-+]?\d+)?\s*(?:[^\W\d]|[%$/ ])*+")
 _USUAL_UNIT = re.compile(r"(?:US)?\$|USD$|ms$", re.IGNORECASE)  # any other, as in '210.512 us', changes the range
-_DECIMALS = re.compile(r"(?:\d+|\d{1,3}(?:([.,])\d{3})+)(?!\1)([.,])\d+")
+_DECIMALS = re.compile(r"(?:\d+|\d{1,3}(?:([.,])\d{3})+)(?!\1)(?P<mark>[.,])\d+")
 
 
 class Row(NamedTuple):
@@ -80,8 +81,14 @@ class Table:
     def find(self, columns: Columns) -> dict[str, int]:
         places = find_columns(self.headings, columns)
         if repeated := repeated_heading(self.headings, places.values()):
-            raise InputError(f"{self.name}:{self.line}: two columns are named '{repeated}'. Keep one.")
+            raise self.error(f"two columns are named '{repeated}'. Keep one.")
         return places
+
+    def other_headings(self, used: Collection[int]) -> list[str]:
+        return [heading for index, heading in enumerate(self.headings) if heading.strip() and index not in used]
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.name}:{self.line}: {problem}")
 
     def rows(
         self,
@@ -96,11 +103,12 @@ class Table:
         The columns of `names` hold no amounts. A row that fills all those of `entry` is no row of totals.
         """
         mark = "."
-        if self.delimiter in ";\t" or ('"' if self.delimiter == "," else ",") in self.text:
+        comma_in_a_cell = '"' if self.delimiter == "," else ","  # between commas it needs quotes
+        if self.delimiter in ";\t" or comma_in_a_cell in self.text:
             sound = (row for row in self._rows(places, quoted, entry, "") if not row.fault)
             amounts = (cell for row in sound for key, cell in row.cells.items() if key not in names)
             mark = decimal_mark(amounts, self.delimiter)
-        yield from self._rows(places, quoted, entry, mark)
+        return self._rows(places, quoted, entry, mark)
 
     def whole_rows(
         self, places: Mapping[str, int], *, names: Collection[str] = (), entry: Collection[str] = ()
@@ -114,10 +122,11 @@ class Table:
 
     def _rows(self, places: Mapping[str, int], quoted: bool, entry: Collection[str], mark: str) -> Iterator[Row]:
         width = max(index for index, heading in enumerate(self.headings) if heading.strip()) + 1
-        for line, cells in _records(self.name, self.text, self.delimiter, quoted=quoted):
-            if line <= self.line or cells == self.headings or not "".join(cells).strip():
+        for line, cells in self._records(quoted):
+            if line == self.line or cells == self.headings or not "".join(cells).strip():
                 continue
-            fault, is_short = _TOO_MANY_CELLS if "".join(cells[width:]).strip() else "", len(cells) < width
+            fault = _TOO_MANY_CELLS if "".join(cells[width:]).strip() else ""
+            is_short = len(cells) < width
             cells += [""] * (len(self.headings) - len(cells))
             found = {key: cells[index].strip() for key, index in places.items()}
             if cells[0].lstrip().startswith(("#", "```")):
@@ -128,18 +137,33 @@ class Table:
                 fault = _TOTALS
             yield Row(f"{self.name}:{line}", found, fault, mark)
 
+    def _records(self, quoted: bool) -> Iterator[tuple[int, list[str]]]:
+        """From the headings on, each with the line on which it begins."""
+        lines = islice(io.StringIO(self.text), self.line - 1, None)
+        quote = '"' if quoted else None
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, quotechar=quote)
+        line = self.line
+        try:
+            for cells in reader:
+                next_line = self.line + reader.line_num
+                if next_line > line + 1 and _holds_rows(cells, self.delimiter):
+                    problem = "a quote opens here and takes in the rows below. Close or remove it."
+                    raise InputError(f"{self.name}:{line}: {problem}")
+                yield line, cells
+                line = next_line
+        except csv.Error as error:
+            raise InputError(f"{self.name}:{line}: it is not a CSV table ({error}). Save it as one.") from None
+
 
 def decimal_mark(cells: Iterable[str], delimiter: str) -> str:
     """Empty if the cells show both marks, or none beside the semicolons or tabs that go with decimal commas."""
     marks = set()
     for cell in cells:
         amount = ("." in cell or "," in cell) and _AMOUNT.fullmatch(cell)
-        if (
-            amount
-            and (amount[2] or not _EITHER_MARK.fullmatch(amount[1]))
-            and (clear := _DECIMALS.fullmatch(amount[1]))
-        ):
-            marks.add(clear[2])
+        if amount and (amount["exponent"] or not _EITHER_MARK.fullmatch(amount["digits"])):
+            decimals = _DECIMALS.fullmatch(amount["digits"])
+            if decimals:
+                marks.add(decimals["mark"])
     if not marks:
         return "" if delimiter in ";\t" else "."
     return marks.pop() if len(marks) == 1 else ""
@@ -155,7 +179,8 @@ def read_user_table(
         wanted = ", ".join(names[0] for key, names in columns.items() if key in needed)
         raise InputError(f"{path}: no row names its columns. Begin it with a row that has: {wanted}.")
     rows = table.whole_rows(table.find(columns))
-    if most and rows and not rows[0].decimal_mark and (mark := _mark_in_range(rows, *most)):
+    if most and rows and not rows[0].decimal_mark:
+        mark = _mark_in_range(rows, *most)
         return [row._replace(decimal_mark=mark) for row in rows]
     return rows
 
@@ -164,36 +189,38 @@ def _mark_in_range(rows: Sequence[Row], column: str, most: float) -> str:
     """The column's only mark, if reading it as thousands would give more than `most` and nothing speaks for that."""
     cells = [_USUAL_UNIT.sub("", row.cells[column]).strip() for row in rows if row.cells[column]]
     marked = [cell for cell in cells if not cell.isdecimal()]
-    if not marked or not all(map(_EITHER_MARK.fullmatch, marked)) or len({cell[-4] for cell in marked}) > 1:
+    marks = {cell[-4] if _EITHER_MARK.fullmatch(cell) else "" for cell in marked}
+    if marks not in ({"."}, {","}):
         return ""
     # Beside 950, the cell 1.200 is more likely 1200, even where that is out of range.
     as_decimals = max(float(cell.replace(",", ".")) for cell in marked)
     is_dwarfed = any(float(cell) > _MOST_SPREAD * as_decimals for cell in cells if cell.isdecimal())
-    return marked[0][-4] if 1000 * as_decimals > most and not is_dwarfed else ""
+    return marks.pop() if 1000 * as_decimals > most and not is_dwarfed else ""
 
 
 def find_table(name: str, text: str, are_headings: Callable[[list[str]], bool]) -> Table | None:
+    """Each line is read alone, so that a stray quote in a title cannot hide the headings."""
+    top = text.split("\n", MOST_TITLE_ROWS)[:MOST_TITLE_ROWS]
     for delimiter in _DELIMITERS:
-        for _, (line, cells) in zip(range(MOST_TITLE_ROWS), _records(name, text, delimiter, False), strict=False):
-            # Split without regard to quotes, so that a stray one in a title cannot hide the headings.
-            try:
-                headings = next(csv.reader([delimiter.join(cells)], delimiter=delimiter, skipinitialspace=True), [])
-            except csv.Error:  # too long for headings
-                continue
-            if are_headings(headings):
-                return Table(name, text, delimiter, headings, line)
+        for number, line in enumerate(top, 1):
+            if len(line) <= csv.field_size_limit():
+                headings = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+                if are_headings(headings):
+                    return Table(name, text, delimiter, headings, number)
     return None
 
 
 def find_columns(headings: Sequence[str], columns: Columns) -> dict[str, int]:
     plain = [plain_heading(heading) for heading in headings]
-    found = {
-        key: [plain.index(name) for name in map(plain_heading, names) if name in plain]
-        for key, names in columns.items()
-    }
-    return {key: places[0] for key, places in found.items() if places}
+    places: dict[str, int] = {}
+    for key, names in columns.items():
+        for name in map(plain_heading, names):
+            if name in plain:
+                places.setdefault(key, plain.index(name))
+    return places
 
 
+@lru_cache(maxsize=1024)
 def plain_heading(heading: str) -> str:
     return re.sub(r"[\W_]+", "", heading).lower()
 
@@ -221,23 +248,7 @@ def line_cells(line: str, delimiter: str) -> list[str]:
         raise InputError(f"a line has {len(line):,} characters. Save it with one entry on each line.") from None
 
 
-def _records(name: str, text: str, delimiter: str, quoted: bool) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(
-        io.StringIO(text),
-        delimiter=delimiter,
-        skipinitialspace=True,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-    )
-    line = 1
-    try:
-        for cells in reader:
-            if reader.line_num > line and any(_holds_rows(cell, delimiter, len(cells)) for cell in cells):
-                raise InputError(f"{name}:{line}: a quote opens here and takes in the rows below. Close or remove it.")
-            yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{name}:{line}: it is not a CSV table ({error}). Save it as one.") from None
-
-
-def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
-    return any(line.count(delimiter) >= max(1, min(width - 1, 2)) for line in cell.split("\n")[1:])
+def _holds_rows(cells: Sequence[str], delimiter: str) -> bool:
+    """Whether a cell's later lines look like rows of the table, and not like a note of several lines."""
+    fewest = 2 if len(cells) > 2 else 1
+    return any(line.count(delimiter) >= fewest for cell in cells for line in cell.split("\n")[1:])

@@ -34,7 +34,9 @@ class RoundTrips:
     def find(self, name: str) -> str:
         """The cloud may be left out where that is clear: us-east-1."""
         wanted = name.strip().lower()
-        found = [wanted] if wanted in self._regions else [r for r in self._regions if r.partition(":")[2] == wanted]
+        if wanted in self._regions:
+            return wanted
+        found = [region for region in self._regions if region.partition(":")[2] == wanted]
         if len(found) != 1:
             raise InputError(f"{self._name} has no region '{name}'. {suggest(name, found or self._regions)}")
         return found[0]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,91 +22,81 @@ _ROUNDING = Decimal("1e-5")  # of the last share, where a program has summed the
 _FORM = "Give a size and the share of flows that are no larger on each line, as in '10000 0.15'."
 
 
-class _Row(NamedTuple):
+class _Point(NamedTuple):
     place: str
-    size: str
-    share: str
+    written: str
+    size: int
+    share: Decimal | None
 
 
 def read_cdf(path: Path, unit: int | None) -> list[tuple[int, float]]:
     """Sizes in bytes, and shares up to 1. A size without a unit counts in `unit`, or in bytes if none is given."""
-    rows = list(_rows(path, unit))
-    if len(rows) > 1 and not rows[0].share and _size(rows[0], unit or 1) > _size(rows[1], unit or 1):
-        del rows[0]  # the mean, with which Homa's files begin
-    if not rows:
+    points = list(islice(_points(path, unit), MOST_POINTS + 2))
+    if len(points) > 1 and points[0].share is None and points[0].size > points[1].size:
+        del points[0]  # the mean, with which Homa's files begin
+    if not points:
         raise InputError(f"{path}: it has no points. {_FORM}")
-    if len(rows) > MOST_POINTS:
-        raise InputError(f"{path}: it has {len(rows):,} points, and the limit is {MOST_POINTS:,}. Keep fewer.")
-    sizes = [_size(row, unit or 1) for row in rows]
-    shares = [_share(row) for row in rows]
-    for index, row in enumerate(rows[1:], 1):
-        if sizes[index] < sizes[index - 1] or shares[index] < shares[index - 1]:
-            problem = f"'{row.size} {row.share}' is below the point before it."
-            raise InputError(f"{row.place}: {problem} Shares are cumulative: list sizes and shares in rising order.")
-    last = rows[-1]
-    wholes = (100,) if last.share.endswith("%") else (1, 100)
-    if all(abs(shares[-1] / whole - 1) > _ROUNDING for whole in wholes):
-        raise InputError(f"{last.place}: the shares end at '{last.share}'. Put sizes first, and end at 1 or 100%.")
-    return [(size, float(round(share / shares[-1], 15))) for size, share in zip(sizes, shares, strict=True)]
+    if len(points) > MOST_POINTS:
+        raise InputError(f"{path}: it has over {MOST_POINTS:,} points, the limit. Keep fewer.")
+    last_size, last_share = 0, Decimal(0)
+    for place, written, size, share in points:
+        if share is None:
+            raise InputError(f"{place}: '{written}' has no share. {_FORM}")
+        if size < last_size or share < last_share:
+            problem = f"'{written}' is below the point before it."
+            raise InputError(f"{place}: {problem} Shares are cumulative: list sizes and shares in rising order.")
+        last_size, last_share = size, share
+    wholes = (100,) if written.endswith("%") else (1, 100)
+    if all(abs(last_share / whole - 1) > _ROUNDING for whole in wholes):
+        problem = f"the shares end at '{written.split()[-1]}'."
+        raise InputError(f"{place}: {problem} Put sizes first, and end at 1 or 100%.")
+    return [(point.size, float(round((point.share or 0) / last_share, 15))) for point in points]
 
 
-def _rows(path: Path, unit: int | None) -> Iterator[_Row]:
+def _points(path: Path, unit: int | None) -> Iterator[_Point]:
     """Titles and headings may stand above the first point."""
     has_begun = False
     for number, whole_line in enumerate(read_text(path).split("\n"), 1):
         place, line = f"{path}:{number}", whole_line.partition("#")[0].strip()
+        has_begun = has_begun or bool(_BEGINS_AS_A_POINT.match(line))
+        other_unit = None if has_begun or unit else _OTHER_UNIT.search(whole_line)
+        if other_unit:
+            remedy = "Say what a size counts with `size_unit`, as in 'size_unit: 1kB' or 'size_unit: 1B'."
+            raise InputError(f"{place}: '{other_unit[0]}' suggests that the sizes are not bytes. {remedy}")
         try:
             cells = [cell for cell in line_cells(line, line_delimiter(line)) if cell]
-        except InputError as error:
+            if has_begun and cells and not line.startswith("```"):
+                yield _point(place, cells, unit)
+        except (ValueError, InputError) as error:
             raise InputError(f"{place}: {error}") from None
-        if not has_begun and not _BEGINS_AS_A_POINT.match(line):
-            other_unit = _OTHER_UNIT.search(whole_line)
-            if other_unit and not unit:
-                remedy = "Say what a size counts with `size_unit`, as in 'size_unit: 1kB' or 'size_unit: 1B'."
-                raise InputError(f"{place}: '{other_unit[0]}' suggests that the sizes are not bytes. {remedy}")
-        elif cells and not line.startswith("```"):
-            has_begun = True
-            yield _row(place, cells, unit)
 
 
-def _row(place: str, cells: list[str], unit: int | None) -> _Row:
+def _point(place: str, cells: list[str], unit: int | None) -> _Point:
     if len(cells) == 3 and cells[1] == "1":
         if not unit:
             problem = "three columns are ns-2's form, in which sizes usually count packets."
-            raise InputError(f"{place}: {problem} Give the job a `size_unit`, as in 'size_unit: 1460B'.")
+            raise ValueError(f"{problem} Give the job a `size_unit`, as in 'size_unit: 1460B'.")
         del cells[1]
+    written = " ".join(cells)
     if len(cells) > 2:
-        raise InputError(f"{place}: '{' '.join(cells)[:60]}' is not a point. {_FORM}")
-    return _Row(place, cells[0], cells[1] if len(cells) == 2 else "")
+        raise ValueError(f"'{written[:60]}' is not a point. {_FORM}")
+    size = _size(cells[0], unit or 1)
+    share = _number(cells[1].removesuffix("%").strip()) if len(cells) == 2 else None
+    return _Point(place, written, size, share)
 
 
-def _size(row: _Row, unit: int) -> int:
-    if row.size[-1].isalpha():
-        try:
-            size = parse_size(row.size[:60])
-        except ValueError as error:
-            raise InputError(f"{row.place}: {error}") from None
-    elif unit == 1 and _EITHER_MARK.fullmatch(row.size):
-        problem = f"the point in '{row.size}' could mark decimals or thousands."
-        raise InputError(f"{row.place}: {problem} Write sizes as whole numbers of bytes.")
-    else:
-        size = round(_number(row.size, row.place) * unit)
+def _size(text: str, unit: int) -> int:
+    if unit == 1 and _EITHER_MARK.fullmatch(text):
+        problem = f"the point in '{text}' could mark decimals or thousands."
+        raise ValueError(f"{problem} Write sizes as whole numbers of bytes.")
+    size = parse_size(text) if text[-1].isalpha() else round(_number(text) * unit)
     if size > LARGEST_FLOW:
-        raise InputError(f"{row.place}: a size of '{row.size}' is over 1 TB. Check it, and the job's `size_unit`.")
+        raise ValueError(f"a size of '{text}' is over 1 TB. Check it, and the job's `size_unit`.")
     return size
 
 
-def _share(row: _Row) -> Decimal:
-    if not row.share:
-        raise InputError(f"{row.place}: '{row.size}' has no share. {_FORM}")
-    return _number(row.share.removesuffix("%").strip(), row.place)
-
-
-def _number(text: str, place: str) -> Decimal:
-    try:
-        plain = with_decimal_point(text[:60])
-    except ValueError as error:
-        raise InputError(f"{place}: {error}") from None
+def _number(text: str) -> Decimal:
+    plain = with_decimal_point(text[:60])
     if not _NUMBER.fullmatch(plain) or plain.count(".") > 1:
-        raise InputError(f"{place}: '{text[:60]}' is not a number of zero or more. {_FORM}")
+        raise ValueError(f"'{text[:60]}' is not a number of zero or more. {_FORM}")
     return Decimal(plain)

@@ -4,7 +4,6 @@ import math
 import re
 
 from trainbed.core.spelling import with_decimal_point
-from trainbed.core.units import SPAN_UNITS
 
 _DOLLARS = re.compile(r"(?:US)?\$?\s*(\d[\d.,]*|\.\d+)([eE][-+]?\d{1,2})?\s*(?:\$|USD)?", re.IGNORECASE)
 
@@ -12,7 +11,8 @@ _DOLLARS = re.compile(r"(?:US)?\$?\s*(\d[\d.,]*|\.\d+)([eE][-+]?\d{1,2})?\s*(?:\
 def parse_dollars(value: object) -> float:
     match = _DOLLARS.fullmatch(str(value).strip())
     digits = with_decimal_point(match[1], value) if match else ""
-    if not match or digits.count(".") > 1 or math.isinf(dollars := float(digits + (match[2] or ""))):
+    dollars = float(digits + (match[2] or "")) if match and digits.count(".") < 2 else math.inf
+    if math.isinf(dollars):
         raise ValueError(f"'{value}' is not an amount of dollars, zero or more. Write it as in '2.50'.")
     return dollars
 
@@ -22,8 +22,9 @@ def show_dollars(dollars: float) -> str:
 
 
 def show_span(seconds: float) -> str:
-    unit = "s" if seconds < 120 else "min" if seconds < 7200 else "h"
-    return f"{seconds / SPAN_UNITS[unit]:,.1f} {unit}"
+    if seconds < 120:
+        return f"{seconds:,.1f} s"
+    return f"{seconds / 60:,.1f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
 
 
 def up_to_cents(dollars: float) -> float:

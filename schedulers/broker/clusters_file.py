@@ -1,4 +1,4 @@
-"""Reads the clusters file that docs/broker.md describes."""
+"""Reads the broker's clusters file: the GPUs of each cluster, their prices, and what moving data costs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -6,44 +6,46 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
+from trainbed.core.dates import DATE_ORDERS
 from trainbed.core.documents import Document, in_lower_case, parse_yaml, read_text
 from trainbed.core.errors import InputError, KeyPath, suggest
 from trainbed.core.spelling import spelled
 from trainbed.core.units import parse_rate, parse_size, parse_span
 from trainbed.schedulers.broker.amounts import parse_dollars
 from trainbed.schedulers.broker.market import Market, Offer, Site
-from trainbed.schedulers.broker.price_tables import DATE_ORDERS, read_instance, read_price_table
+from trainbed.schedulers.broker.price_tables import read_instance, read_price_table
 from trainbed.schedulers.broker.prices import Prices
 from trainbed.schedulers.cluster.defaults import gpu_name
 from trainbed.schedulers.cluster.hardware import Pool
 
 T = TypeVar("T")
+Default = TypeVar("Default")
 DEFAULT_CLUSTERS = Path(__file__).with_name("default_clusters.yaml")
 _MOST_GPUS = 100_000
 _SHORTEST_REPEAT_S = 60
+_Starts = dict[float, str]  # the date on which the price tables begin, and the first of them
 
 
 def read_market(path: Path) -> Market:
     document = parse_yaml(read_text(path), str(path), in_lower_case)
     document.folder = path.parent
     root = _Value(document, (), document.data).with_keys("clusters", "restart", "data", "transfer")
-    transfer = _transfer(root["transfer"], ("5Gbit/s", "0.02"))
+    transfer = _transfer(root["transfer"], parse_rate("5Gbit/s"), 0.02)
     sites: dict[str, Site] = {}
-    calendar = _Calendar()
+    starts: _Starts = {}
     for entry in root["clusters"].entries("[{name: east, gpus: [{type: V100, count: 32, price: 2.50}]}]"):
-        site = _site(entry, transfer, calendar)
+        site = _site(entry, transfer, starts)
         # `East` beside `east` would otherwise pay to move data that is already there.
         site = replace(site, region=spelled(site.region, (other.region for other in sites.values())))
         if sites.setdefault(site.name, site) is not site:
             raise entry["name"].error(f"another cluster is named '{site.name}'. Rename one.")
     data = root["data"].with_keys("size", "region")
-    regions = [site.region for site in sites.values()]
-    region = spelled(data["region"].read(str, regions[0]), (*regions, "elsewhere"))
-    if region not in (*regions, "elsewhere"):
-        raise data["region"].error(f"no cluster is in '{region}'. {suggest(region, {*regions, 'elsewhere'})}")
-    restart = root["restart"].read(parse_span, "30s")
-    size = None if data["size"].data is None else data["size"].read(parse_size)
-    return Market(tuple(sites.values()), restart, region, size)
+    regions = [*(site.region for site in sites.values()), "elsewhere"]
+    region = spelled(data["region"].get(str, regions[0]), regions)
+    if region not in regions:
+        raise data["region"].error(f"no cluster is in '{region}'. {suggest(region, dict.fromkeys(regions))}")
+    restart = root["restart"].get(parse_span, 30.0)
+    return Market(tuple(sites.values()), restart, region, data["size"].get(parse_size, None))
 
 
 @dataclass(frozen=True)
@@ -73,29 +75,27 @@ class _Value:
             raise self.error(f"it needs a list of one or more entries, as in '{example}'.")
         return [_Value(self.document, (*self.path, index), entry) for index, entry in enumerate(self.data)]
 
-    def read(self, parse: Callable[[str], T], default: str | None = None) -> T:
-        text = default if self.data is None else self.data
-        if text is None or text == "":
+    def get(self, parse: Callable[[str], T], default: Default) -> T | Default:
+        return default if self.data is None else self.read(parse)
+
+    def read(self, parse: Callable[[str], T]) -> T:
+        if self.data in (None, ""):
             raise self.error("it is missing. Add it.")
-        if not isinstance(text, str):
+        if not isinstance(self.data, str):
             raise self.error("it takes one value. Remove the brackets.")
         try:
-            return parse(text)
+            return parse(self.data)
         except (ValueError, InputError) as error:
             raise self.error(str(error)) from None
 
 
-class _Calendar:
+def _check_start(table: _Value, start: float, starts: _Starts) -> None:
     """Time 0 is one date for all of a file's price tables."""
-
-    def __init__(self) -> None:
-        self._first: tuple[float, str] | None = None
-
-    def check(self, table: _Value, start: float) -> None:
-        self._first = self._first or (start, table.data)
-        if start != self._first[0]:
+    starts.setdefault(start, table.data)
+    for other_start, other in starts.items():
+        if other_start != start:
             raise table.error(
-                f"'{table.data}' begins at {_date(start)} and '{self._first[1]}' at {_date(self._first[0])}, so their "
+                f"'{table.data}' begins at {_date(start)} and '{other}' at {_date(other_start)}, so their "
                 "prices would not line up. Make both begin at the same date and time."
             )
 
@@ -107,26 +107,25 @@ def _date(seconds: float) -> str:
         return f"{seconds:.0f}s"
 
 
-def _transfer(value: _Value, default: tuple[str, str]) -> tuple[str, str]:
-    value.with_keys("rate", "price")
-    if not value["rate"].read(parse_rate, default[0]):
+def _transfer(value: _Value, rate: int, price: float) -> tuple[int, float]:
+    rate = value.with_keys("rate", "price")["rate"].get(parse_rate, rate)
+    if not rate:
         raise value["rate"].error("no data would arrive at a rate of 0. Write it as in '5Gbit/s'.")
-    value["price"].read(parse_dollars, default[1])
-    return value["rate"].read(str, default[0]), value["price"].read(str, default[1])
+    return rate, value["price"].get(parse_dollars, price)
 
 
-def _site(value: _Value, default_transfer: tuple[str, str], calendar: _Calendar) -> Site:
+def _site(value: _Value, default_transfer: tuple[int, float], starts: _Starts) -> Site:
     name = value.with_keys("name", "region", "gpus", "transfer")["name"].read(str)
     offers: dict[str, Offer] = {}
     for entry in value["gpus"].entries("[{type: V100, count: 32, price: 2.50}]"):
         entry.with_keys("type", "count", "per_node", "price")
         gpu_type, count = gpu_name(entry["type"].read(str)), entry["count"].read(_count)
-        per_node = entry["per_node"].read(_count, str(min(count, 8)))
-        offer = Offer(Pool(name, gpu_type, count, per_node), _prices(entry["price"], gpu_type, calendar))
+        per_node = entry["per_node"].get(_count, min(count, 8))
+        offer = Offer(Pool(name, gpu_type, count, per_node), _prices(entry["price"], gpu_type, starts))
         if offers.setdefault(gpu_type, offer) is not offer:
             raise entry["type"].error(f"'{name}' already has {gpu_type}. Add up the counts, or make a second cluster.")
-    rate, price = _transfer(value["transfer"], default_transfer)
-    return Site(name, value["region"].read(str, name), tuple(offers.values()), parse_rate(rate), parse_dollars(price))
+    rate, price = _transfer(value["transfer"], *default_transfer)
+    return Site(name, value["region"].get(str, name), tuple(offers.values()), rate, price)
 
 
 def _count(text: str) -> int:
@@ -135,17 +134,18 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _prices(value: _Value, gpu_type: str, calendar: _Calendar) -> Prices:
+def _prices(value: _Value, gpu_type: str, starts: _Starts) -> Prices:
     if not isinstance(value.data, dict):
         return Prices([(0.0, value.read(parse_dollars))])
     if "from" in value.data:
         steps = _inline_steps(value.with_keys("from", "repeat")["from"])
     else:
         value.with_keys("from", "table", "column", "instances", "gpus", "dates", "repeat")
-        steps = _table_steps(value, gpu_type, calendar)
+        steps = _table_steps(value, gpu_type, starts)
     repeat = value["repeat"].read(parse_span) if "repeat" in value.data else None
-    if repeat is not None and (repeat <= steps[-1][0] or repeat < _SHORTEST_REPEAT_S):
-        raise value["repeat"].error(f"use a minute or more, and more than the last price's {steps[-1][0] / 3600:g}h.")
+    last, _ = steps[-1]
+    if repeat is not None and (repeat <= last or repeat < _SHORTEST_REPEAT_S):
+        raise value["repeat"].error(f"use a minute or more, and more than the last price's {last / 3600:g}h.")
     return Prices(steps, repeat)
 
 
@@ -163,14 +163,15 @@ def _inline_steps(value: _Value) -> list[tuple[float, float]]:
     return sorted(steps.items())
 
 
-def _table_steps(value: _Value, gpu_type: str, calendar: _Calendar) -> list[tuple[float, float]]:
-    folder, column = value.document.folder, value["column"].read(str, gpu_type)
-    order = None if value["dates"].data is None else value["dates"].read(str.lower)
+def _table_steps(value: _Value, gpu_type: str, starts: _Starts) -> list[tuple[float, float]]:
+    folder, column = value.document.folder, value["column"].get(str, gpu_type)
+    order = value["dates"].get(str.lower, None)
     if order not in (None, *DATE_ORDERS):
         raise value["dates"].error(f"'{order}' is not a choice here. {suggest(order, DATE_ORDERS)}")
     steps = value["table"].read(lambda file: read_price_table(folder / file, column, order))
-    if start := steps[0][0]:
-        calendar.check(value["table"], start)
+    start, _ = steps[0]
+    if start:
+        _check_start(value["table"], start, starts)
     if "instances" in value.data:
         if "gpus" in value.data:
             raise value["gpus"].error("`instances` already gives the count. Keep one of the two.")
@@ -178,7 +179,7 @@ def _table_steps(value: _Value, gpu_type: str, calendar: _Calendar) -> list[tupl
         if gpu_name(its_type) != gpu_type:
             raise value["column"].error(f"'{column}' has {its_type} GPUs, not {gpu_type}. Change one of the two.")
     elif "gpus" in value.data or gpu_name(column) == gpu_type:
-        gpus = value["gpus"].read(_count, "1")
+        gpus = value["gpus"].get(_count, 1)
     else:
         raise value["column"].error(f"how many GPUs does '{column}' pay for? Add 'gpus: N' or 'instances: FILE'.")
     return [(time - start, price / gpus) for time, price in steps]

@@ -1,39 +1,51 @@
 """Prices from a CSV table: a row for each date, and a column for each instance or GPU type."""
 
 import re
-from collections.abc import Sequence
-from datetime import UTC, datetime
+from contextlib import suppress
 from pathlib import Path
 
+from trainbed.core.dates import date_order, parse_date, timestamp
 from trainbed.core.errors import InputError, suggest
-from trainbed.core.spelling import with_month_number
 from trainbed.core.units import parse_span
 from trainbed.core.user_tables import Row, read_user_table
 from trainbed.schedulers.broker.amounts import parse_dollars
 
-_DATE = re.compile(r"(\d{1,4})([/.-])(\d{1,2})\2(\d{1,4})(?:[ T](\d{1,2}):(\d\d)(?::(\d\d))?)?")
-DATE_ORDERS = ("mdy", "dmy")
+_SHORT_YEAR = re.compile(r"^(\d\d?[/.-]\d\d?[/.-])(?=\d\d(?!\d))")  # as in 2/24/20
 _DEAREST_HOUR = 999  # dollars for an instance. It only tells decimals from thousands
 _EARLIEST_DATE = 1e8  # seconds since 1970; anything less is a time since the first arrival
 
 
-def read_price_table(path: Path, column: str, date_order: str | None = None) -> list[tuple[float, float]]:
+def read_price_table(path: Path, column: str, order: str | None = None) -> list[tuple[float, float]]:
     """(seconds, dollars an hour), in order of time. Dates count from 1970; other times begin at 0."""
-    columns = {"time": ("date", "time", "timestamp"), "price": (column,)}
+    columns = {"date": ("date", "time", "timestamp"), "price": (column,)}
     rows = read_user_table(path, columns, most=("price", _DEAREST_HOUR))
     if not rows:
         raise InputError(f"{path}: it has no prices. Add a row below the headings.")
+    order = order or date_order(rows, ["date"], "Add 'dates: mdy' or 'dates: dmy' beside `table`.")
+    times = [_time(row, order) for row in rows]
+    if min(times) < _EARLIEST_DATE < max(times):
+        row = rows[times.index(min(times))]
+        raise row.error("date", f"'{row.cells['date']}' is far from the other rows. Give every row a date.")
+    if 0 < min(times) < _EARLIEST_DATE:
+        raise InputError(f"{path}: it has no price to begin with. Add a row for '0h'.")
     prices: dict[float, float] = {}
-    for row, time in zip(rows, _times(rows, date_order), strict=True):
+    for row, time in zip(rows, times, strict=True):
         try:
             price = parse_dollars(row.quantity("price"))
         except ValueError as error:
             raise row.error(column, str(error)) from None
         if prices.setdefault(time, price) != price:
-            raise row.error("date", f"'{row.cells['time']}' already has another price. Keep one of the two rows.")
-    if 0 < min(prices) < _EARLIEST_DATE:
-        raise InputError(f"{path}: it has no price to begin with. Add a row for '0h'.")
+            raise row.error("date", f"'{row.cells['date']}' already has another price. Keep one of the two rows.")
     return sorted(prices.items())
+
+
+def _time(row: Row, order: str) -> float:
+    cell = row.cells["date"]
+    with suppress(ValueError):
+        return timestamp(parse_date(_SHORT_YEAR.sub(r"\g<1>20", cell), order))
+    with suppress(ValueError):
+        return parse_span(cell)
+    raise row.error("date", f"'{cell}' is not a date or time. Write it as '2020-02-24' or '8h'.")
 
 
 def read_instance(path: Path, instance: str) -> tuple[str, int]:
@@ -45,8 +57,9 @@ def read_instance(path: Path, instance: str) -> tuple[str, int]:
     own = [row for row in rows if row.cells["instance"].casefold() == instance.casefold()]
     if not own:
         raise InputError(f"{path}: it lacks '{instance}'. {suggest(instance, (row.cells['instance'] for row in rows))}")
-    if other := next((row for row in own if _gpus(row) != _gpus(own[0])), None):
-        raise other.error("instance", f"'{instance}' already has other GPUs. Keep one of the two rows.")
+    for row in own:
+        if _gpus(row) != _gpus(own[0]):
+            raise row.error("instance", f"'{instance}' already has other GPUs. Keep one of the two rows.")
     return _gpus(own[0])
 
 
@@ -55,39 +68,3 @@ def _gpus(row: Row) -> tuple[str, int]:
     if not match:
         raise row.error("GPUs", f"'{row.cells['gpus']}' is not a count. Write digits only, as in '4'.")
     return row.cells["type"], int(match[1])
-
-
-def _times(rows: Sequence[Row], date_order: str | None) -> list[float]:
-    readings = {order: [_time(row.cells["time"], order) for row in rows] for order in DATE_ORDERS}
-    tried = [readings[date_order]] if date_order else list(readings.values())
-    whole = [[time for time in times if time is not None] for times in tried if None not in times]
-    if not whole:
-        row = rows[max(times.index(None) for times in tried)]
-        raise row.error("date", f"'{row.cells['time']}' is not a date or time. Write it as '2020-02-24' or '8h'.")
-    if whole[0] != whole[-1]:
-        row = next(row for row, one, other in zip(rows, *whole, strict=True) if one != other)
-        problem = f"'{row.cells['time']}' could begin with the month or the day"
-        raise row.error("date", f"{problem}. Add 'dates: mdy' or 'dates: dmy' beside `table`.")
-    if min(whole[0]) < _EARLIEST_DATE < max(whole[0]):
-        row = rows[whole[0].index(min(whole[0]))]
-        raise row.error("date", f"'{row.cells['time']}' is far from the other rows. Give every row a date.")
-    return whole[0]
-
-
-def _time(text: str, order: str) -> float | None:
-    text = with_month_number(text)
-    try:
-        if match := _DATE.fullmatch(text):
-            first, second, third, *clock = (int(match[group] or 0) for group in (1, 3, 4, 5, 6, 7))
-            if len(match[1]) == 4:
-                year, month, day = first, second, third
-            else:
-                year = third + 2000 * (third < 100)
-                month, day = (first, second) if order == "mdy" else (second, first)
-            return datetime(year, month, day, clock[0], clock[1], clock[2], tzinfo=UTC).timestamp()
-        if re.match(r"\d{4}-", text):
-            moment = datetime.fromisoformat(text)
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        return parse_span(text)
-    except ValueError:
-        return None

@@ -1,14 +1,16 @@
 """Makes jobs of a trace's entries: finds their speeds, fills in what is missing, and notes each assumption."""
 
+import math
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+from trainbed.core.wording import counted
 from trainbed.schedulers.cluster import defaults
 from trainbed.schedulers.cluster.defaults import model_key
 from trainbed.schedulers.cluster.jobs import Job, Skipped, Trace, model_facts, usual_batch
 from trainbed.schedulers.cluster.speeds import Speeds
 from trainbed.schedulers.cluster.unknown_gpus import check_rate
-from trainbed.schedulers.traces.entries import Entry, Reading, UnusableRowError, jobs_phrase, some
+from trainbed.schedulers.traces.entries import Entry, ParsedTrace, UnusableRowError, some
 from trainbed.schedulers.traces.measured import Family
 from trainbed.schedulers.traces.profiles import Profiles
 
@@ -40,7 +42,7 @@ _SIZES_NOTE = (
 )
 
 
-class _Shape(NamedTuple):
+class _Workload(NamedTuple):
     """What the jobs of one model, batch and request have in common."""
 
     speeds: Speeds
@@ -49,42 +51,42 @@ class _Shape(NamedTuple):
     assumptions: tuple[str, ...]
 
 
-def assemble(reading: Reading, profiles: Profiles) -> Trace:
-    notes, skipped = [*reading.notes, *profiles.notes], list(reading.skipped)
-    gpu = _trace_gpu(reading, profiles, notes)
-    maker = _JobMaker(reading.format, profiles, gpu)
-    usable = []
-    for entry in _distinct(reading.entries, skipped, notes):
+def assemble(parsed: ParsedTrace, profiles: Profiles) -> Trace:
+    notes, skipped = [*parsed.notes, *profiles.notes], list(parsed.skipped)
+    gpu = _trace_gpu(parsed, profiles, notes)
+    maker = _JobMaker(parsed.format, profiles, gpu)
+    usable, workloads = [], {}
+    for entry in _distinct(parsed.entries, skipped, notes):
         try:
-            usable.append((entry, maker.shape(entry)))
+            workloads[entry.name] = maker.workload(entry)
+            usable.append(entry)
         except UnusableRowError as fault:
             skipped.append(Skipped(entry.place, entry.name, fault.reason, fault.value))
-    usable.sort(key=lambda pair: pair[0].arrival)
-    origin = usable[0][0].arrival if usable else 0
-    jobs = tuple(maker.job(entry, shape, origin) for entry, shape in usable)
+    usable.sort(key=lambda entry: entry.arrival)
+    origin = usable[0].arrival if usable else 0
+    jobs = tuple(maker.job(entry, workloads[entry.name], origin) for entry in usable)
     if origin:
         notes.append(f"Times count from the first arrival, which is at {origin:,.15g} s on the trace's clock.")
     if profiles.families and not any(job.speeds.tables for job in jobs):
         notes.append("No throughput table covers any job's model and batch, so none is used.")
     notes += maker.notes()
-    return Trace(reading.format, gpu, jobs, tuple(skipped), (*notes, _SIZES_NOTE), origin)
+    return Trace(parsed.format, gpu, jobs, tuple(skipped), (*notes, _SIZES_NOTE), origin)
 
 
-def _trace_gpu(reading: Reading, profiles: Profiles, notes: list[str]) -> str:
-    if stated := Counter(entry.gpu for entry in reading.entries if entry.gpu):
-        gpu = stated.most_common(1)[0][0]
-        if stated[gpu] < len(reading.entries):
+def _trace_gpu(parsed: ParsedTrace, profiles: Profiles, notes: list[str]) -> str:
+    if stated := Counter(entry.gpu for entry in parsed.entries if entry.gpu):
+        gpu = max(stated, key=stated.__getitem__)
+        if stated[gpu] < len(parsed.entries):
             notes.append(f"Each duration holds on the job's own gpu_type, or on {gpu}, the commonest, if it has none.")
         return gpu
-    if reading.gpu:
-        return reading.gpu
+    if parsed.gpu:
+        return parsed.gpu
     gpu = defaults.USUAL_GPU
-    if reading.format in ("csv", "sacct"):
-        models = {model_key(entry.model) for entry in reading.entries}
-        families = _by_preference(reading.format, profiles).values()
-        for family in families:
+    if parsed.format in ("csv", "sacct"):
+        models = {model_key(entry.model) for entry in parsed.entries}
+        for family in _by_preference(parsed.format, profiles).values():
             if tabled := Counter(name for model in sorted(models) for name in family.tables.get(model, ())):
-                gpu = gpu if gpu in tabled else tabled.most_common(1)[0][0]
+                gpu = gpu if gpu in tabled else max(tabled, key=tabled.__getitem__)
                 break
     notes.append(f"The trace names no GPU type, so its jobs are taken to be for {gpu} GPUs.")
     return gpu
@@ -101,10 +103,11 @@ def _distinct(entries: list[Entry], skipped: list[Skipped], notes: list[str]) ->
     uses: dict[str, int] = {}
     kept, repeated = [], []
     for entry in entries:
-        if entry.name and entry[1:] in seen:
+        contents = entry[1:]  # all but its place
+        if entry.name and contents in seen:
             skipped.append(Skipped(entry.place, entry.name, "it repeats an earlier row, id and all", entry.name))
             continue
-        seen.add(entry[1:])
+        seen.add(contents)
         stem = entry.name or f"job{entry.place.rpartition(':')[2]}"
         if entry.name and stem not in uses:
             uses[stem] = 1
@@ -121,7 +124,7 @@ def _distinct(entries: list[Entry], skipped: list[Skipped], notes: list[str]) ->
     if repeated:
         entry, name = repeated[0]
         notes.append(
-            f"{jobs_phrase(len(repeated))} had the id of an earlier, different job, and got a new one: "
+            f"{counted(len(repeated), 'job')} had the id of an earlier, different job, and got a new one: "
             f"'{entry.name}' at {entry.place} is '{name}'."
         )
     return kept
@@ -132,28 +135,33 @@ class _JobMaker:
         self._format = trace_format
         self._families = _by_preference(trace_format, profiles)
         self._gpu = gpu
-        self._named = {*defaults.MODELS, *(m for f in self._families.values() for m in (*f.tables, *f.lengths))}
-        self._shapes: dict[tuple[str, int | None, int, str], _Shape] = {}
+        self._named = set(defaults.MODELS)
+        for family in self._families.values():
+            self._named.update(family.tables, family.lengths)
+        self._workloads: dict[tuple[str, int | None, int, str], _Workload] = {}
         self._assumed: dict[str, list[str]] = defaultdict(list)
 
-    def shape(self, entry: Entry) -> _Shape:
+    def workload(self, entry: Entry) -> _Workload:
         model = model_key(entry.model)
-        key = (model if model in self._named else _UNNAMED, entry.batch, entry.gpus, entry.gpu or self._gpu)
-        if key not in self._shapes:
-            self._shapes[key] = self._shape(*key)
-        return self._shapes[key]
+        if model not in self._named:
+            model = _UNNAMED
+        key = (model, entry.batch, entry.gpus, entry.gpu or self._gpu)
+        if key not in self._workloads:
+            self._workloads[key] = self._new_workload(entry, model)
+        return self._workloads[key]
 
-    def job(self, entry: Entry, shape: _Shape, origin: float) -> Job:
+    def job(self, entry: Entry, workload: _Workload, origin: float) -> Job:
         gpu, model = entry.gpu or self._gpu, entry.model or _UNNAMED
-        asked = shape.speeds.iteration(gpu, entry.gpus)
+        asked = workload.speeds.iteration(gpu, entry.gpus)
         assert asked is not None
-        duration, iterations, source, assumptions = entry.duration, entry.iterations, asked.source, [*shape.assumptions]
+        duration, iterations, source = entry.duration, entry.iterations, asked.source
+        assumptions = list(workload.assumptions)
         if duration is None:
-            check_rate(shape.speeds, gpu, model, entry.place)
+            check_rate(workload.speeds, gpu, model, entry.place)
             if iterations is None:
-                iterations = shape.length
-                assumptions.append(shape.length_assumption)
-                source = "default" if shape.length_assumption == "default length" else source
+                iterations = workload.length
+                assumptions.append(workload.length_assumption)
+                source = "default" if workload.length_assumption == "default length" else source
             duration = iterations * asked.seconds
             assumptions.append(f"{asked.source} duration")
         else:
@@ -161,7 +169,7 @@ class _JobMaker:
             if iterations is None:
                 iterations = max(1, round(duration / asked.seconds))
                 assumptions.append("no iterations")
-            elif shape.speeds.tables and abs(iterations * asked.seconds / duration - 1) > _DISAGREEMENT:
+            elif workload.speeds.tables and abs(iterations * asked.seconds / duration - 1) > _DISAGREEMENT:
                 assumptions.append("disagrees")
         for assumption in assumptions:
             self._assumed[assumption].append(model)
@@ -173,7 +181,7 @@ class _JobMaker:
             model,
             duration,
             gpu,
-            shape.speeds,
+            workload.speeds,
             None if entry.deadline is None else entry.deadline - origin,
             entry.budget,
             source,
@@ -182,34 +190,36 @@ class _JobMaker:
 
     def notes(self) -> list[str]:
         found = ((self._assumed[key], text) for key, text in _ASSUMPTIONS.items() if key in self._assumed)
-        return [f"For {jobs_phrase(len(models))} ({some(models)}), {text}." for models, text in found]
+        return [f"For {counted(len(models), 'job')} ({some(models)}), {text}." for models, text in found]
 
-    def _shape(self, model: str, stated_batch: int | None, gpus: int, gpu: str) -> _Shape:
-        batch = stated_batch or self._usual_batch(model, gpus)
+    def _new_workload(self, entry: Entry, model: str) -> _Workload:
+        gpus, gpu = entry.gpus, entry.gpu or self._gpu
+        batch = entry.batch or self._usual_batch(model, gpus)
         if batch < gpus:
-            raise UnusableRowError("its global batch is less than a sample for each GPU", f"{batch} on {gpus}")
+            raise UnusableRowError(entry, "its global batch is less than a sample for each GPU", f"{batch} on {gpus}")
         origin = next((name for name in self._families if self._covering(name, model, batch)), None)
         kind = "bertsquad" if model == "bert" and "pollux" in (origin, self._format) else model
-        facts = model_facts(kind, -(-batch // gpus))
+        facts = model_facts(kind, math.ceil(batch / gpus))
         speeds = Speeds(facts, batch)
         if origin:
             family = self._families[origin]
             types = sorted(self._covering(origin, model, batch), key=lambda name: _distance(name, gpu))
             speeds = Speeds(facts, batch, {name: family.tables[model][name] for name in types}, family.pairs)
-        if not (choices := speeds.step_choices(gpu, gpus)):
-            raise UnusableRowError("it does not fit in the memory of its GPU type", f"{model} on {gpu}")
+        choices = speeds.step_choices(gpu, gpus)
+        if not choices:
+            raise UnusableRowError(entry, "it does not fit in the memory of its GPU type", f"{model} on {gpu}")
         holds = {
             origin or "no table": True,
             "unknown": kind not in defaults.MODELS,
-            "no batch": stated_batch is None,
+            "no batch": entry.batch is None,
             "accumulates": choices[0] > 1,
             "tabled memory": speeds.memory_source != "default",
         }
         assumptions = tuple(key for key, true in holds.items() if true)
         if length := self._families.get("pollux", Family()).length(model, batch):
-            return _Shape(speeds, length, "measured length", assumptions)
+            return _Workload(speeds, length, "measured length", assumptions)
         samples = defaults.JOB_SAMPLES.get(kind, defaults.JOB_ITERATIONS * batch)
-        return _Shape(speeds, max(1, round(samples / batch)), "default length", assumptions)
+        return _Workload(speeds, max(1, round(samples / batch)), "default length", assumptions)
 
     def _usual_batch(self, model: str, gpus: int) -> int:
         """The user's own table knows better than our default."""

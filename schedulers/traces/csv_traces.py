@@ -1,36 +1,28 @@
 """Traces with a row of headings: our own, and those of ElasticFlow, Chronus, Pollux and Tiresias."""
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice, takewhile
 from typing import NamedTuple
 
+from trainbed.core.dates import date_order, is_date, lacks_zone, timestamp, year_last_dates
 from trainbed.core.errors import InputError
 from trainbed.core.spelling import intended
 from trainbed.core.units import parse_size
 from trainbed.core.user_tables import Row, Table, find_columns, find_table, plain_heading
 from trainbed.schedulers.cluster.defaults import gpu_name
-from trainbed.schedulers.traces.dates import with_iso_dates
 from trainbed.schedulers.traces.entries import (
     NOTHING,
     TIME_UNITS,
     Entry,
-    Reading,
+    ParsedTrace,
     UnusableRowError,
     amount,
     count,
-    is_date,
-    is_local_date,
-    moment,
+    date,
     span,
 )
 from trainbed.schedulers.traces.gpu_columns import GPU_COLUMNS, check_is_total, gpu_factors, job_gpus
-from trainbed.schedulers.traces.units_rows import (
-    has_bare_numbers,
-    leading_words,
-    unit_text,
-    units_below,
-    without_units_rows,
-)
+from trainbed.schedulers.traces.units_rows import has_no_times, unit_below, unit_text, without_units_rows
 
 _TIMES = {
     "arrival": ("arrival", "arrival_time", "submission_time", "submit_time", "submit", "submitted", "time"),
@@ -54,12 +46,13 @@ _COLUMNS = {
 }
 _CHRONUS_ONLY = ("expect_time_list", "best_effort", "job_type")
 _LENGTHS = ("duration", "iterations")
+_DATED = ("arrival", "deadline")
 _SAMPLE_ROWS = 1000
 
 
 class _Format(NamedTuple):
     name: str
-    marks: tuple[str, ...]  # the headings that tell it from the others
+    headings: tuple[str, ...]  # that tell it from the others
     gpu: str | None
     note: str
     unit: float = 1
@@ -95,133 +88,164 @@ _FORMATS = (
 _OURS = _Format("csv", (), None, "")
 
 
-def read_csv_trace(name: str, text: str) -> Reading | None:
+def read_csv_trace(name: str, text: str) -> ParsedTrace | None:
     table = find_table(name, text, lambda headings: len(find_columns(headings, _COLUMNS)) >= 3)
-    if table is None:
-        return None
+    return _Reader(table).read() if table else None
+
+
+class _Reader:
+    """Learns from a table's headings and first rows how its cells are written."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._format = _format_of(table)
+        is_chronus = self._format.name == "chronus"
+        self._places = table.find({key: _COLUMNS[key] for key in _COLUMNS if is_chronus or key not in _CHRONUS_ONLY})
+        self._factors = gpu_factors(table, self._places)
+        self._check_columns()
+
+        rows = table.rows(self._places, names=("name", "model", "gpu_type"))
+        self._sample = list(islice(rows, _SAMPLE_ROWS))
+        self._rows: Iterable[Row] = chain(self._sample, rows)
+        self._date_order = ""
+        if any(year_last_dates(self._sample, _DATED)):
+            self._rows = list(self._rows)
+            self._date_order = date_order(self._rows, _DATED)
+
+        times = [column for column in _TIMES if column in self._places]
+        top = list(takewhile(lambda row: has_no_times(row, times), self._sample))
+        self._stated_units = {
+            column: self._heading_unit(column) or unit_below(top, column, self._has_bare_numbers(column))
+            for column in times
+        }
+        self._units = {column: unit or self._format.unit for column, unit in self._stated_units.items()}
+        self._data_unit = unit_text(top[-1], "data") if top and "data" in self._places else ""
+        jobs = self._sample[len(top) :]
+        self._has_dates = sum(is_date(row.cells["arrival"]) for row in jobs) > len(jobs) / 2
+
+    def read(self) -> ParsedTrace:
+        notes = self._time_notes() if self._format is _OURS else [self._format.note]
+        parsed = ParsedTrace(self._format.name, self._format.gpu, notes=notes + self._column_notes())
+        parsed.add(without_units_rows(self._rows, self._units), self._entry)
+        if self._format is _OURS and not self._stated_units["arrival"]:
+            _refuse_spreadsheet_dates(parsed.entries)
+        return parsed
+
+    def _check_columns(self) -> None:
+        needs = {
+            "arrival": "arrival" in self._places,
+            "gpus": self._factors,
+            "duration or iterations": self._format.name == "pollux" or self._places.keys() & _LENGTHS,
+        }
+        if missing := [column for column, is_there in needs.items() if not is_there]:
+            raise self._table.error(
+                f"a trace needs a column for {' and for '.join(missing)}, but has only: "
+                f"{', '.join(self._table.headings)[:200]}. Name them as in: name,arrival_s,gpus,duration_s."
+            )
+
+    def _heading(self, column: str) -> str:
+        return self._table.headings[self._places[column]]
+
+    def _heading_unit(self, column: str) -> float | None:
+        heading = plain_heading(self._heading(column))
+        endings = (heading.removeprefix(plain_heading(name)) for name in _TIMES[column])
+        return next((TIME_UNITS[ending] for ending in endings if ending in TIME_UNITS), None)
+
+    def _has_bare_numbers(self, column: str) -> bool:
+        cells = (row.cells[column] for row in self._sample)
+        return any(cell.replace(".", "").replace(",", "").isdigit() and not is_date(cell) for cell in cells)
+
+    def _time_notes(self) -> list[str]:
+        notes = []
+        bare = [column for column, unit in self._stated_units.items() if not unit and self._has_bare_numbers(column)]
+        if bare:
+            notes.append(f"Numbers with no unit are read as seconds in: {', '.join(bare)}.")
+        if any(lacks_zone(row.cells["arrival"], self._date_order) for row in self._sample):
+            notes.append(
+                "Dates with no time zone are read as UTC. If they are local and span a change of summer time, "
+                "give each its offset, as in 2026-01-31T09:00:00+01:00."
+            )
+        return notes
+
+    def _column_notes(self) -> list[str]:
+        notes = []
+        if len(self._factors) > 1:
+            each, many = map(self._heading, self._factors)
+            notes.append(f"A job's GPUs are '{each}' times '{many}'.")
+        used = {index for key, index in self._places.items() if key in self._factors or key not in GPU_COLUMNS}
+        absent = [key for key in _COLUMNS if key not in self._places and key not in _CHRONUS_ONLY]
+        for heading in self._table.other_headings(used):
+            if heading.strip().lower() not in self._format.unused:
+                meant = intended(heading, absent)
+                hint = f" Did you mean '{meant}'?" if meant else ""
+                notes.append(f"The column '{heading[:80]}' is not used.{hint}")
+        return notes
+
+    def _entry(self, row: Row) -> Entry:
+        if self._format is _OURS and self._factors == ("gpus",):
+            check_is_total(row, self._table, self._places)
+        given = {key for key, cell in row.cells.items() if cell not in NOTHING}
+        gpus = job_gpus(row, self._factors)
+        arrival = self._time(row, "arrival")
+        deadline = self._deadline(row, given, arrival)
+        if given.isdisjoint(_LENGTHS) and not row.cells.keys().isdisjoint(_LENGTHS):
+            raise UnusableRowError(row, "it has neither a duration nor iterations")
+        return Entry(
+            row.place,
+            row.cells.get("name", ""),
+            arrival,
+            gpus,
+            row.cells.get("model", ""),
+            span(row, "duration", self._units["duration"]) if "duration" in given else None,
+            amount(row, "iterations") if "iterations" in given else None,
+            count(row, "batch") if "batch" in given else None,
+            deadline,
+            amount(row, "budget", row.cells["budget"].strip("$ "), may_be_zero=True) if "budget" in given else None,
+            gpu_name(row.cells["gpu_type"]) if "gpu_type" in given else None,
+            _data_bytes(row, self._data_unit) if "data" in given else None,
+        )
+
+    def _time(self, row: Row, column: str) -> float:
+        cell = row.cells[column]
+        is_a_date = not cell.isdecimal() and is_date(cell)
+        if is_a_date:
+            seconds = timestamp(date(row, column, self._date_order))
+        else:
+            seconds = span(row, column, self._units[column], may_be_zero=True)
+        if is_a_date != self._has_dates:
+            raise UnusableRowError(row, "arrivals and deadlines must be all dates or all numbers", cell)
+        return seconds
+
+    def _deadline(self, row: Row, given: set[str], arrival: float) -> float | None:
+        if "expect_time_list" in row.cells:
+            return _chronus_deadline(row, arrival, self._units["arrival"])
+        if "due_in" in given:
+            if "deadline" in given:
+                raise UnusableRowError(row, "it has both a deadline and due_in; keep one")
+            return arrival + span(row, "due_in", self._units["due_in"])
+        if "deadline" not in given:
+            return None
+        deadline = self._time(row, "deadline")
+        if deadline < arrival:
+            reason = "its deadline is before its arrival; name the column due_in if it counts from arrival"
+            raise UnusableRowError(row, reason, row.cells["deadline"])
+        return deadline
+
+
+def _format_of(table: Table) -> _Format:
     plain = set(map(plain_heading, table.headings))
     if {"besteffort", "interval"} <= plain:  # Chronus's even without its deadlines: Tiresias's is in other units
         plain.add("expecttimelist")
-    layout = next((layout for layout in _FORMATS if set(map(plain_heading, layout.marks)) <= plain), _OURS)
-    places = table.find({k: v for k, v in _COLUMNS.items() if layout.name == "chronus" or k not in _CHRONUS_ONLY})
-    factors = gpu_factors(table, places)
-    _check_columns(table, places, factors, layout)
-    rows = with_iso_dates(table.rows(places, names=("name", "model", "gpu_type")), ("arrival", "deadline"))
-    first = list(itertools.islice(rows, _SAMPLE_ROWS))
-    stated = units_below(
-        first, {key: _heading_unit(key, table.headings[places[key]]) for key in _TIMES if key in places}
-    )
-    units = {key: unit or layout.unit for key, unit in stated.items()}
-    top = leading_words(first, units)
-    data_unit = unit_text(top[-1], "data") if top and "data" in places else ""
-    jobs = first[len(top) :]
-    dated = 2 * sum(is_date(row.cells["arrival"]) for row in jobs) > len(jobs)
+    return next((known for known in _FORMATS if plain.issuperset(map(plain_heading, known.headings))), _OURS)
 
-    def entry(row: Row) -> Entry:
-        if layout is _OURS and factors == ("gpus",):
-            check_is_total(row, table, places)
-        return _entry(row, factors, units, data_unit, dated)
 
-    reading = Reading(layout.name, layout.gpu, notes=[layout.note] if layout.note else [])
-    if layout is _OURS:
-        reading.notes += _time_notes(first, stated)
-    reading.notes += _column_notes(table, places, factors, layout)
-    reading.add(without_units_rows(itertools.chain(first, rows), units), entry)
-    if layout is _OURS and not stated["arrival"] and _are_spreadsheet_dates(reading.entries):
+def _refuse_spreadsheet_dates(entries: Sequence[Entry]) -> None:
+    """They are days since 1900, here for the years 2000 to 2099."""
+    if all(36_526 <= entry.arrival < 73_051 for entry in entries) and any(entry.arrival % 1 for entry in entries):
         raise InputError(
-            f"{reading.entries[0].place}: arrivals such as {reading.entries[0].arrival:.5f} could be seconds or a "
+            f"{entries[0].place}: arrivals such as {entries[0].arrival:.5f} could be seconds or a "
             "spreadsheet's dates. Save dates as 2026-01-31 09:00:00, or name the column arrival_s."
         )
-    return reading
-
-
-def _are_spreadsheet_dates(entries: Sequence[Entry]) -> bool:
-    """Days since 1900, for the years 2000 to 2099."""
-    return all(36_526 <= entry.arrival < 73_051 for entry in entries) and any(entry.arrival % 1 for entry in entries)
-
-
-def _check_columns(table: Table, places: dict[str, int], factors: Sequence[str], layout: _Format) -> None:
-    missing = [key for key, is_there in (("arrival", "arrival" in places), ("gpus", factors)) if not is_there]
-    if layout.name != "pollux" and places.keys().isdisjoint(_LENGTHS):
-        missing.append("duration or iterations")
-    if missing:
-        raise InputError(
-            f"{table.name}:{table.line}: a trace needs a column for {' and for '.join(missing)}, but has only: "
-            f"{', '.join(table.headings)[:200]}. Name them as in: name,arrival_s,gpus,duration_s."
-        )
-
-
-def _heading_unit(key: str, heading: str) -> float | None:
-    endings = (plain_heading(heading).removeprefix(plain_heading(name)) for name in _TIMES[key])
-    return next((TIME_UNITS[ending] for ending in endings if ending in TIME_UNITS), None)
-
-
-def _time_notes(rows: Sequence[Row], stated: dict[str, float | None]) -> list[str]:
-    notes = []
-    bare = [key for key, unit in stated.items() if not unit and has_bare_numbers(rows, key)]
-    if bare:
-        notes.append(f"Numbers with no unit are read as seconds in: {', '.join(bare)}.")
-    if any(is_local_date(row.cells["arrival"]) for row in rows):
-        notes.append(
-            "Dates with no time zone are read as UTC. If they are local and span a change of summer time, "
-            "give each its offset, as in 2026-01-31T09:00:00+01:00."
-        )
-    return notes
-
-
-def _column_notes(table: Table, places: dict[str, int], factors: Sequence[str], layout: _Format) -> list[str]:
-    notes = []
-    if len(factors) > 1:
-        each, many = (table.headings[places[key]] for key in factors)
-        notes.append(f"A job's GPUs are '{each}' times '{many}'.")
-    used = {index for key, index in places.items() if key in factors or key not in GPU_COLUMNS}
-    absent = [key for key in _COLUMNS if key not in places and key not in _CHRONUS_ONLY]
-    for index, heading in enumerate(table.headings):
-        if heading.strip() and index not in used and heading.strip().lower() not in layout.unused:
-            meant = intended(heading, absent)
-            notes.append(f"The column '{heading[:80]}' is not used." + (f" Did you mean '{meant}'?" if meant else ""))
-    return notes
-
-
-def _entry(row: Row, factors: Sequence[str], units: dict[str, float], data_unit: str, dated: bool) -> Entry:
-    given = {key for key, cell in row.cells.items() if cell not in NOTHING}
-    gpus, arrival = job_gpus(row, factors), moment(row, "arrival", units["arrival"])
-    deadline = _deadline(row, given, units, arrival)
-    for column in ("arrival", "deadline"):
-        if column in given and is_date(row.cells[column]) != dated:
-            raise UnusableRowError("arrivals and deadlines must be all dates or all numbers", row.cells[column])
-    if given.isdisjoint(_LENGTHS) and not row.cells.keys().isdisjoint(_LENGTHS):
-        raise UnusableRowError("it has neither a duration nor iterations")
-    return Entry(
-        row.place,
-        row.cells.get("name", ""),
-        arrival,
-        gpus,
-        row.cells.get("model", ""),
-        span(row, "duration", units["duration"]) if "duration" in given else None,
-        amount(row, "iterations") if "iterations" in given else None,
-        count(row, "batch") if "batch" in given else None,
-        deadline,
-        amount(row, "budget", row.cells["budget"].strip("$ "), may_be_zero=True) if "budget" in given else None,
-        gpu_name(row.cells["gpu_type"]) if "gpu_type" in given else None,
-        _data_bytes(row, data_unit) if "data" in given else None,
-    )
-
-
-def _deadline(row: Row, given: set[str], units: dict[str, float], arrival: float) -> float | None:
-    if "expect_time_list" in row.cells:
-        return _chronus_deadline(row, arrival, units["arrival"])
-    if "due_in" in given:
-        if "deadline" in given:
-            raise UnusableRowError("it has both a deadline and due_in; keep one")
-        return arrival + span(row, "due_in", units["due_in"])
-    if "deadline" not in given:
-        return None
-    deadline = moment(row, "deadline", units["deadline"])
-    if deadline < arrival:
-        reason = "its deadline is before its arrival; name the column due_in if it counts from arrival"
-        raise UnusableRowError(reason, row.cells["deadline"])
-    return deadline
 
 
 def _chronus_deadline(row: Row, arrival: float, unit: float) -> float | None:
@@ -237,4 +261,4 @@ def _data_bytes(row: Row, unit: str) -> float:
     try:
         return parse_size(size + unit if size[-1].isdigit() else size)
     except ValueError:
-        raise UnusableRowError("data is not a size like 20GB", row.cells["data"]) from None
+        raise UnusableRowError(row, "data is not a size like 20GB", row.cells["data"]) from None

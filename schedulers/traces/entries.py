@@ -4,9 +4,11 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, tzinfo
+from datetime import datetime
 from typing import NamedTuple
 
+from trainbed.core.dates import parse_date
+from trainbed.core.errors import InputError
 from trainbed.core.units import SECOND, TIME_SPELLINGS, compound_span
 from trainbed.core.user_tables import Row
 from trainbed.core.wording import first_few
@@ -17,10 +19,9 @@ TIME_UNITS = {unit: nanoseconds / SECOND for unit, nanoseconds in TIME_SPELLINGS
 NOTHING = {"", "-", "none", "None", "null", "NULL", "NA", "N/A", "n/a"}  # in a cell
 _SMALLEST, _LARGEST = 1e-15, 1e15  # beyond them, a double cannot add it to a second
 _CLOCK = re.compile(r"(?:(\d+)(?:-| days?,? ))?(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)")
-_WITH_UNIT = re.compile(r"(.*\d)\s*([a-zµμ]+)")
+_WITH_UNIT = re.compile(r"(?P<number>.*\d)\s*(?P<unit>[a-zµμ]+)")
+_CLOCK_OR_DATE = re.compile(r"\d[:/]\d|\d\.\d+\.\d{4}")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # a terminal would act on them
-_DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d")
-_ZONE = re.compile(r":\d\d(?:\.\d+)? ?(?:Z|UTC|[-+][\d:]+)$")
 
 
 class Entry(NamedTuple):
@@ -38,15 +39,18 @@ class Entry(NamedTuple):
     data_bytes: float | None = None
 
 
-class UnusableRowError(Exception):
-    def __init__(self, reason: str, value: str = "") -> None:
-        super().__init__(reason)
+class UnusableRowError(InputError):
+    """A trace skips such a row. A throughput table is refused, as every job of the row's model would change speed."""
+
+    def __init__(self, row: Row | Entry, reason: str, value: str = "") -> None:
+        shown = f" ({value!r})" if value else ""
+        super().__init__(f"{row.place}: {reason}{shown}. Correct or remove the row.")
         self.reason = reason
         self.value = value
 
 
 @dataclass
-class Reading:
+class ParsedTrace:
     format: str
     gpu: str | None  # where the format or the file says
     entries: list[Entry] = field(default_factory=list)
@@ -57,17 +61,13 @@ class Reading:
         for row in rows:
             try:
                 if row.fault:
-                    raise UnusableRowError(row.fault)
+                    raise UnusableRowError(row, row.fault)
                 entry = read(row)
                 if not (entry.name + entry.model).isprintable():
                     entry = entry._replace(name=_CONTROL.sub(" ", entry.name), model=_CONTROL.sub(" ", entry.model))
                 self.entries.append(entry)
             except UnusableRowError as fault:
                 self.skipped.append(Skipped(row.place, row.cells.get("name", ""), fault.reason, fault.value[:80]))
-
-
-def jobs_phrase(count: int) -> str:
-    return "1 job" if count == 1 else f"{count:,} jobs"
 
 
 def some(names: Iterable[str]) -> str:
@@ -79,9 +79,9 @@ def amount(row: Row, column: str, text: str | None = None, *, may_be_zero: bool 
     try:
         value = float(cell) if text is None and cell.isdecimal() else row.number(column, text)
     except ValueError:
-        raise UnusableRowError(f"{column} is not a number" if cell else f"{column} is empty", cell) from None
+        raise UnusableRowError(row, f"{column} is not a number" if cell else f"{column} is empty", cell) from None
     if not _SMALLEST < value < _LARGEST and not (may_be_zero and value == 0):
-        raise UnusableRowError(f"{column} is {_fault(value)}", cell)
+        raise UnusableRowError(row, f"{column} is {_fault(value)}", cell)
     return value
 
 
@@ -99,57 +99,42 @@ def count(row: Row, column: str) -> int:
         return int(cell)
     value = amount(row, column)
     if not value.is_integer():
-        raise UnusableRowError(f"{column} is not a whole number", row.cells[column])
+        raise UnusableRowError(row, f"{column} is not a whole number", cell)
     return int(value)
 
 
 def gpu_count(row: Row, column: str = "gpus") -> int:
     if "0" in row.cells[column] and amount(row, column, may_be_zero=True) == 0:
-        raise UnusableRowError("it asks for no GPUs")
+        raise UnusableRowError(row, "it asks for no GPUs")
     return count(row, column)
 
 
 def span(row: Row, column: str, unit: float = 1, *, may_be_zero: bool = False) -> float:
     """Seconds, from a number of `unit`s, `90min`, `1h 30m` or `D-HH:MM:SS`."""
     cell = row.cells[column]
-    if not cell.isdigit():
-        if clock := _CLOCK.fullmatch(cell):
-            days, hours, minutes, seconds = (float(part or 0) for part in clock.groups())
-            total = ((days * 24 + hours) * 60 + minutes) * 60 + seconds
-            return amount(row, column, f"{total:f}", may_be_zero=may_be_zero)
-        compound = compound_span(cell)
-        if compound is not None:
-            return amount(row, column, f"{compound:f}", may_be_zero=may_be_zero)
-        if (match := _WITH_UNIT.fullmatch(cell.lower())) and match[2] in TIME_UNITS:
-            return amount(row, column, match[1], may_be_zero=may_be_zero) * TIME_UNITS[match[2]]
-        if re.search(r"\d[:/]\d|\d\.\d+\.\d{4}", cell):
-            raise UnusableRowError(f"{column} is not written as H:MM:SS or 2026-01-31T09:00:00", cell)
+    if cell.isdigit():
+        return amount(row, column, may_be_zero=may_be_zero) * unit
+    seconds = _clock_span(cell) if ":" in cell else compound_span(cell)
+    if seconds is not None:
+        return amount(row, column, f"{seconds:f}", may_be_zero=may_be_zero)
+    match = _WITH_UNIT.fullmatch(cell.lower())
+    if match and match["unit"] in TIME_UNITS:
+        return amount(row, column, match["number"], may_be_zero=may_be_zero) * TIME_UNITS[match["unit"]]
+    if _CLOCK_OR_DATE.search(cell):
+        raise UnusableRowError(row, f"{column} is not written as H:MM:SS or 2026-01-31T09:00:00", cell)
     return amount(row, column, may_be_zero=may_be_zero) * unit
 
 
-def is_date(cell: str) -> bool:
-    return _DATE.match(cell) is not None
+def _clock_span(text: str) -> float | None:
+    match = _CLOCK.fullmatch(text)
+    if not match:
+        return None
+    days, hours, minutes, seconds = map(float, match.groups("0"))
+    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
 
 
-def is_local_date(cell: str) -> bool:
-    """A date with no time zone."""
-    return is_date(cell) and not _ZONE.search(cell)
-
-
-def written_date(row: Row, column: str) -> datetime:
-    cell = row.cells[column]
+def date(row: Row, column: str, order: str) -> datetime:
     try:
-        return datetime.fromisoformat(cell.replace("/", "-").removesuffix(" UTC"))
+        return parse_date(row.cells[column], order)
     except ValueError:
-        raise UnusableRowError(f"{column} is not a date like 2026-01-31T09:00:00", cell) from None
-
-
-def moment(row: Row, column: str, unit: float = 1, zone: tzinfo = UTC) -> float:
-    """A span since the trace began, or an ISO 8601 date. `zone` is for a date that has none."""
-    cell = row.cells[column]
-    if not is_date(cell):
-        return span(row, column, unit, may_be_zero=True)
-    date = written_date(row, column)
-    if date.tzinfo is None:
-        date = date.replace(tzinfo=UTC if cell.endswith(" UTC") else zone)
-    return date.timestamp()
+        raise UnusableRowError(row, f"{column} is not a date like 2026-01-31T09:00:00", row.cells[column]) from None

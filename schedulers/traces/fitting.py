@@ -20,8 +20,9 @@ def fit_curve(times: Mapping[int, Mapping[float, float]], assumed: Curve) -> Cur
     cells = [(gpus, *cell) for gpus, row in times.items() for cell in row.items()]
     _, sub_batches, seconds = np.array(cells).T
     columns = [counts.index(gpus) + 1 if gpus > 1 else 0 for gpus, _, _ in cells]
-    _, sub_batch, fastest = min(cells, key=lambda cell: (cell[0], -cell[1]))
-    pace = fastest / assumed.compute(sub_batch)
+    on_fewest_gpus = times[min(times)]
+    sub_batch = max(on_fewest_gpus)
+    pace = on_fewest_gpus[sub_batch] / assumed.compute(sub_batch)
     exchanges = [min(times[gpus].values()) / 2 for gpus in counts]
     start = np.log([assumed.fixed * pace, assumed.per_sample * pace, assumed.overlap, *exchanges])
 
@@ -32,7 +33,7 @@ def fit_curve(times: Mapping[int, Mapping[float, float]], assumed: Curve) -> Cur
         return np.concatenate([np.log(predicted / seconds), _PULL * (logs - start)])
 
     lowest, highest = start - 15, start + 15
-    lowest[2], highest[2] = 0, math.log(_MOST_OVERLAP)
+    lowest[2], highest[2] = 0, math.log(_MOST_OVERLAP)  # the overlap's
     best = least_squares(errors, start, bounds=(lowest, highest), ftol=1e-5).x
     fixed, per_sample, overlap, *communication = map(float, np.exp(best))
     return Curve(fixed, per_sample, overlap, assumed.gradient_bytes, dict(zip(counts, communication, strict=True)))

@@ -9,7 +9,7 @@ from trainbed.core.json_text import parse_json
 from trainbed.core.user_tables import COMMENTED_OUT, Row, decimal_mark, line_cells
 from trainbed.schedulers.cluster.defaults import gpu_name, model_key
 from trainbed.schedulers.cluster.speeds import Sharer
-from trainbed.schedulers.traces.entries import Entry, Reading, UnusableRowError, amount, gpu_count, span
+from trainbed.schedulers.traces.entries import Entry, ParsedTrace, UnusableRowError, amount, gpu_count, span
 from trainbed.schedulers.traces.measured import Family
 
 # By the number of fields. The command is never looked at.
@@ -22,25 +22,27 @@ _JOB_TYPE = re.compile(r"(.*?) *\(batch size ([1-9]\d{0,8})\)", re.IGNORECASE)
 _KEY = re.compile(r"\('(.+)', *([1-9]\d{0,8})\)")
 
 
-def read_gavel_trace(name: str, text: str, delimiters: str = "\t") -> Reading | None:
-    if not (option := re.search(_STEP_OPTION.format(delimiters), text[:20_000])):
+def read_gavel_trace(name: str, text: str, delimiters: str = "\t") -> ParsedTrace | None:
+    step_option = re.search(_STEP_OPTION.format(delimiters), text[:20_000])
+    if not step_option:
         return None
+    delimiter = step_option[1]
     note = (
         "Gavel's jobs are for V100 GPUs of 16 GiB (V100-16), and are numbered in order. Its steps are summed over a "
         "job's GPUs, so iterations are steps / GPUs and the global batch is GPUs x the job type's batch (1 where it "
         "names none)."
     )
-    reading = Reading("gavel", "V100", notes=[note])
-    lines = [(number, _fields(name, line, option[1])) for number, line in enumerate(text.split("\n"), 1)]
+    parsed = ParsedTrace("gavel", "V100", notes=[note])
+    lines = [(number, _fields(name, line, delimiter)) for number, line in enumerate(text.split("\n"), 1)]
     lines = [(number, fields) for number, fields in lines if fields]
     if any(len(fields) == 10 for _, fields in lines):
-        reading.notes.append("Gavel's priority weights and SLOs are not used.")
+        parsed.notes.append("Gavel's priority weights and SLOs are not used.")
     titles = next((index for index, (_, fields) in enumerate(lines) if len(fields) in _LAYOUTS), 0)
     rows = [_row(f"{name}:{number}", job, fields) for job, (number, fields) in enumerate(lines, 1 - titles)]
     # Gavel itself writes points between tabs, so tabs alone leave no doubt.
-    mark = decimal_mark((row.cells["arrival"] for row in rows if not row.fault), option[1].replace("\t", ","))
-    reading.add((row._replace(decimal_mark=mark) for row in rows), _entry)
-    return reading
+    mark = decimal_mark((row.cells["arrival"] for row in rows if not row.fault), delimiter.replace("\t", ","))
+    parsed.add((row._replace(decimal_mark=mark) for row in rows), _entry)
+    return parsed
 
 
 def _fields(name: str, line: str, delimiter: str) -> list[str]:
@@ -54,18 +56,19 @@ def _fields(name: str, line: str, delimiter: str) -> list[str]:
 
 def _row(place: str, job: int, fields: list[str]) -> Row:
     cells = {key: fields[index].strip(' "') for key, index in _LAYOUTS.get(len(fields), {}).items()}
-    fault = COMMENTED_OUT if fields[0].startswith("#") else "" if cells else "it does not have 7 or 10 fields"
-    return Row(place, cells | {"name": f"job{job}" if job > 0 else ""}, fault)
+    fault = "" if cells else "it does not have 7 or 10 fields"
+    cells["name"] = f"job{job}" if job > 0 else ""
+    return Row(place, cells, COMMENTED_OUT if fields[0].startswith("#") else fault)
 
 
 def _entry(row: Row) -> Entry:
     if not row.cells["option"].startswith("-"):
-        raise UnusableRowError("it names no option for its steps, such as --steps", row.cells["option"])
+        raise UnusableRowError(row, "it names no option for its steps, such as --steps", row.cells["option"])
     if not row.cells["steps"].isdecimal():
-        raise UnusableRowError("steps is not a plain whole number", row.cells["steps"])
+        raise UnusableRowError(row, "steps is not a plain whole number", row.cells["steps"])
     model, sub_batch = _job_type(row.cells["type"])
     if "batch size" in model.lower():
-        raise UnusableRowError("its job type is not written as in LM (batch size 20)", model)
+        raise UnusableRowError(row, "its job type is not written as in LM (batch size 20)", model)
     gpus, arrival = gpu_count(row), span(row, "arrival", may_be_zero=True)
     iterations = amount(row, "steps") / gpus
     return Entry(row.place, row.cells["name"], arrival, gpus, model, iterations=iterations, batch=sub_batch * gpus)

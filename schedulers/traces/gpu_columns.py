@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from trainbed.core.errors import InputError
 from trainbed.core.user_tables import Row, Table
 from trainbed.schedulers.traces.entries import UnusableRowError, count, gpu_count
 
@@ -44,10 +43,8 @@ def gpu_factors(table: Table, places: dict[str, int]) -> tuple[str, ...]:
     factors = next((columns for columns in _PRODUCTS if places.keys() >= set(columns)), ())
     for each, many in ("gpus_per_worker", "workers"), ("gpus_per_node", "nodes"):
         if each in places and not factors:
-            raise InputError(
-                f"{table.name}:{table.line}: '{table.headings[places[each]]}' is not all of a job's GPUs. "
-                f"Add a column named {many}, or one named total_gpus."
-            )
+            problem = f"'{table.headings[places[each]]}' is not all of a job's GPUs."
+            raise table.error(f"{problem} Add a column named {many}, or one named total_gpus.")
     return factors
 
 
@@ -66,8 +63,6 @@ def check_is_total(row: Row, table: Table, places: dict[str, int]) -> None:
         except UnusableRowError:
             continue
         if many > (1 if column == "workers" else gpus):
-            heading, other = table.headings[places["gpus"]], table.headings[places[column]]
-            raise InputError(
-                f"{row.place}: {heading}: with '{other}' at {many}, {gpus} could be all of the job's GPUs or those of "
-                f"each of its {column}. Name the column total_gpus or gpus_per_{column[:-1]}."
-            )
+            problem = f"with '{table.headings[places[column]]}' at {many}, {gpus} could be all of the job's GPUs"
+            remedy = f"Name the column total_gpus or gpus_per_{column[:-1]}."
+            raise row.error(table.headings[places["gpus"]], f"{problem} or those of each of its {column}. {remedy}")

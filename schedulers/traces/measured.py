@@ -42,14 +42,14 @@ class SpeedTable:
             return times[sub_batch], "measured"
         if not times or not min(times) <= sub_batch <= max(times):
             return None
-        passes = (steps - 1) * _between(self.pass_times[gpus], sub_batch) if steps > 1 else 0
-        return passes + _between(times, sub_batch), "fitted"
+        passes = (steps - 1) * _interpolate(self.pass_times[gpus], sub_batch) if steps > 1 else 0
+        return passes + _interpolate(times, sub_batch), "fitted"
 
     def memory(self, sub_batch: int) -> float | None:
         """Outside the measured range it errs high: no saving below it, and growth in proportion above."""
         if not self.memories:
             return None
-        return _between(self.memories, sub_batch) * max(1, sub_batch / max(self.memories))
+        return _interpolate(self.memories, sub_batch) * max(1, sub_batch / max(self.memories))
 
     def curve(self, facts: ModelFacts) -> Curve:
         if facts.parameters not in self._curves:
@@ -77,12 +77,13 @@ class Family:
 
     def length(self, model: str, batch: int) -> float | None:
         """Outside the measured batches, the job sees as many samples as at the nearest."""
-        if not (lengths := self.lengths.get(model)):
+        if model not in self.lengths:
             return None
-        return lengths.get(batch) or _between({size: size * n for size, n in lengths.items()}, batch) / batch
+        samples = {size: size * iterations for size, iterations in self.lengths[model].items()}
+        return self.lengths[model].get(batch) or _interpolate(samples, batch) / batch
 
 
-def _between(points: dict[float, float], x: float) -> float:
+def _interpolate(points: dict[float, float], x: float) -> float:
     xs = sorted(points)
     index = bisect.bisect(xs, x)
     if index in (0, len(xs)):

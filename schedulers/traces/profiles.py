@@ -1,5 +1,6 @@
 """Finds and reads throughput tables: our own, ElasticFlow's, Pollux's (adaptdl) and Gavel's."""
 
+import math
 import os
 import re
 from collections import defaultdict
@@ -11,7 +12,7 @@ from trainbed.core.errors import InputError
 from trainbed.core.user_tables import Columns, Row, Table, find_columns, find_table
 from trainbed.schedulers.cluster.defaults import GPU_TYPES, gpu_name, model_key
 from trainbed.schedulers.cluster.speeds import Sharer
-from trainbed.schedulers.traces.entries import UnusableRowError, amount, count, some
+from trainbed.schedulers.traces.entries import amount, count, some
 from trainbed.schedulers.traces.gavel import read_gavel_throughputs
 from trainbed.schedulers.traces.measured import Family
 
@@ -29,7 +30,7 @@ _ELASTICFLOW = {"global_batch_size": ("global_batch_size",)}
 _STEP_TIMES = {key: (key,) for key in ("local_bsz", "step_time", "sync_time")}
 _PLACES = {key: (key,) for key in ("placement", "num_nodes", "num_replicas")}
 _PROGRESS = {key: (key,) for key in ("progress", "iteration")}
-_POLLUX_FILE = re.compile(r"(placements|scalability|validation-(\d+))\.csv")
+_POLLUX_FILE = re.compile(r"(placements|scalability|validation-(?P<batch>\d+))\.csv")
 
 _Layout = tuple[int, str]  # the number of nodes, and the GPUs on each if known
 
@@ -67,7 +68,8 @@ def _files(path: Path) -> list[Path]:
     for folder, folders, names in os.walk(path, followlinks=True):
         folders[:] = [name for name in folders if not name.startswith((".", "__"))]
         files += [Path(folder, name) for name in names if re.fullmatch(r"(?i)[^.].*\.(csv|tsv|json)", name)]
-        if (seen := seen + 1 + len(names)) > _MOST_FILES:
+        seen += 1 + len(names)
+        if seen > _MOST_FILES:
             raise InputError(f"{path}: it holds over {_MOST_FILES:,} files. Name the folder that has the tables.")
     return sorted(files)
 
@@ -80,16 +82,18 @@ def _read_file(file: Path, profiles: Profiles, usual_gpu: str, layouts: dict[tup
     def having(columns: Columns) -> Table | None:
         return find_table(str(file), text, lambda headings: len(find_columns(headings, columns)) == len(columns))
 
-    model = model_key(file.absolute().parent.name)
+    folder = file.absolute().parent.name
+    pollux_name = _POLLUX_FILE.fullmatch(file.name)
     if table := having(_STEP_TIMES):
-        _read_step_times(table, model, profiles.families["pollux"], layouts)
-    elif (name := _POLLUX_FILE.fullmatch(file.name)) and name[2] and (table := having(_PROGRESS)):
-        for row in table.whole_rows(table.find(_PROGRESS))[-1:]:
-            profiles.families["pollux"].lengths.setdefault(model, {})[int(name[2])] = _amount(row, "iteration")
+        _read_step_times(table, model_key(folder), profiles.families["pollux"], layouts)
+    elif pollux_name and pollux_name["batch"] and (table := having(_PROGRESS)):
+        if rows := table.whole_rows(table.find(_PROGRESS)):
+            lengths = profiles.families["pollux"].lengths.setdefault(model_key(folder), {})
+            lengths[int(pollux_name["batch"])] = amount(rows[-1], "iteration")
     elif table := having(_OURS):
         _read_ours(table, profiles)
     elif (table := having(_ELASTICFLOW)) and any(heading.strip().isdecimal() for heading in table.headings):
-        gpu = _folder_gpu(file.absolute().parent.name)
+        gpu = _folder_gpu(folder)
         if gpu is None:
             profiles.notes.append(f"{file} is taken to be for {usual_gpu}: its folder is not named throughputs_TYPE.")
         _read_elasticflow(table, model_key(file.stem), gpu or usual_gpu, profiles.families["elasticflow"])
@@ -106,18 +110,19 @@ def _folder_gpu(folder: str) -> str | None:
 def _read_elasticflow(table: Table, model: str, gpu: str, family: Family) -> None:
     counts = {f"{int(name)} GPUs": int(name) for name in table.headings if name.strip().isdecimal() and int(name)}
     places = table.find(_ELASTICFLOW | {column: (str(gpus),) for column, gpus in counts.items()})
-    for index, heading in enumerate(table.headings):
-        if heading.strip() and index not in places.values():
-            raise InputError(f"{table.name}:{table.line}: '{heading}' is not a GPU count. Head the column as in 8.")
+    if others := table.other_headings(places.values()):
+        raise table.error(f"'{others[0]}' is not a GPU count. Head the column as in 8.")
     # Before the batch's column, one with no heading has row numbers.
     after = range(places["global_batch_size"], len(table.headings))
     unnamed = {f"column {index + 1}": index for index in after if not table.headings[index].strip()}
     for row in table.whole_rows(places | unnamed):
-        for column in (column for column in unnamed if row.cells[column]):
-            raise row.error(column, f"'{row.cells[column]}' has no heading. Head the column with its GPU count.")
-        batch = _count(row, "global_batch_size")
+        for column in unnamed:
+            if row.cells[column]:
+                raise row.error(column, f"'{row.cells[column]}' has no heading. Head the column with its GPU count.")
+        batch = count(row, "global_batch_size")
         for column, gpus in counts.items():
-            if row.cells.get(column) and (rate := _amount(row, column, may_be_zero=True)):
+            rate = amount(row, column, may_be_zero=True) if row.cells.get(column) else 0
+            if rate:
                 family.table(model, gpu).add(row.place, gpus, batch / gpus, 1 / rate)
 
 
@@ -125,21 +130,22 @@ def _read_step_times(table: Table, model: str, family: Family, layouts: dict[tup
     """Of the placements of each GPU count, keeps the one on the fewest nodes, filled first."""
     places = table.find(_STEP_TIMES | _PLACES)
     if "placement" not in places and not {"num_nodes", "num_replicas"} <= set(places):
-        raise InputError(f"{table.name}:{table.line}: it needs the column placement, or num_nodes and num_replicas.")
+        raise table.error("it needs the column placement, or num_nodes and num_replicas.")
     for row in table.whole_rows(places):
         if "placement" in places:
-            digits = str(_count(row, "placement"))
+            digits = str(count(row, "placement"))
             gpus, layout = sum(map(int, digits)), (len(digits), digits)
         else:
-            gpus, layout = _count(row, "num_replicas"), (_count(row, "num_nodes"), "")
+            gpus, layout = count(row, "num_replicas"), (count(row, "num_nodes"), "")
         best = layouts.setdefault((model, gpus), layout)
         if layout > best:
             continue
         speeds = family.table(model, "T4")
         if layout < best:
-            layouts[model, gpus], speeds.times[gpus], speeds.pass_times[gpus] = layout, {}, {}
-        sub_batch, step = _count(row, "local_bsz"), _amount(row, "step_time")
-        sync = _amount(row, "sync_time", may_be_zero=True)
+            layouts[model, gpus] = layout
+            speeds.times[gpus], speeds.pass_times[gpus] = {}, {}
+        sub_batch, step = count(row, "local_bsz"), amount(row, "step_time")
+        sync = amount(row, "sync_time", may_be_zero=True)
         if sync > step:
             raise row.error("sync_time", f"{sync:g} is more than step_time, which includes it. Correct or remove it.")
         speeds.add(row.place, gpus, sub_batch, step)
@@ -148,7 +154,7 @@ def _read_step_times(table: Table, model: str, family: Family, layouts: dict[tup
 
 def _read_ours(table: Table, profiles: Profiles) -> None:
     family, places = profiles.families["csv"], table.find(_OURS | _OUR_EXTRAS)
-    if unused := [name for index, name in enumerate(table.headings) if name.strip() and index not in places.values()]:
+    if unused := table.other_headings(places.values()):
         profiles.notes.append(f"These columns of {table.name} are not used: {some(unused)}.")
     alone: dict[tuple[str, Sharer], float] = {}
     shared: dict[tuple[str, Sharer, Sharer], tuple[Row, float]] = {}
@@ -156,38 +162,20 @@ def _read_ours(table: Table, profiles: Profiles) -> None:
         for column in ("model", "gpu_type"):
             if not row.cells[column]:
                 raise row.error(column, "it is empty. Fill it in on every row.")
-        gpu, gpus, batch = gpu_name(row.cells["gpu_type"]), _count(row, "gpus"), _count(row, "batch")
-        job, rate = Sharer(model_key(row.cells["model"]), -(-batch // gpus), gpus), _amount(row, "iterations_per_s")
+        gpu, gpus, batch = gpu_name(row.cells["gpu_type"]), count(row, "gpus"), count(row, "batch")
+        job = Sharer(model_key(row.cells["model"]), math.ceil(batch / gpus), gpus)
+        rate = amount(row, "iterations_per_s")
         if partner := row.cells.get("shared_with"):
-            other = _count(row, "shared_with_batch") if row.cells.get("shared_with_batch") else batch
-            shared[gpu, job, Sharer(model_key(partner), -(-other // gpus), gpus)] = (row, rate)
+            other = count(row, "shared_with_batch") if row.cells.get("shared_with_batch") else batch
+            shared[gpu, job, Sharer(model_key(partner), math.ceil(other / gpus), gpus)] = (row, rate)
             continue
         alone[gpu, job] = rate
         speeds = family.table(job.model, gpu)
         speeds.add(row.place, gpus, batch / gpus, 1 / rate)
         if row.cells.get("memory_gb"):
-            speeds.memories[job.sub_batch] = max(_amount(row, "memory_gb") * 1e9, speeds.memories.get(job.sub_batch, 0))
+            speeds.memories[job.sub_batch] = max(amount(row, "memory_gb") * 1e9, speeds.memories.get(job.sub_batch, 0))
     for (gpu, job, other_job), (row, rate) in shared.items():
         if (gpu, other_job, job) not in shared or not {(gpu, job), (gpu, other_job)} <= alone.keys():
             raise row.error("shared_with", "a pair needs each job's speed alone and beside the other. Add the rows.")
-        other_rate = shared[gpu, other_job, job][1]
+        _, other_rate = shared[gpu, other_job, job]
         family.add_pair(gpu, job, other_job, alone[gpu, job] / rate, alone[gpu, other_job] / other_rate)
-
-
-def _amount(row: Row, column: str, *, may_be_zero: bool = False) -> float:
-    try:
-        return amount(row, column, may_be_zero=may_be_zero)
-    except UnusableRowError as fault:
-        raise _refusal(row, fault) from None
-
-
-def _count(row: Row, column: str) -> int:
-    try:
-        return count(row, column)
-    except UnusableRowError as fault:
-        raise _refusal(row, fault) from None
-
-
-def _refusal(row: Row, fault: UnusableRowError) -> InputError:
-    """Unlike a trace's row, a table's is not skipped: every job of its model would change speed."""
-    return InputError(f"{row.place}: {fault.reason}{fault.value and f' ({fault.value!r})'}. Correct or remove the row.")

@@ -6,23 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, tzinfo
 
+from trainbed.core.dates import date_order, lacks_zone, timestamp
 from trainbed.core.errors import InputError
 from trainbed.core.user_tables import Row, find_columns, find_table
+from trainbed.core.wording import counted
 from trainbed.schedulers.cluster.defaults import gpu_name
-from trainbed.schedulers.traces.dates import with_iso_dates
-from trainbed.schedulers.traces.entries import (
-    Entry,
-    Reading,
-    UnusableRowError,
-    is_date,
-    is_local_date,
-    jobs_phrase,
-    moment,
-    some,
-    span,
-    written_date,
-)
-from trainbed.schedulers.traces.summer_time import Interval, zone_of_environment, zone_shown_by
+from trainbed.schedulers.traces.entries import Entry, ParsedTrace, UnusableRowError, date, some, span
+from trainbed.schedulers.traces.summer_time import Interval, local_zone
 
 SACCT = "SLURM_TIME_FORMAT=%s sacct -a -X -D -P -S 2026-01-01 -o JobID,JobName,Submit,Elapsed,State,AllocTRES"
 _COLUMNS = {
@@ -35,7 +25,7 @@ _COLUMNS = {
     "State": ("State",),
     "AllocTRES": ("AllocTRES", "AllocGRES", "ReqTRES"),
 }
-_MARKS = {
+_TELLTALE_COLUMNS = {
     "id": _COLUMNS["name"],
     "slurm": ("AllocTRES", "AllocGRES", "ReqTRES", "ReqGRES", "AllocCPUS", "ExitCode"),
     "ours": ("gpus", "num_gpu", "num_gpus"),
@@ -45,12 +35,12 @@ _UNFINISHED = ("PENDING", "RUNNING", "SUSPENDED", "PD", "R", "S")
 _CONTINUED = ("REQUEUED", "RESIZING", "RQ", "RS")  # this part of the job is over, and another row has the next
 _NO_TIME = ("unknown", "none")
 # Not gres/gpumem or gres/gpuutil. The second form is AllocGRES's.
-_GPUS = re.compile(r"(?:gres/)?gpu(?::([^=:]+))?[=:](\d{1,9})(?:\(.*)?")
+_GPUS = re.compile(r"(?:gres/)?gpu(?::(?P<type>[^=:]+))?[=:](?P<count>\d{1,9})(?:\(.*)?")
 _CUT_SHORT = "sacct cut {} short; run it with -P"
 _NO_GPUS = "it had no GPUs"
 
 
-def read_sacct(name: str, text: str) -> Reading | None:
+def read_sacct(name: str, text: str) -> ParsedTrace | None:
     found = _fixed_width(name, text) or _parsable(name, text)
     if found is None:
         return None
@@ -66,82 +56,70 @@ def read_sacct(name: str, text: str) -> Reading | None:
         "Each Slurm job runs for its elapsed time, even if it failed or was cancelled. Its name is taken as its model. "
         "Time limits and dependencies are not used."
     )
-    reading = Reading("sacct", None, notes=[note])
+    parsed = ParsedTrace("sacct", None, notes=[note])
     if "Submit" not in places:
-        reading.notes.append("There is no Submit column, so jobs arrive when they started, with their wait left out.")
+        parsed.notes.append("There is no Submit column, so jobs arrive when they started, with their wait left out.")
     if not {"State", "End"} & set(places):
-        reading.notes.append("There is no State or End column, so jobs that were still running count as finished.")
-    rows = list(with_iso_dates(rows, ("Submit", "Start", "End")))
-    zone = _time_zone(rows, reading.notes)
-    reading.add(rows, lambda row: _entry(row, zone))
-    _check_gpus_are_accounted(name, reading)
-    _note_continued(rows, reading)
-    _use_one_gpu_type(reading)
-    return reading
+        parsed.notes.append("There is no State or End column, so jobs that were still running count as finished.")
+    rows = list(rows)
+    order = date_order(rows, ("Submit", "Start", "End"))
+    zone: tzinfo = UTC
+    if any(lacks_zone(row.cells[_arrival_column(row)], order) for row in rows):
+        zone, note = local_zone(_intervals(rows, order))
+        parsed.notes.append(note)
+    parsed.add(rows, lambda row: _entry(row, order, zone))
+    _check_gpus_are_accounted(name, parsed)
+    _note_continued(rows, parsed)
+    _use_one_gpu_type(parsed)
+    return parsed
 
 
-def _time_zone(rows: Sequence[Row], notes: list[str]) -> tzinfo:
-    if not any(is_local_date(row.cells[_arrival_column(row)]) for row in rows):
-        return UTC
-    shown = zone_shown_by(list(_intervals(rows)))
-    if shown:
-        notes.append(f"Jobs' elapsed times show a change of summer time, so dates are read as in {shown.key}.")
-        return shown
-    named = zone_of_environment()
-    if named:
-        notes.append(f"Dates are read as in {named.key}, the zone that the variable TZ names.")
-        return named
-    notes.append(
-        "The dates name no time zone, so a change of summer time would shift later arrivals by an hour. Run sacct "
-        "with SLURM_TIME_FORMAT=%s, or Trainbed with the cluster's zone, as in TZ=Europe/Berlin."
-    )
-    return UTC
-
-
-def _intervals(rows: Sequence[Row]) -> Iterator[Interval]:
+def _intervals(rows: Sequence[Row], order: str) -> Iterator[Interval]:
     for row in rows:
-        if "Elapsed" in row.cells and all(is_local_date(row.cells.get(column, "")) for column in ("Start", "End")):
+        if row.cells.keys() >= {"Start", "End", "Elapsed"}:
             with suppress(UnusableRowError):
-                start, end = (written_date(row, column) for column in ("Start", "End"))
-                yield Interval(start.replace(tzinfo=None), end.replace(tzinfo=None), _elapsed(row, UTC))
+                start, end = date(row, "Start", order), date(row, "End", order)
+                if not start.tzinfo and not end.tzinfo:
+                    yield Interval(start, end, _elapsed(row, order, UTC))
 
 
-def _check_gpus_are_accounted(name: str, reading: Reading) -> None:
-    without = sum(row.reason == _NO_GPUS for row in reading.skipped)
-    if without and not reading.entries:
+def _check_gpus_are_accounted(name: str, parsed: ParsedTrace) -> None:
+    without = sum(row.reason == _NO_GPUS for row in parsed.skipped)
+    if without and not parsed.entries:
         raise InputError(
-            f"{name}: no GPUs are listed for any of its {jobs_phrase(without)} that ran. Slurm records them only "
+            f"{name}: no GPUs are listed for any of its {counted(without, 'job')} that ran. Slurm records them only "
             "if slurm.conf has AccountingStorageTRES=gres/gpu. See with: scontrol show config | grep "
             "AccountingStorageTRES. If that lacks it, ask your administrator, or write the jobs as a CSV."
         )
 
 
-def _note_continued(rows: Sequence[Row], reading: Reading) -> None:
-    used = {entry.place for entry in reading.entries}
+def _note_continued(rows: Sequence[Row], parsed: ParsedTrace) -> None:
+    used = {entry.place for entry in parsed.entries}
     continued = sum(row.place in used and row.cells.get("State", "").upper() in _CONTINUED for row in rows)
     if continued:
-        reading.notes.append(
-            f"{jobs_phrase(continued)} held GPUs until being requeued or resized. Each run is a job of its own."
+        parsed.notes.append(
+            f"{counted(continued, 'job')} held GPUs until being requeued or resized. Each run is a job of its own."
         )
 
 
-def _use_one_gpu_type(reading: Reading) -> None:
+def _use_one_gpu_type(parsed: ParsedTrace) -> None:
     """Converting by assumed speeds would change durations that were observed."""
-    types = Counter(entry.gpu for entry in reading.entries if entry.gpu)
+    types = Counter(entry.gpu for entry in parsed.entries if entry.gpu)
     if types:
-        reading.gpu = types.most_common(1)[0][0]
+        parsed.gpu = max(types, key=types.__getitem__)
     else:
-        reading.notes.append("Slurm records a GPU's type only if AccountingStorageTRES lists it, as in gres/gpu:a100.")
-    if others := [entry.gpu for entry in reading.entries if entry.gpu not in (None, reading.gpu)]:
-        reading.notes.append(
-            f"{jobs_phrase(len(others))} ran on {some(filter(None, others))}, but count as taking the same time on "
-            f"{reading.gpu}, the commonest type. Export each partition alone (sacct -r) to keep types apart."
+        parsed.notes.append("Slurm records a GPU's type only if AccountingStorageTRES lists it, as in gres/gpu:a100.")
+    others = [entry.gpu for entry in parsed.entries if entry.gpu and entry.gpu != parsed.gpu]
+    if others:
+        parsed.notes.append(
+            f"{counted(len(others), 'job')} ran on {some(others)}, but count as taking the same time on "
+            f"{parsed.gpu}, the commonest type. Export each partition alone (sacct -r) to keep types apart."
         )
-    reading.entries = [entry._replace(gpu=None) for entry in reading.entries]
+    parsed.entries = [entry._replace(gpu=None) for entry in parsed.entries]
 
 
 def _are_headings(headings: list[str]) -> bool:
-    found = find_columns(headings, _MARKS)
+    found = find_columns(headings, _TELLTALE_COLUMNS)
     return "id" in found and "slurm" in found and "ours" not in found
 
 
@@ -177,53 +155,55 @@ def _fixed_width(name: str, text: str) -> tuple[Mapping[str, int], Iterable[Row]
     return places, rows()
 
 
-def _entry(row: Row, zone: tzinfo) -> Entry:
+def _entry(row: Row, order: str, zone: tzinfo) -> Entry:
     cells = row.cells
     if "." in cells["name"]:
-        raise UnusableRowError("it is a step of a job, not a job")
+        raise UnusableRowError(row, "it is a step of a job, not a job")
     if cells["name"].endswith("+"):
-        raise UnusableRowError(_CUT_SHORT.format("JobID, which may be a step's,"), cells["name"])
+        raise UnusableRowError(row, _CUT_SHORT.format("JobID, which may be a step's,"), cells["name"])
     state = cells.get("State", "").upper()
     if state in _UNFINISHED or cells.get("End", "").lower() in _NO_TIME:
-        raise UnusableRowError("it had not finished", state)
+        raise UnusableRowError(row, "it had not finished", state)
     if cells.get("Start", "").lower() in _NO_TIME or (not cells["AllocTRES"] and "CANCEL" in state):
-        raise UnusableRowError("it never started", state)
-    gpus, gpu = _gpus(cells["AllocTRES"])
-    arrival = _date(row, _arrival_column(row), zone)
-    return Entry(row.place, cells["name"], arrival, gpus, cells.get("JobName", ""), _elapsed(row, zone), gpu=gpu)
+        raise UnusableRowError(row, "it never started", state)
+    gpus, gpu = _gpus(row)
+    arrival = _time(row, _arrival_column(row), order, zone)
+    return Entry(row.place, cells["name"], arrival, gpus, cells.get("JobName", ""), _elapsed(row, order, zone), gpu=gpu)
 
 
 def _arrival_column(row: Row) -> str:
     return "Submit" if "Submit" in row.cells else "Start"
 
 
-def _date(row: Row, column: str, zone: tzinfo) -> float:
-    """Also seconds since 1970, from SLURM_TIME_FORMAT=%s. A smaller number is a date that a spreadsheet rewrote."""
+def _time(row: Row, column: str, order: str, zone: tzinfo) -> float:
+    """SLURM_TIME_FORMAT=%s gives seconds since 1970. A smaller number is a date that a spreadsheet rewrote."""
     cell = row.cells[column]
-    if not is_date(cell) and not (cell.isdigit() and len(cell) >= 9):
-        raise UnusableRowError(f"{column} is not a date like 2026-01-31T09:00:00", cell)
-    return moment(row, column, zone=zone)
+    if cell.isdigit() and len(cell) >= 9:
+        return span(row, column, may_be_zero=True)
+    return timestamp(date(row, column, order), zone)
 
 
-def _elapsed(row: Row, zone: tzinfo) -> float:
+def _elapsed(row: Row, order: str, zone: tzinfo) -> float:
     if "Elapsed" not in row.cells:
-        seconds = _date(row, "End", zone) - _date(row, "Start", zone)
-    elif short := re.fullmatch(r"(\d\d):(\d\d)", row.cells["Elapsed"]):
-        seconds = 60 * int(short[1]) + int(short[2])
+        seconds = _time(row, "End", order, zone) - _time(row, "Start", order, zone)
+    elif short := re.fullmatch(r"(?P<minutes>\d\d):(?P<seconds>\d\d)", row.cells["Elapsed"]):
+        seconds = 60 * int(short["minutes"]) + int(short["seconds"])
     else:
         seconds = span(row, "Elapsed", may_be_zero=True)
     if seconds <= 0:
-        raise UnusableRowError("it ran for no time")
+        raise UnusableRowError(row, "it ran for no time")
     return seconds
 
 
-def _gpus(resources: str) -> tuple[int, str | None]:
-    """`gres/gpu=4,gres/gpu:a100=4` is four GPUs, not eight."""
-    matches = filter(None, (_GPUS.fullmatch(item.strip()) for item in resources.lower().split(",")))
-    counts = {match[1]: int(match[2]) for match in matches}
+def _gpus(row: Row) -> tuple[int, str | None]:
+    """Their number and commonest type. `gres/gpu=4,gres/gpu:a100=4` is four GPUs, not eight."""
+    resources = row.cells["AllocTRES"]
+    matches = (_GPUS.fullmatch(item.strip()) for item in resources.lower().split(","))
+    counts = {match["type"]: int(match["count"]) for match in matches if match}
     total = counts.pop(None, None)
     if total is None and resources.endswith("+"):
-        raise UnusableRowError(_CUT_SHORT.format("AllocTRES"), resources)
-    if not (gpus := total or sum(counts.values())):
-        raise UnusableRowError(_NO_GPUS)
+        raise UnusableRowError(row, _CUT_SHORT.format("AllocTRES"), resources)
+    gpus = total or sum(counts.values())
+    if not gpus:
+        raise UnusableRowError(row, _NO_GPUS)
     return gpus, gpu_name(max(counts, key=counts.__getitem__)) if counts else None

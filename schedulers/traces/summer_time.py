@@ -1,10 +1,12 @@
 """The time zone of sacct's dates, which are local and do not name it."""
 
 import os
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Iterable
+from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from trainbed.core.dates import timestamp
 
 # One for each of the usual rules. Only the local date and hour of a change matter, and not the distance from UTC.
 _ZONES = (
@@ -28,28 +30,27 @@ class Interval(NamedTuple):
     end: datetime
     elapsed: float
 
-    def is_an_hour_off(self) -> bool:
-        return abs((self.end - self.start).total_seconds() - self.elapsed) == _HOUR
-
-    def fits(self, zone: ZoneInfo) -> bool:
-        start, end = (date.replace(tzinfo=zone).timestamp() for date in (self.start, self.end))
-        return end - start == self.elapsed
+    def error_in(self, zone: tzinfo) -> float:
+        return abs(timestamp(self.end, zone) - timestamp(self.start, zone) - self.elapsed)
 
 
-def zone_shown_by(intervals: Sequence[Interval]) -> ZoneInfo | None:
-    """A job that ran through a change is an hour off. So may a suspended one be, but then no zone explains it."""
-    witnesses = [interval for interval in intervals if interval.is_an_hour_off()]
-    if not witnesses:
-        return None
-    zones = filter(None, (zone_of_environment(), *map(_zone, _ZONES)))
-    explained = {zone: sum(witness.fits(zone) for witness in witnesses) for zone in zones}
-    best = max(explained, key=explained.__getitem__, default=None)
-    return best if best and explained[best] else None
-
-
-def zone_of_environment() -> ZoneInfo | None:
-    """Only `TZ`. The machine's own zone would make one trace give different results on different machines."""
-    return _zone(os.environ.get("TZ", "").removeprefix(":"))
+def local_zone(intervals: Iterable[Interval]) -> tuple[tzinfo, str]:
+    """The zone, and a note that says how it was found."""
+    # Only TZ: the machine's own zone would make one trace give different results on different machines.
+    named = _zone(os.environ.get("TZ", "").removeprefix(":"))
+    # A job that ran through a change is an hour off. So may a suspended one be, but then no zone explains it.
+    off = [job for job in intervals if abs((job.end - job.start).total_seconds() - job.elapsed) == _HOUR]
+    zones = filter(None, (named, *map(_zone, _ZONES))) if off else ()
+    explained = {zone: sum(job.error_in(zone) == 0 for job in off) for zone in zones}
+    if any(explained.values()):
+        shown = max(explained, key=explained.__getitem__)
+        return shown, f"Jobs' elapsed times show a change of summer time, so dates are read as in {shown.key}."
+    if named:
+        return named, f"Dates are read as in {named.key}, the zone that the variable TZ names."
+    return UTC, (
+        "The dates name no time zone, so a change of summer time would shift later arrivals by an hour. Run sacct "
+        "with SLURM_TIME_FORMAT=%s, or Trainbed with the cluster's zone, as in TZ=Europe/Berlin."
+    )
 
 
 def _zone(name: str) -> ZoneInfo | None:

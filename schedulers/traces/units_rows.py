@@ -10,8 +10,8 @@ _AROUND_A_UNIT = re.compile(r"^[\s#(\[]*(?:in )?|[\s.)\]]*$")
 _DIGIT = re.compile(r"\d")
 
 
-def has_bare_numbers(rows: Sequence[Row], column: str) -> bool:
-    return any(row.cells[column].replace(".", "").replace(",", "").isdigit() for row in rows)
+def has_no_times(row: Row, columns: Iterable[str]) -> bool:
+    return not _DIGIT.search("".join([row.cells[column] for column in columns]))
 
 
 def unit_text(row: Row, column: str) -> str:
@@ -19,42 +19,28 @@ def unit_text(row: Row, column: str) -> str:
     return _AROUND_A_UNIT.sub("", row.cells[column])
 
 
-def units_below(rows: Sequence[Row], headed: Mapping[str, float | None]) -> dict[str, float | None]:
-    """The seconds in each time column's unit, from its heading or else from the rows of words before the first job."""
-    units = dict(headed)
-    top = leading_words(rows, headed)
-    for column in headed:
-        named = (_unit(row, column) for row in top)
-        units[column] = headed[column] or next(filter(None, named), None)
-        if units[column] or not has_bare_numbers(rows, column):
-            continue
-        for row in top:
-            if not row.fault and row.cells[column] not in NOTHING:
-                problem = f"'{row.cells[column]}' is neither a time nor a unit of time."
-                raise row.error(column, f"{problem} Write s, min, h or d there, or remove the row.")
-    return units
-
-
-def leading_words(rows: Sequence[Row], times: Iterable[str]) -> Sequence[Row]:
-    columns = list(times)
-    first_job = next((index for index, row in enumerate(rows) if not _has_no_times(row, columns)), len(rows))
-    return rows[:first_job]
+def unit_below(top: Sequence[Row], column: str, is_needed: bool) -> float | None:
+    """In seconds, from the rows of words above the first job. Where one `is_needed`, no other word may stand there."""
+    for row in top:
+        if unit := _unit(row, column):
+            return unit
+    for row in top:
+        if is_needed and not row.fault and row.cells[column] not in NOTHING:
+            problem = f"'{row.cells[column]}' is neither a time nor a unit of time."
+            raise row.error(column, f"{problem} Write s, min, h or d there, or remove the row.")
+    return None
 
 
 def without_units_rows(rows: Iterable[Row], units: Mapping[str, float]) -> Iterator[Row]:
     """One may come again where files were joined, and has to agree."""
     for row in rows:
-        named = {column: _unit(row, column) for column in units} if _has_no_times(row, units) else {}
-        if not any(named.values()):
+        if not has_no_times(row, units) or not any(_unit(row, column) for column in units):
             yield row
-        for column, unit in named.items():
-            if unit and unit != units[column]:
+            continue
+        for column, unit in units.items():
+            if _unit(row, column) not in (None, unit):
                 problem = f"'{row.cells[column]}' is not the unit of the heading or the rows above."
                 raise row.error(column, f"{problem} Give the column one unit, or write each cell as in '90min'.")
-
-
-def _has_no_times(row: Row, times: Iterable[str]) -> bool:
-    return not any(_DIGIT.search(row.cells[column]) for column in times)
 
 
 def _unit(row: Row, column: str) -> float | None:
