@@ -1,5 +1,5 @@
 # Jobs arrive on a small oversubscribed cluster, amid an incast and background flows.
-# `trainbed check` shows where and when each lands. Compare with: --set jobs.train.placement=packed
+# `trainbed check` shows where and when each job starts. Compare with: --set jobs.train.placement=packed
 version: 1
 topology:
   kind: leaf-spine

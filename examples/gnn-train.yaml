@@ -1,5 +1,5 @@
-# GraphSAGE really trains: its features and gradients cross these links. The weights are the same with:
-#   --set jobs.sage.planner=distdgl
+# GraphSAGE really trains: its features and gradients cross these links. Another placement changes its times,
+# but not its weights. Try:  --set jobs.sage.planner=distdgl
 version: 1
 topology: {kind: star, hosts: 3, rate: 1Gbit/s}
 hosts:

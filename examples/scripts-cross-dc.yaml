@@ -1,4 +1,4 @@
-# The same scripts, each across two sites.
+# Two unmodified training scripts, each with ranks in two sites that a WAN joins.
 version: 1
 topology: {kind: cross-dc, sites: 2, site: {kind: star, hosts: 4}, wan: {rate: 1Gbit/s, delay: 5ms}}
 jobs:

@@ -2,7 +2,7 @@
 #
 #   trainbed check examples/starter.yaml                    (shows every default)
 #   trainbed run examples/starter.yaml
-#   trainbed run examples/starter.yaml --scheme priority    (a goes first, and the jobs learn to take turns)
+#   trainbed run examples/starter.yaml --scheme priority    (a goes first, and the jobs fall into taking turns)
 #   trainbed compare examples/starter.yaml --schemes dctcp,priority,gsched
 version: 1
 
@@ -10,7 +10,7 @@ version: 1
 #      s0 -------- s1
 # h1 --+            +-- h3
 topology:
-  kind: dumbbell      # or star, leaf-spine, fat-tree, cross-dc
+  kind: dumbbell      # or star, leaf-spine, fat-tree, cross-dc, file: see docs/networks.md
   hosts: 4
   rate: 10Gbit/s      # of every link. Rates, sizes and times always have a unit
   delay: 10us         # one way, per link
@@ -19,14 +19,14 @@ topology:
   # buffer: 4MB                    # of each switch queue
   # ecn: 180kB                     # the backlog from which a queue marks packets
 
-scheme: dctcp         # how traffic is controlled: cubic, bbr, priority, gsched, crux, ...
+scheme: dctcp         # how traffic is controlled: cubic, bbr, priority, gsched and others: see docs/schemes.md
 seed: 1               # the same seed repeats a run exactly
 capture: [h0]         # saves this host's packet headers, for Wireshark
 
 # An iteration computes for 20 ms, and then sums a tensor with gloo. With the link to itself, the sum takes 16 ms.
 jobs:
   - name: a
-    kind: allreduce   # or pipeline, bulk, ping, incast, background
+    kind: allreduce   # or pipeline, command and others: see docs/workloads.md
     hosts: [h0, h2]   # one for each rank
     bytes: 20MB       # the tensor's size
     compute: 20ms

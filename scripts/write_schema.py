@@ -60,10 +60,17 @@ _OTHER_SPELLINGS = {
     fields.TIMES.func: "^[\\d.]+\\s*[xX\N{MULTIPLICATION SIGN}]$",
 }
 # Where the reference describes a model's keys, if not under "Jobs" or "Link settings".
-_SECTIONS = {"": [""], "TcpSection": [""], "BackgroundJob": ["Jobs", "Background flows"]}
-_SECTIONS |= {"GnnJob": ["GNN training", "Jobs"], "HostSection": ["Link settings", "Hosts"]}
-_SECTIONS |= {"EventSection": ["Events"]}
-_SECTIONS |= {"PipelineJob": ["Jobs", "Pipelines"], "AllReduceJob": ["Jobs", "Jobs of a schedule"]}
+_SECTIONS = {
+    "": ["The experiment file"],
+    "TcpSection": ["The experiment file"],
+    "HostSection": ["Link settings", "Hosts"],
+    "EventSection": ["Events"],
+    "AllReduceJob": ["Jobs", "Jobs of a schedule"],
+    "PipelineJob": ["Jobs", "Pipelines"],
+    "CommandJob": ["Jobs", "Scripts"],
+    "GnnJob": ["GNN jobs", "Jobs"],
+    "BackgroundJob": ["Jobs", "Background flows"],
+}
 
 
 def _reference(name: str) -> Schema:
@@ -211,7 +218,7 @@ def schema_text() -> str:
     schema = Experiment.model_json_schema(ref_template="#/definitions/{model}", schema_generator=_AsWritten)
     schema["definitions"] = schema.pop("$defs")
     _add_shorthands(schema)
-    _add_tooltips(schema, _meanings((ROOT / "docs" / "experiment-file.md").read_text(encoding="utf-8")))
+    _add_tooltips(schema, _meanings((ROOT / "docs" / "reference.md").read_text(encoding="utf-8")))
     _add_spellings(schema)
     head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "A Trainbed experiment"}
     return json.dumps(head | _tidy(schema), indent=1) + "\n"
