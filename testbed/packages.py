@@ -46,6 +46,7 @@ FOR_KERNEL = (
     Package("flex", "flex", "flex"),
     Package("bison", "bison", "Bison"),
     Package("bc", "bc", "bc"),
+    Package("patch", "patch", "GNU patch"),
     Package("xz-utils", "xz", "xz"),
 )
 KERNEL_SOURCE = Package("linux-source-6.12", "/usr/src/linux-source-6.12.tar.xz", "Linux 6.12", everywhere=False)

@@ -17,7 +17,7 @@ from trainbed.system.directories import cache_directories, require_safe_for_root
 from trainbed.system.interrupts import signals_held
 from trainbed.system.shortages import full_disk
 from trainbed.testbed.guest import compiling
-from trainbed.testbed.guest.edits import EDITS, apply_edits
+from trainbed.testbed.guest.patching import PATCHES, apply_patches
 from trainbed.testbed.guest.source import DOWNLOADS, source_tarball, unpack_command
 
 CONGESTION_CONTROLS = ("cubic", "reno", "bbr", "dctcp")
@@ -32,8 +32,9 @@ _HEADERS = ("Makefile", ".config", "Module.symvers", "include", "scripts", "arch
 
 
 def recipe_id() -> str:
-    """Changes whenever the configuration or an edit does, so a stale kernel is never used."""
-    recipe = "".join(path.read_text() for path in (_CONFIG, *_PRELOAD)) + repr((EDITS, _HEADERS, compiling.RECIPE))
+    """Changes whenever the configuration or a patch does, so a stale kernel is never used."""
+    files = "".join(path.read_text() for path in (_CONFIG, *_PRELOAD, *PATCHES))
+    recipe = files + repr((_HEADERS, compiling.RECIPE))
     return hashlib.sha256(recipe.encode()).hexdigest()[:12]
 
 
@@ -138,7 +139,7 @@ def _build(cache: Path, progress: Progress) -> Path:
     try:
         progress("Unpacking the guest kernel's source", None)
         _step(unpack_command(source_tarball()), tree, log)
-        apply_edits(tree)
+        apply_patches(tree)
         compiling.write_rules(tree)
         shutil.copy(_CONFIG, tree / "trainbed.config")
         # kbuild's own tools run so briefly that optimising them costs more than it saves.

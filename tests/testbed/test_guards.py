@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from trainbed import MachineError, SetPacing, SetPath, SetQueue, SetThreshold, SetTimer, SetWeight, TrainbedError
+from trainbed import SetPacing, SetPath, SetQueue, SetThreshold, SetTimer, SetWeight, TrainbedError
 from trainbed.core.decision_checks import check_decision
 from trainbed.hostagent import payloads
-from trainbed.testbed.guest.edits import apply_edits
 from trainbed.testbed.starvation import Window, starvation
 
 
@@ -17,11 +16,6 @@ def test_one_wrong_value_is_noticed(position):
     assert payloads.holds(data, period) and not payloads.holds(data, payloads.period_from(8))
     data[position] ^= 1
     assert not payloads.holds(data, period)
-
-
-def test_a_kernel_source_that_does_not_take_the_edits_is_refused(tmp_path):
-    with pytest.raises(MachineError, match="TIMER_MULTIPLIER"):
-        apply_edits(tmp_path)
 
 
 @pytest.mark.parametrize(
