@@ -19,8 +19,10 @@ def defer(modules: Mapping[str, Sequence[str]]) -> None:
 
 def skip_front(package: str, homes: Mapping[str, str]) -> None:
     """For a package whose __init__ only gathers names. `homes` has the modules that define the ones in use."""
-    if package in sys.modules or not (spec := PathFinder.find_spec(package)) or not (loader := spec.loader):
+    spec = PathFinder.find_spec(package)
+    if package in sys.modules or not spec or not spec.loader:
         return
+    loader = spec.loader
     module = sys.modules[package] = importlib.util.module_from_spec(spec)
 
     def find(name: str) -> Any:
@@ -40,7 +42,8 @@ class _Finder:
         self._modules = modules
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name not in self._modules or not (spec := PathFinder.find_spec(name, path)) or not spec.loader:
+        spec = PathFinder.find_spec(name, path) if name in self._modules else None
+        if not spec or not spec.loader:
             return None
         spec.loader = _Shell(spec, spec.loader, self._modules[name])
         return spec
@@ -53,22 +56,20 @@ class _Shell(Loader):
     def exec_module(self, module: ModuleType) -> None:
         names = vars(module)
         names["__loader__"] = self._spec.loader = self._loader
-        # Importing a module of a package asks for its path, so the package's own code still comes first.
-        path = {"__path__": names.pop("__path__")} if "__path__" in names else {}
-
-        def find(name: str) -> Any:
-            if name == "__path__" and sys._getframe(1).f_code.co_name != "_find_and_load_unlocked":
-                raise AttributeError(name)  # `from module import function` looks too
-            return load(name)
+        # Importing a module of a package asks for its path, so hiding that makes the package's own code come first.
+        # But `from package import function` asks too, so a package with such functions keeps its path.
+        hidden = {}
+        if "__path__" in names and not self._functions:
+            hidden["__path__"] = names.pop("__path__")
 
         def load(name: str) -> Any:
-            if names.get("__getattr__") is find:
+            if names.get("__getattr__") is load:
                 for key in ("__getattr__", *self._functions):
                     del names[key]
-                names.update(path)
+                names.update(hidden)
                 self._loader.exec_module(module)
             return getattr(module, name)
 
-        names["__getattr__"] = find
+        names["__getattr__"] = load
         for function in self._functions:
             names[function] = lambda *args, _name=function, **keys: load(_name)(*args, **keys)

@@ -1,9 +1,8 @@
-"""What a run leaves unloaded of each library. The order of imports is delicate, so other releases load whole."""
+"""What a run leaves unloaded of each library. The order of imports is delicate: test each new release."""
 
 import gc
 import importlib
 import sys
-from importlib import metadata
 from types import ModuleType
 
 from trainbed.system.deferred_imports import defer, skip_front
@@ -18,37 +17,31 @@ _PACKET_PARSERS = "arp ethernet icmp icmpv6 ipv4 ipv6 lldp mpls packet"
 
 
 def import_supervisor() -> ModuleType:
-    if _is_release("pyroute2", "0.9."):
-        skip_front("pyroute2", {"IPRoute": "pyroute2.iproute", "NetlinkError": "pyroute2.netlink.exceptions"})
+    skip_front("pyroute2", {"IPRoute": "pyroute2.iproute", "NetlinkError": "pyroute2.netlink.exceptions"})
     # Mininet wants only distutils.version, for which setuptools would load all of itself.
-    if sys.version_info < (3, 12) and (shim := sys.modules.get("_distutils_hack")):
+    shim = sys.modules.get("_distutils_hack")
+    if shim and sys.version_info < (3, 12):
         shim.remove_shim()
     return _import("trainbed.testbed.supervisor")
 
 
 def import_controller() -> ModuleType:
     """It speaks OpenFlow 1.3 alone, and is sent no packets."""
-    if _is_release("os-ken", "5."):
-        unused = [f"os_ken.ofproto.ofproto_v{version}_parser" for version in _OTHER_OPENFLOWS]
-        defer(dict.fromkeys([*unused, *(f"os_ken.lib.packet.{name}" for name in _PACKET_PARSERS.split())], ()))
+    defer({f"os_ken.ofproto.ofproto_v{version}_parser": () for version in _OTHER_OPENFLOWS})
+    defer({f"os_ken.lib.packet.{name}": () for name in _PACKET_PARSERS.split()})
     return _import("trainbed.controller.process")
 
 
 def import_gloo() -> ModuleType:
     """For ranks that only move tensors. A process that trains needs a whole torch, so must not be forked from this."""
-    if _is_release("torch", "2.13.", "2.14."):
-        defer({f"torch.{name}": () for name in _TORCH.split()})
-        defer({"torch._higher_order_ops": ("cond", "while_loop"), "torch.func": ("vmap",)})
+    defer({f"torch.{name}": () for name in _TORCH.split()})
+    defer({"torch._higher_order_ops": ("cond", "while_loop"), "torch.func": ("vmap",)})
     return _import("trainbed.hostagent.gloo")
 
 
 def import_training() -> ModuleType:
     """In place of `import_gloo`, with the whole of torch."""
     return _import("trainbed.hostagent.gnn.transport")
-
-
-def _is_release(distribution: str, *prefixes: str) -> bool:
-    return any(found.version.startswith(prefixes) for found in metadata.distributions(name=distribution))
 
 
 def _import(module: str) -> ModuleType:
