@@ -32,5 +32,6 @@ def _find(title: str) -> list[int]:
     found = []
     for name in filter(str.isdecimal, os.listdir("/proc")):
         with suppress(OSError), open(f"/proc/{name}/comm") as file:
-            found += [int(name)] * (file.read().strip() == title)
+            if file.read().strip() == title:
+                found.append(int(name))
     return found

@@ -30,9 +30,9 @@ LOGS = "logs"
 PLOTS = "plots"
 FIGURES = "figures"
 CAPTIONS = "captions.csv"  # in FIGURES
-USUAL_LOGS = tuple(
-    f"{LOGS}/{part}.log" for part in ("supervisor", "guest", "controller", "ovs", "agents", "ranks", "door")
-)
+# Results of release 0.1.0 have door.log in place of live.log.
+_LOG_NAMES = ("supervisor", "guest", "controller", "ovs", "agents", "ranks", "live", "door")
+USUAL_LOGS = tuple(f"{LOGS}/{name}.log" for name in _LOG_NAMES)
 
 _STEP_COLUMNS = ("job", "rank", "host", "iteration", "kind", "label", "peer", "bytes", "start_s", "end_s")
 COLUMNS = {

@@ -10,11 +10,11 @@ from trainbed.core.events import Counters, SocketCounters
 from trainbed.core.layout import CONNECTIONS
 from trainbed.core.scheme import HostHalf, Scheme, make_half
 from trainbed.core.units import SECOND
-from trainbed.hostagent.flow_messages import FlowClosed, FlowOpened, FlowReady, Listening
-from trainbed.hostagent.flow_sockets import FlowSockets
+from trainbed.hostagent.flows.messages import FlowClosed, FlowOpened, FlowReady, Listening
+from trainbed.hostagent.flows.sockets import FlowSockets
 from trainbed.hostagent.host_tcp import first_congestion_control
-from trainbed.hostagent.socket_sampler import SocketSampler, StartSampling, StopSampling
-from trainbed.hostagent.sockets import PeerSockets, RankSocket, reset_on_close
+from trainbed.hostagent.tcp.sampler import SocketSampler, StartSampling, StopSampling
+from trainbed.hostagent.tcp.sockets import PeerSockets, RankSocket, reset_on_close
 from trainbed.model.demands import socket_buffer
 from trainbed.model.plan import Plan
 from trainbed.system.connection_log import ANY_PORT
@@ -74,7 +74,7 @@ class _Agent:
             case FlowOpened(connection, number) if not self._driver.stopped:
                 self._adopt_flow(connection, number, socket.socket(fileno=descriptors[0]))
             case FlowClosed(connection) if not self._driver.stopped:
-                item = self._flow_sockets(*connection[:3]).remove(connection)
+                item = self._flow_sockets(connection).remove(connection)
                 self._record(item)
                 item.handle.close()
             case Signal.PREPARE:
@@ -116,7 +116,8 @@ class _Agent:
         if message.late:
             self._mail.controller.post(Registered(self._host, connections, (job.name, rank)))
             return
-        if (counts := job.sockets(rank)) is not None:
+        counts = job.sockets(rank)
+        if counts is not None:
             wanted = Counter({peer: count for peer, count in counts.items() if job.hosts[peer] != self._host})
             expect(
                 f"the connections of rank {rank} of job '{job.name}'", wanted, Counter(c.target for c in connections)
@@ -137,15 +138,14 @@ class _Agent:
         self._mail.supervisor.post(Signal.READY)
 
     def _adopt_flow(self, connection: Connection, number: int | None, handle: socket.socket) -> None:
-        job, source, target, *_ = connection
         item = self._rank_socket(connection, handle)
         self._set_up(item, is_fresh=number is not None)
-        self._flow_sockets(job, source, target).add(item, number)
+        self._flow_sockets(connection).add(item, number)
         if number is not None:
-            self._mail.ranks[job, source].post(FlowReady(target, number))
+            self._mail.ranks[connection.job, connection.source].post(FlowReady(connection.target, number))
 
-    def _flow_sockets(self, job: str, source: int, target: int) -> FlowSockets:
-        found = self._sockets[job][source, target]
+    def _flow_sockets(self, connection: Connection) -> FlowSockets:
+        found = self._sockets[connection.job][connection.source, connection.target]
         assert isinstance(found, FlowSockets)
         return found
 
@@ -237,7 +237,8 @@ class _Agent:
     def _read_counters(self) -> None:
         found = []
         for item in self._by_peer():
-            (job, source, target, *_), info = item.connection, item.info()
+            job, source, target, *_ = item.connection
+            info = item.info()
             round_trip = info.round_trip_us * 1000 / SECOND
             state = info.bytes_acked, info.retransmits, info.window_segments, round_trip
             progress = info.bytes_sent_once, item.bytes_waiting(), item.flows()
@@ -255,7 +256,8 @@ class _Agent:
     def _record(self, item: RankSocket) -> None:
         """Its settings are read back for the last time."""
         item.confirm()
-        (job, source, target, *_), info = item.connection, item.info()
+        job, source, target, *_ = item.connection
+        info = item.info()
         path = " ".join(self._plan.cluster.jobs[job].paths[source, target])
         settings = item.congestion_control, item.ecn, item.queue, item.buffer
         self._rows.append((*item.connection, path, *settings, info.bytes_acked, info.retransmits))

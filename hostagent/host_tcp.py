@@ -16,7 +16,7 @@ from trainbed.system.sysctl import set_sysctls
 from trainbed.topologies.network import Port
 from trainbed.workloads.background import MOST_CONNECTIONS
 
-Ways = dict[tuple[str, int], tuple[Port, dict[str, object]]]  # by prefix: the link, and TCP's settings
+Routes = dict[tuple[str, int], tuple[Port, dict[str, object]]]  # by prefix: the link, and TCP's settings
 
 _LOCAL_TABLE = 255
 _LOCK_RTO_MIN = 1 << 13  # the kernel ignores a route's rto_min unless it is locked
@@ -33,8 +33,8 @@ def first_congestion_control(plan: Plan, host: str, peer: str) -> str:
     return names.pop() if len(names) == 1 else "reno"
 
 
-def configure_tcp(plan: Plan, host: str, for_visitors: bool) -> None:
-    """Call it inside the host's network namespace. With `for_visitors`, any program's connections get the settings."""
+def configure_tcp(plan: Plan, host: str, any_program: bool) -> None:
+    """Call it inside the host's network namespace. With `any_program`, any program's connections get the settings."""
     buffer = socket_buffer(plan, host)
     set_sysctls(
         {
@@ -55,8 +55,8 @@ def configure_tcp(plan: Plan, host: str, for_visitors: bool) -> None:
         set_sysctls({"net.ipv4.tcp_pacing_ss_ratio": 1000, "net.ipv4.tcp_pacing_ca_ratio": 1000})
     if plan.has_outages:
         set_sysctls({"net.ipv4.tcp_retries2": 255})  # or a connection would give up after a quarter of an hour
-    wanted: Ways = {}
-    if for_visitors:
+    wanted: Routes = {}
+    if any_program:
         settings = _metrics(plan, plan.scheme.congestion_control, min(plan.network.mtus))
         usual, others = plan.routes.exits(host)
         wanted = {(plan.network.address(target), 32): (port, settings) for target, port in others.items()}
@@ -79,13 +79,13 @@ def move_routes(plan: Plan, host: str, exits: Mapping[str, Port]) -> None:
         _set_routes(ip, _to_peers(plan, host, exits))
 
 
-def _to_peers(plan: Plan, host: str, exits: Mapping[str, Port]) -> Ways:
-    ways: Ways = {}
+def _to_peers(plan: Plan, host: str, exits: Mapping[str, Port]) -> Routes:
+    routes: Routes = {}
     for peer, port in exits.items():
         # On routes, because a namespace's default may only be one of the machine's "allowed" congestion controls.
         name = first_congestion_control(plan, host, peer)
-        ways[plan.network.address(peer), 32] = port, _metrics(plan, name, plan.mtu(host, peer))
-    return ways
+        routes[plan.network.address(peer), 32] = port, _metrics(plan, name, plan.mtu(host, peer))
+    return routes
 
 
 def _metrics(plan: Plan, congestion_control: str, mtu: int) -> dict[str, object]:
@@ -100,7 +100,7 @@ def _metrics(plan: Plan, congestion_control: str, mtu: int) -> dict[str, object]
     return metrics | {"cc_algo": congestion_control, "mtu": mtu}
 
 
-def _set_routes(ip: IPRoute, wanted: Ways) -> None:
+def _set_routes(ip: IPRoute, wanted: Routes) -> None:
     indices = {port: socket.if_nametoindex(port.interface) for port, _ in wanted.values()}
     for (address, length), (port, settings) in wanted.items():
         way = {"gateway": GATEWAY_ADDRESS, "oif": indices[port]}

@@ -10,7 +10,7 @@ from operator import add
 from queue import SimpleQueue
 from typing import Protocol
 
-from trainbed.hostagent.transport import Operation, Transport
+from trainbed.hostagent.transports.interface import Operation, Transport
 from trainbed.system.libc import sleep_until
 from trainbed.workloads.program import Job, Kind, Step
 
@@ -118,9 +118,8 @@ class Interpreter:
     def _start_step(self, index: int, run: StepRun, not_before: int, gates: list[StepRun]) -> None:
         step = run.step
         if step.kind is Kind.COMPUTE:
-            _pass_time(
-                run, self._job.step_duration(self._rank, run.iteration, index), self._compute, self.end_of_compute
-            )
+            duration = self._job.step_duration(self._rank, run.iteration, index)
+            _pass_time(run, duration, self._compute, self.end_of_compute)
             return
         if step.kind is Kind.RECEIVE:
             if self._previous:

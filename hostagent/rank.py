@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trainbed.core.scheme import Scheme
-from trainbed.hostagent.flow_rank import FlowRank
+from trainbed.hostagent.flows.rank import FlowRank
 from trainbed.hostagent.interpreter import Interpreter
-from trainbed.hostagent.plain_tcp import PlainTcpTransport
 from trainbed.hostagent.reporter import Reporter
-from trainbed.hostagent.socket_finder import network_sockets
-from trainbed.hostagent.transport import Transport
+from trainbed.hostagent.tcp.finder import network_sockets
+from trainbed.hostagent.transports.interface import Transport
+from trainbed.hostagent.transports.plain_tcp import PlainTcpTransport
 from trainbed.model.faults import end_of_work
 from trainbed.model.plan import Plan
 from trainbed.system.mailbox import Mailbox
@@ -22,7 +22,7 @@ from trainbed.workloads.program import Job
 
 
 @dataclass(frozen=True)
-class Cue:
+class StartJob:
     """To a rank that waits for the user to start its job."""
 
     start: int
@@ -35,17 +35,17 @@ def run_rank(
     rank: int,
     mail: Mailboxes,
     scheme: type[Scheme],
-    meeting_place: Path,
+    rendezvous: Path,
     results: Path,
-    on_cue: bool,
+    on_request: bool,
 ) -> None:
     """Call it inside the host's network namespace. It never returns: its sockets must outlive its peers' work."""
     reporter = Reporter(job, rank, mail, scheme)
     if job.traffic:
-        flows = FlowRank(plan, job, rank, mail, reporter, meeting_place)
+        flows = FlowRank(plan, job, rank, mail, reporter, rendezvous)
         origin = reporter.await_origin()
-        if on_cue:
-            flows.run(_await_cue(mail.ranks[job.name, rank]).start)
+        if on_request:
+            flows.run(_await_start(mail.ranks[job.name, rank]).start)
         else:
             flows.run(origin + job.start, origin + (plan.duration or math.inf))
     transport: Transport
@@ -53,17 +53,17 @@ def run_rank(
     if isinstance(job, TrainingGnn):
         from trainbed.hostagent.gnn.transport import TrainingTransport
 
-        transport = TrainingTransport(job, rank, interface, meeting_place, results)
+        transport = TrainingTransport(job, rank, interface, rendezvous, results)
         compute = transport.compute
     elif job.uses_gloo:
-        from trainbed.hostagent.gloo import GlooTransport  # plain TCP jobs do without torch
+        from trainbed.hostagent.transports.gloo import GlooTransport  # plain TCP jobs do without torch
 
-        transport = GlooTransport(job, rank, interface, meeting_place)
+        transport = GlooTransport(job, rank, interface, rendezvous)
     else:
         addresses = {member: plan.network.address(job.hosts[member]) for member in (rank, *job.peers(rank))}
-        transport = PlainTcpTransport(job, rank, addresses, meeting_place, plan.batch_reads)
+        transport = PlainTcpTransport(job, rank, addresses, rendezvous, plan.batch_reads)
     interpreter = Interpreter(job, rank, transport, reporter, compute)
-    targets = network_sockets([plan.network.address(host) for host in job.hosts], rank, meeting_place)
+    targets = network_sockets([plan.network.address(host) for host in job.hosts], rank, rendezvous)
     if job.uses_gloo and plan.batch_reads:
         for descriptor in targets:
             ctypes.CDLL(None).trainbed_batch_reads(descriptor)  # from the guest's preloaded library
@@ -71,15 +71,15 @@ def run_rank(
     origin = reporter.await_origin()
     if slowdowns := plan.slowdowns(job.hosts[rank]):
         interpreter.end_of_compute = lambda start, work: origin + end_of_work(slowdowns, start - origin, work)
-    while on_cue:
-        cue = _await_cue(mail.ranks[job.name, rank])
-        interpreter.run_iterations(cue.start, cue.iterations)
+    while on_request:
+        request = _await_start(mail.ranks[job.name, rank])
+        interpreter.run_iterations(request.start, request.iterations)
     interpreter.run(origin + job.start)
     while True:
         signal.pause()
 
 
-def _await_cue(inbox: Mailbox) -> Cue:
-    cue, _ = inbox.take()
-    assert isinstance(cue, Cue)
-    return cue
+def _await_start(inbox: Mailbox) -> StartJob:
+    request, _ = inbox.take()
+    assert isinstance(request, StartJob)
+    return request

@@ -66,18 +66,11 @@ class Reporter:
 
     def iteration_ended(self, runs: list[StepRun], start: int, end: int) -> None:
         who = self._job, self._rank, self._host, runs[0].iteration
-        rows: list[tuple[object, ...]] = [
-            (
-                *who,
-                run.step.kind.value,
-                run.step.label,
-                run.step.peer_or_root,
-                run.step.bytes,
-                *self._span(run.start, run.end),
-            )
-            for run in runs
-            if run.step.kind is not Kind.WAIT
-        ]
+        rows: list[tuple[object, ...]] = []
+        for run in runs:
+            if run.step.kind is not Kind.WAIT:
+                what = run.step.kind.value, run.step.label, run.step.peer_or_root, run.step.bytes
+                rows.append((*who, *what, *self._span(run.start, run.end)))
         rows.append((*who, "iteration", "", None, 0, *self._span(start, end)))
         self._post_rows(rows)
         compute = sum(run.end - run.start for run in runs if run.step.kind is Kind.COMPUTE)

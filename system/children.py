@@ -50,7 +50,7 @@ def explain(error: BaseException) -> str:
     if isinstance(error, TrainbedError):
         return str(error)
     if isinstance(error, MemoryError):
-        return f"memory ran out{f' ({error})' if str(error) else ''}."
+        return f"memory ran out ({error})." if str(error) else "memory ran out."
     with suppress(OSError):
         traceback.print_exception(error, file=sys.stderr)
     if is_out_of_space(error):

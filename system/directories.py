@@ -29,7 +29,8 @@ def cache_directories() -> list[Path]:
 
 def require_safe_for_root(cached: Path) -> Path:
     """Root runs what the cache holds."""
-    if os.geteuid() == 0 and (hold := third_party_hold(cached)):
+    hold = third_party_hold(cached) if os.geteuid() == 0 else None
+    if hold:
         raise MachineError(
             f"as root, Trainbed will not use {cached}, because {hold}. Correct that with chown or chmod, or set "
             "TRAINBED_CACHE to another folder."

@@ -125,8 +125,11 @@ def save_file(path: Path, text: str, overwrite: bool) -> None:
 
 
 def _spare_name(path: Path) -> Path:
-    names = (path.with_stem(f"{path.stem}.kept" + f"-{number}" * (number > 1)) for number in count(1))
-    return next(name for name in names if not os.path.lexists(name))
+    spare = path.with_stem(f"{path.stem}.kept")
+    numbers = count(2)
+    while os.path.lexists(spare):
+        spare = path.with_stem(f"{path.stem}.kept-{next(numbers)}")
+    return spare
 
 
 def _discard(hidden: Path) -> None:

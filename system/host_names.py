@@ -22,6 +22,7 @@ def name_hosts(addresses: Mapping[str, str], scratch: Path) -> None:
 
 def _edit(file: Path, change: Callable[[bytes], bytes], scratch: Path) -> None:
     if file.exists():
-        (copy := scratch / f"{file.name}-{os.getpid()}").write_bytes(change(file.read_bytes()))
+        copy = scratch / f"{file.name}-{os.getpid()}"
+        copy.write_bytes(change(file.read_bytes()))
         copy.chmod(0o644)
         run_command(["mount", "--bind", str(copy), str(file)])

@@ -11,7 +11,8 @@ from types import FrameType
 _SAVING_S = 15
 _STOPS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]  # as Windows lacks one
 
-_latest: tuple[str, float] | None = None  # the signal's name, and when it came
+_cause: str | None = None  # the latest signal's name
+_caused_at = 0.0
 _is_ending = False
 
 
@@ -19,12 +20,13 @@ def interrupt_on(*signals: signal.Signals) -> None:
     """These raise KeyboardInterrupt with their name. One soon after another is ignored, as it would cut the saving."""
 
     def interrupt(number: int, frame: FrameType | None) -> None:
-        global _latest
-        if not _latest or time.monotonic() - _latest[1] > _SAVING_S:
+        global _cause, _caused_at
+        if not _cause or time.monotonic() - _caused_at > _SAVING_S:
             if _is_ending:
                 signal.signal(number, signal.SIG_DFL)
                 signal.raise_signal(number)
-            _latest = "Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name, time.monotonic()
+            _caused_at = time.monotonic()
+            _cause = "Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name
             raise_if_stopped()
 
     sys.unraisablehook = _report_unless_interrupt
@@ -45,7 +47,7 @@ def stop_interrupting() -> None:
 
 
 def stop_cause() -> str | None:
-    return _latest[0] if _latest else None
+    return _cause
 
 
 def raise_if_stopped() -> None:

@@ -62,4 +62,5 @@ class Loop:
         self._alarm_time = None  # setting the alarm again clears it
         now = time.monotonic_ns()
         while self._timers and self._timers[0][0] <= now:
-            heapq.heappop(self._timers)[2]()
+            _, _, action = heapq.heappop(self._timers)
+            action()

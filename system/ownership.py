@@ -30,7 +30,8 @@ def third_party_hold(path: Path, owners_only: bool = False) -> str | None:
             ahead, links = [*entry.readlink().parts, *ahead], links + 1
             continue
         # In a sticky folder, such as /tmp, others can add entries but cannot replace ours.
-        if not owners_only and _others_can_write(status) and not (ahead and status.st_mode & stat.S_ISVTX):
+        is_sticky_parent = ahead and status.st_mode & stat.S_ISVTX
+        if not owners_only and _others_can_write(status) and not is_sticky_parent:
             return f"other users can write to {entry}"
         here = entry
     return None

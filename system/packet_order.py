@@ -70,7 +70,8 @@ def _sysfs(neighbour: socket.socket) -> Iterator[Path]:
         with inside_namespace(kept(fcntl.ioctl(neighbour, _NAMESPACE_OF_SOCKET))):
             context = kept(_call(_FSOPEN, b"sysfs", _CLOSE_ON_EXEC))
         _call(_FSCONFIG, context, _CREATE, None, None, 0)
-        yield Path(f"/proc/self/fd/{kept(_call(_FSMOUNT, context, _CLOSE_ON_EXEC, 0))}")
+        root = kept(_call(_FSMOUNT, context, _CLOSE_ON_EXEC, 0))
+        yield Path(f"/proc/self/fd/{root}")
 
 
 def _call(*arguments: object) -> int:

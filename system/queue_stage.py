@@ -131,7 +131,7 @@ def read_thresholds(tc: TrafficControl, ports: Mapping[int, str]) -> Iterator[tu
 @lru_cache(maxsize=1 << 13)  # most queues are the same as at the last sample
 def _counters(port: str, red: Entry) -> QueueCounters:
     sent, packets, drops, waiting_packets, waiting_bytes, extra = red.statistics
-    marks = struct.unpack("=4I", extra)[3]
+    _early, _dropped, _other, marks = struct.unpack("=4I", extra)
     return QueueCounters(port, _REDS[red.handle], sent, packets, marks, drops, waiting_bytes, waiting_packets)
 
 

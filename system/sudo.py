@@ -21,7 +21,9 @@ class User(NamedTuple):
 def sudo_user() -> User | None:
     """None unless this is root, on behalf of someone else."""
     uid, gid = os.environ.get("SUDO_UID", ""), os.environ.get("SUDO_GID", "")
-    return User(int(uid), int(gid)) if os.geteuid() == 0 and uid.isdecimal() and gid.isdecimal() and int(uid) else None
+    if os.geteuid() != 0 or not (uid.isdecimal() and gid.isdecimal()) or int(uid) == 0:
+        return None
+    return User(int(uid), int(gid))
 
 
 def sudo_prefix() -> str:

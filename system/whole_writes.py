@@ -20,7 +20,8 @@ DRAFT_PREFIX = ".trainbed-draft-"
 
 def require_own(path: Path) -> None:
     """Modes are not looked at, since a VM's shared folder may show them as open to all."""
-    if sudo_user() and (hold := third_party_hold(path, owners_only=True)):
+    hold = third_party_hold(path, owners_only=True) if sudo_user() else None
+    if hold:
         raise InputError(f"under sudo, Trainbed will not write {path}, because {hold}. Use a folder of yours.")
 
 

@@ -34,7 +34,9 @@ class Exchange:
         self.mail = Mailboxes(Mailbox(), Mailbox(), agents, {rank: Mailbox() for rank in ranks})
         self.loop = Loop()
         self.loop.on_readable(self.mail.supervisor.fileno(), self._receive)
-        tables = STEPS, FLOWS, SOCKETS, CONNECTIONS, DECISIONS, *[EVENTS] * bool(plan.faults)
+        tables = [STEPS, FLOWS, SOCKETS, CONNECTIONS, DECISIONS]
+        if plan.faults:
+            tables.append(EVENTS)
         self._tables = {name: TableWriter(results / name, COLUMNS[name]) for name in tables}
         self._flows = FlowLog(plan.jobs, plan.duration)
         self.on_reroute: Callable[[frozenset[str]], None] = lambda down: None
@@ -64,7 +66,8 @@ class Exchange:
         self.loop.call_later(_PATIENCE, lambda: late.append(True))
         self.loop.run_until(lambda: self._ready >= count or late)
         if self._ready < count:
-            raise RunError(f"{count - self._ready} of {count} parts never got ready ({self._progress[0].lower()}).")
+            phase, _ = self._progress
+            raise RunError(f"{count - self._ready} of {count} parts never got ready ({phase.lower()}).")
         self._ready -= count
 
     def wait_until(self, monotonic_ns: int) -> None:
@@ -91,7 +94,8 @@ class Exchange:
         self._tables[FLOWS].add(self._flows.close(elapsed))
 
     def _receive(self) -> None:
-        match self.mail.supervisor.take()[0]:
+        message, _ = self.mail.supervisor.take()
+        match message:
             case Signal.READY:
                 self._ready += 1
             case Rows() as rows:
@@ -111,6 +115,8 @@ class Exchange:
             case ScriptState(job, has_ended) as state:
                 self.scripts[job] = state
                 if has_ended:
-                    self.unfinished = {rank: count for rank, count in self.unfinished.items() if rank[0] != job}
+                    self.unfinished = {
+                        (name, rank): count for (name, rank), count in self.unfinished.items() if name != job
+                    }
             case Failed(reason):
                 raise RunError(reason)

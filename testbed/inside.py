@@ -3,7 +3,7 @@
 import os
 
 from trainbed.hostagent.probe.accesses import RECORD, Recorder
-from trainbed.testbed.lean_libraries import import_supervisor
+from trainbed.testbed.supervision.lean_libraries import import_supervisor
 
 if __name__ == "__main__":
     supervisor = import_supervisor()

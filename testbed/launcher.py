@@ -4,7 +4,6 @@ import errno
 import os
 import shutil
 import signal
-import site
 import subprocess
 import sys
 import time
@@ -18,17 +17,17 @@ from trainbed.core.findings import warning
 from trainbed.core.progress import Progress
 from trainbed.hostagent.probe.accesses import RECORD
 from trainbed.model.plan import Plan
-from trainbed.system.commands import SYSTEM_PATH, describe_exit, find_program, tethered
+from trainbed.system.commands import describe_exit, find_program, tethered
 from trainbed.system.interrupts import raise_if_stopped
-from trainbed.system.python_variables import start_variables
 from trainbed.system.shortages import describe_memory_limit, full_disk, oom_kills
+from trainbed.testbed.environment import inside_environment
 from trainbed.testbed.guest.boot import kernel_entries, read_ending, running_guest
 from trainbed.testbed.guest.kernel import preload_beside
 from trainbed.testbed.guest_crash import explain_crash, explain_mapping_limit, signal_from_outside
 from trainbed.testbed.memory import guest_memory
-from trainbed.testbed.module_build import Images
-from trainbed.testbed.watchdog import VARIABLE, Watchdog, advice, patience_s
-from trainbed.testbed.workspace import Outcome, Sign, Workspace, open_workspace
+from trainbed.testbed.module_loading import Images
+from trainbed.testbed.supervision.watchdog import VARIABLE, Watchdog, advice, patience_s
+from trainbed.testbed.workspace import LiveInfo, Outcome, Workspace, open_workspace
 
 _LOG = "logs/supervisor.log"
 # unshare dies by its child's signal. For SIGKILL, that of util-linux 2.38 says this instead, and exits with 1.
@@ -36,31 +35,6 @@ _UNSHARE_ON_SIGKILL = b"unshare: sigprocmask unblock failed: Invalid argument"
 _STOP_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _FROM_OUTSIDE = "The signal came from outside the run, as from a user or a batch system."
 _MACHINE_FULL = "This machine's memory ran out."
-
-
-def inside_environment() -> dict[str, str]:
-    """The same for every run, but for where Python finds its libraries and packages, and a point's record."""
-    environment = {
-        "PATH": SYSTEM_PATH,
-        "LANG": "C.UTF-8",
-        "PYTHONHASHSEED": "0",
-        "PYTHONDONTWRITEBYTECODE": "1",
-        "PYTHONUNBUFFERED": "1",
-        "PYTHONUSERBASE": site.getuserbase(),
-        # Ranks are forked, which a library's thread pool does not survive.
-        "OMP_NUM_THREADS": "1",
-        "OPENBLAS_NUM_THREADS": "1",
-        "MKL_NUM_THREADS": "1",
-        # Freed memory stays mapped: gloo allocates for every collective, and page faults are dear in the guest.
-        "MALLOC_MMAP_THRESHOLD_": str(1 << 25),
-        "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
-        **start_variables(),
-    }
-    if paths := os.environ.get("PYTHONPATH"):
-        environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(path) for path in paths.split(os.pathsep))
-    if RECORD in os.environ:
-        environment[RECORD] = os.environ[RECORD]
-    return environment
 
 
 def in_private_namespaces(command: list[str]) -> list[str]:
@@ -82,7 +56,9 @@ class Launch:
 
     def follow(self, progress: Progress, until_phase: str | None = None) -> bool:
         """Whether it got to that phase. Otherwise it has ended, or hangs."""
-        watchdog, seen, now = Watchdog(self.plan), None, time.monotonic()
+        watchdog = Watchdog(self.plan)
+        seen = None
+        now = time.monotonic()
         while self.process.poll() is None:
             raise_if_stopped()
             seen = self.workspace.read_progress() or seen
@@ -121,7 +97,8 @@ class Launch:
         code = self.process.returncode
         if code == 1 and not self.in_guest and self.log.read_bytes().rstrip().endswith(_UNSHARE_ON_SIGKILL):
             code = -signal.SIGKILL
-        if self.in_guest and (inner := read_ending(self.workspace.path)):
+        inner = read_ending(self.workspace.path) if self.in_guest else None
+        if inner:
             what, code = "the supervisor", inner.code
             cause = "The guest's memory ran out." if inner.oom_kills else "See logs/."
         else:
@@ -135,37 +112,47 @@ def launch(
 ) -> None:
     """Run a plan in a guest with that kernel, or with None on the machine's own."""
     progress("Starting", None)
-    sign = Sign(os.getpid(), f"the run for {results}") if plan.clock == "real" else None
-    with launched(plan, kernel, images, results, outcome, sign) as run:
+    live = LiveInfo(os.getpid(), f"the run for {results}") if plan.clock == "real" else None
+    with launched(plan, kernel, images, results, outcome, live) as run:
         run.follow(progress)
 
 
 @contextmanager
 def launched(
-    plan: Plan, kernel: Path | None, images: Images, results: Path, outcome: Outcome, sign: Sign | None
+    plan: Plan, kernel: Path | None, images: Images, results: Path, outcome: Outcome, live: LiveInfo | None
 ) -> Iterator[Launch]:
     """However the block ends, `outcome` is filled in with what is known, and nothing is left running."""
     (results / "logs").mkdir(exist_ok=True)
     with open_workspace() as workspace:
-        workspace.write_order(plan, results)
-        if sign:
-            workspace.write_sign(sign)
+        workspace.write_plan(plan, results)
+        if live:
+            workspace.write_live_info(live)
         for name, image in images.items():
             workspace.module_image(name).write_bytes(image)
         kills = oom_kills()
         try:
             with _start(plan, kernel, results, workspace) as process:
-                yield (run := Launch(plan, process, workspace, kernel is not None, results / _LOG, kills))
+                run = Launch(plan, process, workspace, kernel is not None, results / _LOG, kills)
+                yield run
         finally:
             vars(outcome).update(vars(workspace.read_outcome()))
-            for visit in workspace.read_commands() if sign and not sign.shell else ():
-                text = f"`trainbed exec {mask(visit)}` ran meanwhile. What it sent is in the counters."
-                outcome.findings.append(warning("visitor", text))
+            if live and not live.shell:
+                for command in workspace.read_commands():
+                    text = f"`trainbed exec {mask(command)}` ran meanwhile. What it sent is in the counters."
+                    outcome.findings.append(warning("exec-ran", text))
         if outcome.failure or not outcome.finished:
             outcome.failure = run.explain_failure(outcome)
-        if outcome.failure and (full := full_disk(results, workspace.path)):
-            is_all = os.strerror(errno.ENOSPC) in outcome.failure
-            outcome.failure = f"{full}." if is_all else f"{full}. The run ended so: {outcome.failure}"
+        if outcome.failure:
+            outcome.failure = _blame_full_disk(outcome.failure, results, workspace.path)
+
+
+def _blame_full_disk(failure: str, *folders: Path) -> str:
+    full = full_disk(*folders)
+    if not full:
+        return failure
+    if os.strerror(errno.ENOSPC) in failure:
+        return f"{full}."
+    return f"{full}. The run ended so: {failure}"
 
 
 def _start(

@@ -19,7 +19,7 @@ from trainbed.testbed.guest.kernel import find_kernel
 from trainbed.testbed.guest.source import VARIABLE, chosen_tarball, source_tarball
 from trainbed.testbed.memory import available_memory, needed_memory, scale_that_fits
 from trainbed.testbed.packages import COMPILER, FOR_KERNEL, FOR_RUNS, Package, has_apt
-from trainbed.testbed.watchdog import chosen_patience_s
+from trainbed.testbed.supervision.watchdog import chosen_patience_s
 from trainbed.workloads.script import Command
 
 _PYTHON_PACKAGES = {"mininet": "mininet", "os_ken": "os-ken", "pyroute2": "pyroute2"}

@@ -6,25 +6,25 @@ from trainbed.model.demands import socket_memory, tensor_memory
 from trainbed.model.plan import Plan
 from trainbed.model.scaling import largest_scale, scale_plan
 from trainbed.system.cgroups import memory_groups
-from trainbed.testbed.capture.targets import OPENFLOW
+from trainbed.testbed.capture.targets import ring_size
 
 _MB = 10**6
 _HEADROOM = 1.1
-LARGEST_RING, _SMALLEST_RING, _ALL_RINGS = 1 << 24, 1 << 20, 1 << 26
 
 
 def needed_memory(plan: Plan) -> int:
     """What the run is expected to touch, with no full socket buffers."""
     ranks = sum(len(job.hosts) for job in plan.jobs)
     torch = 400 * _MB if any(job.uses_gloo for job in plan.jobs) else 0
-    rings = sum(ring_size(plan, name) for name in plan.captures)
+    rings = sum(ring_size(name, len(plan.captures)) for name in plan.captures)
     scripts = sum(400 * _MB + 60 * _MB * len(job.hosts) for job in plan.scripts)
     return 300 * _MB + torch + scripts + _training_memory(plan) + 15 * _MB * ranks + tensor_memory(plan) + rings
 
 
 def _training_memory(plan: Plan) -> int:
     """Beyond what sending the same bytes takes. The supervisor has each graph twice while it reads the plan."""
-    if not (jobs := plan.training_jobs):
+    jobs = plan.training_jobs
+    if not jobs:
         return 0
     graphs = {id(job.training.dataset): job.training.graph_memory() for job in jobs}
     work = sum(job.training.work_memory(job.sizes) + 10 * _MB * len(job.hosts) for job in jobs)
@@ -40,15 +40,10 @@ def scale_that_fits(plan: Plan, available: int) -> int | None:
         for factor in factors[1:]:
             smaller = scale_plan(plan, factor)
             needed = needed_memory(smaller)
-            if ((needed + socket_memory(smaller)) * _HEADROOM if has_room else needed) <= available:
+            wanted = (needed + socket_memory(smaller)) * _HEADROOM if has_room else needed
+            if wanted <= available:
                 return plan.scale * factor
     return None
-
-
-def ring_size(plan: Plan, capture: str) -> int:
-    """Of the kernel's buffer for one capture. Many share a budget, but whole flow tables come in one burst."""
-    share = max(_ALL_RINGS // len(plan.captures), _SMALLEST_RING)
-    return LARGEST_RING if capture == OPENFLOW else min(share, LARGEST_RING)
 
 
 def guest_memory(plan: Plan) -> int:

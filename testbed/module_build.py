@@ -7,23 +7,22 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from trainbed.core.errors import InputError, MachineError, TrainbedError
 from trainbed.core.progress import Progress
+from trainbed.core.wording import first_few
 from trainbed.model.plan import CongestionModule
 from trainbed.system.commands import SYSTEM_PATH, tethered
 from trainbed.system.directories import cache_directories, require_safe_for_root
 from trainbed.testbed.guest.kernel import headers_beside
 from trainbed.testbed.machine import examine_module_tools, own_headers, require
+from trainbed.testbed.module_loading import Images, kernel_name
 from trainbed.testbed.workspace import open_workspace
 
-Images = Mapping[str, bytes]  # the .ko file of each congestion control, by its name
-
-PREFIX = "trainbed_"  # it tells what a run loaded from what the machine's owner did
 _KERNEL_IDENTITY = (".config", "Module.symvers", "include/generated/utsrelease.h")
 _CHATTER = re.compile(r"make(\[\d+\])?: ")
 _MOST_LINES = 30
@@ -33,11 +32,6 @@ _MOST_LINES = 30
 class _Target:
     headers: Path
     is_guest: bool
-
-
-def kernel_name(module: CongestionModule) -> str:
-    """As lsmod shows it."""
-    return PREFIX + module.name
 
 
 def build_modules(modules: Sequence[CongestionModule], kernel: Path | None, progress: Progress) -> Images:
@@ -88,7 +82,9 @@ def _compile(module: CongestionModule, target: _Target) -> bytes:
         (folder / "Kbuild").write_text(f"obj-m := {name}.o\n")
         (folder / f"{name}.c").write_bytes(_line_directive(module.file) + module.source)
         headers = _mirror(target.headers, workspace.path / "linux") if target.is_guest else target.headers
-        command = ["make", "-s", "-C", str(headers), f"M={folder}", *["ARCH=um"] * target.is_guest, "modules"]
+        command = ["make", "-s", "-C", str(headers), f"M={folder}", "modules"]
+        if target.is_guest:
+            command.append("ARCH=um")
         environment = {"PATH": SYSTEM_PATH, "TMPDIR": str(folder)}
         with tethered(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as make:
             output = make.communicate()[0].decode(errors="replace")
@@ -116,7 +112,7 @@ def _mirror(headers: Path, mirror: Path) -> Path:
 def _complaint(module: CongestionModule, target: _Target, output: str) -> TrainbedError:
     lines = output.splitlines()
     said = [line for line in lines if not _CHATTER.match(line)] or lines
-    shown = "\n".join(said[:_MOST_LINES] + ["..."] * (len(said) > _MOST_LINES))
+    shown = first_few(said, _MOST_LINES, separator="\n", rest="\n...")
     if f"{module.file}:" in output or "ERROR: modpost:" in output:
         kernel = "the guest's Linux 6.12" if target.is_guest else f"Linux {platform.release()}"
         return InputError(f"{module.file} does not compile for {kernel}:\n{shown}")

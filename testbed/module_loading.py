@@ -4,7 +4,7 @@ import errno
 import fcntl
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TextIO
@@ -15,9 +15,11 @@ from trainbed.core.progress import Progress
 from trainbed.model.plan import CongestionModule
 from trainbed.system import libc
 from trainbed.system.directories import state_directory
-from trainbed.testbed.module_build import PREFIX, Images, kernel_name
 from trainbed.testbed.workspace import Outcome
 
+Images = Mapping[str, bytes]  # the .ko file of each congestion control, by its name
+
+_PREFIX = "trainbed_"  # it tells what a run loaded from what the machine's owner did
 _LOADED = Path("/sys/module")
 _AVAILABLE = Path("/proc/sys/net/ipv4/tcp_available_congestion_control")
 _UNLOAD_PATIENCE_S = 20  # the sockets of a run that was cut short outlive it for a while
@@ -32,6 +34,11 @@ _REFUSALS = {
 }
 
 
+def kernel_name(module: CongestionModule) -> str:
+    """As lsmod shows it."""
+    return _PREFIX + module.name
+
+
 def load_module(module: CongestionModule, image: bytes) -> None:
     if module.name in _AVAILABLE.read_text().split():
         raise MachineError(
@@ -44,11 +51,10 @@ def load_module(module: CongestionModule, image: bytes) -> None:
     except OSError as error:
         if error.errno in _REFUSALS:
             raise MachineError(f"the kernel refused {module.file.name}: {_REFUSALS[error.errno]}") from None
+        given = f" Its parameters were {settings}." if settings else ""
         raise InputError(
             f"{module.file} did not load ({error.strerror}). It needs `ssthresh`, `undo_cwnd`, and `cong_avoid` or "
-            "`cong_control`, and its `module_init` must return 0."
-            + f" Its parameters were {settings}."
-            * bool(settings)
+            f"`cong_control`, and its `module_init` must return 0.{given}"
         ) from None
     _confirm(module)
 
@@ -88,9 +94,11 @@ def loaded_into_machine(
 
 def unload_abandoned() -> list[str]:
     """The modules that killed runs left in the machine's kernel. Returns their names."""
+    if os.geteuid() != 0:
+        return []
     unloaded = []
-    for path in sorted(_LOADED.glob(f"{PREFIX}*")) if os.geteuid() == 0 else ():
-        with _lock_file(path.name.removeprefix(PREFIX)) as lock:
+    for path in sorted(_LOADED.glob(f"{_PREFIX}*")):
+        with _lock_file(path.name.removeprefix(_PREFIX)) as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:

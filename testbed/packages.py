@@ -11,6 +11,7 @@ from pathlib import Path
 
 from trainbed.core.errors import MachineError
 from trainbed.system.commands import SYSTEM_PATH, find_program
+from trainbed.testbed.guest.source import PACKAGED
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ FOR_KERNEL = (
     Package("patch", "patch", "GNU patch"),
     Package("xz-utils", "xz", "xz"),
 )
-KERNEL_SOURCE = Package("linux-source-6.12", "/usr/src/linux-source-6.12.tar.xz", "Linux 6.12", everywhere=False)
+KERNEL_SOURCE = Package("linux-source-6.12", str(PACKAGED), "Linux 6.12", everywhere=False)
 
 _APT_LISTS = Path("/var/lib/apt/lists")
 # With no questions, iperf3 stays off. With systemd out of reach, no package starts its service.
@@ -81,7 +82,8 @@ def install_commands(packages: Sequence[Package]) -> list[list[str]]:
     if SWITCH in packages and find_program("systemctl"):
         # Every run has daemons of its own, so the machine's need not start at boot either.
         commands.append(["systemctl", "disable", "--quiet", *_SWITCH_SERVICES])
-    return [["sudo"] * (os.geteuid() != 0) + command for command in commands]
+    sudo = [] if os.geteuid() == 0 else ["sudo"]
+    return [sudo + command for command in commands]
 
 
 def install(packages: Sequence[Package]) -> None:
@@ -92,15 +94,18 @@ def install(packages: Sequence[Package]) -> None:
     if os.geteuid() != 0 and not find_program("sudo"):
         raise MachineError(f"there is no sudo to install packages with. As root, run: apt-get install {names}")
     print(f"Installing system packages: {names}", file=sys.stderr)
-    _succeeds(install_commands(wanted)[0])  # one dead repository fails it, and the others may do
+    update, *_ = install_commands(wanted)
+    _succeeds(update)  # one dead repository fails it, and the others may do
     if not (wanted := to_install(packages)):
         return
-    if not _succeeds(install_commands(wanted)[1]):
+    _, apt_install, *_ = install_commands(wanted)
+    if not _succeeds(apt_install):
         raise MachineError(
             f"apt could not install {' '.join(package.name for package in wanted)}. Put right what it said above, "
             "and run this again. On Ubuntu, the 'universe' repository must be on."
         )
-    for command in install_commands(wanted)[2:]:  # asked afresh, as apt may have brought systemd along
+    _, _, *tidying = install_commands(wanted)  # asked afresh, as apt may have brought systemd along
+    for command in tidying:
         _succeeds(command)
 
 

@@ -27,20 +27,20 @@ from trainbed.system.children import explain
 from trainbed.system.connection_log import ConnectionLog
 from trainbed.system.mailbox import Mailbox
 from trainbed.system.messages import Mailboxes, Signal
+from trainbed.system.processes import ProcessDied, Processes
 from trainbed.system.python_variables import LIBRARY_PATH
 from trainbed.system.shortages import describe_memory_limit, oom_kills
 from trainbed.testbed.capture.files import capturing
 from trainbed.testbed.exchange import Exchange
-from trainbed.testbed.lean_libraries import import_controller, import_gloo, import_training
 from trainbed.testbed.live.protocol import LIVE
-from trainbed.testbed.measurement import measure, settling_time
 from trainbed.testbed.module_loading import load_module
 from trainbed.testbed.network import switching
 from trainbed.testbed.network.audit import audit
 from trainbed.testbed.network.fault_player import FaultPlayer
 from trainbed.testbed.network.links import Links
 from trainbed.testbed.network.mininet_network import build_network
-from trainbed.testbed.processes import Casualty, Crew
+from trainbed.testbed.supervision.lean_libraries import import_controller, import_gloo, import_training
+from trainbed.testbed.supervision.measurement import measure, settling_time
 from trainbed.testbed.workspace import Outcome, Workspace
 from trainbed.workloads.script import ScriptJob
 
@@ -49,29 +49,29 @@ class Supervisor:
     def __init__(self, workspace: Workspace, outcome: Outcome) -> None:
         # Open vSwitch and Mininet's shells must not get a module's libraries. The loader has read the path already.
         self._libraries = {LIBRARY_PATH: os.environ.pop(LIBRARY_PATH)} if LIBRARY_PATH in os.environ else {}
-        self._plan, self._results = workspace.read_order()
+        self._plan, self._results = workspace.read_plan()
         self._workspace, self._outcome = workspace, outcome
         self._exchange = Exchange(self._plan, self._results, workspace)
-        self._crew = Crew(self._exchange.loop, self._results / "logs", self._exchange.mail.supervisor)
-        self._sign = workspace.read_sign()
-        self._is_shell = bool(self._sign and self._sign.shell)
+        self._processes = Processes(self._exchange.loop, self._results / "logs", self._exchange.mail.supervisor)
+        self._live = workspace.read_live_info()
+        self._is_shell = bool(self._live and self._live.shell)
         # In a shell, ranks report to the prompt.
         self._rank_mail = replace(self._exchange.mail, supervisor=Mailbox()) if self._is_shell else self._exchange.mail
 
     def run(self) -> None:
         try:
             self._run()
-        except Casualty:
+        except ProcessDied:
             raise
         except Exception as symptom:
             # A process's peers may complain of its death before its parent hears of it.
-            raise self._crew.dismiss_all() or symptom from None
+            raise self._processes.kill_all() or symptom from None
         finally:
-            self._crew.dismiss_all()  # or they would fill their logs with the network's vanishing
+            self._processes.kill_all()  # or they would fill their logs with the network's vanishing
 
     def _run(self) -> None:
         plan, exchange, mail = self._plan, self._exchange, self._exchange.mail
-        if not self._sign or self._sign.in_guest:  # the machine's own kernel has them from a process that can unload
+        if not self._live or self._live.in_guest:  # the machine's own kernel has them from a process that can unload
             for module in plan.modules:
                 load_module(module, self._workspace.module_image(module.name).read_bytes())
         links = self._build()
@@ -79,11 +79,11 @@ class Supervisor:
             self._hold_shell(links)
             return
         faults = FaultPlayer(plan, exchange, links)
-        folders = self._workspace.scratch, self._results / "captures"
-        with capturing(plan, links, *folders, exchange.loop, self._outcome.findings) as captures:
+        scratch, folder = self._workspace.scratch, self._results / "captures"
+        with capturing(plan, links, scratch, folder, exchange.loop, self._outcome.findings) as captures:
             self._start_switches(links)
             workers = self._start_workers(links)
-            with self._open_door(links):
+            with self._serving_clients(links):
                 origin = exchange.round_time_after(2 * settling_time(plan))
                 self._outcome.epoch_ns = origin + time.time_ns() - time.monotonic_ns()
                 self._workspace.write_outcome(self._outcome)
@@ -92,7 +92,7 @@ class Supervisor:
                 captures.end()
             exchange.report("Checking that nothing changed or got lost")
             exchange.ask([mail.controller, *mail.agents.values()], Signal.FINISH)
-            self._crew.dismiss(workers)
+            self._processes.kill(workers)
         links.verify()
         audit(plan, links, faults.losses, exchange.loop, self._outcome)
 
@@ -104,20 +104,20 @@ class Supervisor:
         origin = time.monotonic_ns()
         ConnectionLog(self._workspace.scratch).add_time_zero(time.time_ns())
         exchange.start(origin)
-        with self._open_door(links, origin):
+        with self._serving_clients(links, origin):
             exchange.report(LIVE)
             while not self._workspace.closing.exists():
                 exchange.loop.run_for(SECOND // 10)
 
     @contextmanager
-    def _open_door(self, links: Links, origin: int = 0) -> Iterator[None]:
-        if not self._sign:  # a visitor would shift the virtual clock's times
+    def _serving_clients(self, links: Links, origin: int = 0) -> Iterator[None]:
+        if not self._live:  # a client would shift the virtual clock's times
             yield
             return
         from trainbed.testbed.live.network import LiveNetwork  # every import costs a guest's start
 
         network = LiveNetwork(self._plan, self._net, links, self._workspace, self._rank_mail, origin)
-        with network.open(self._crew, self._exchange, self._sign.in_guest):
+        with network.open(self._processes, self._exchange, self._live.in_guest):
             yield
         if not self._is_shell:
             self._outcome.findings += network.findings()
@@ -129,12 +129,12 @@ class Supervisor:
             os.environ.update(self._libraries)
             main()
 
-        return self._crew.fork(name, title, log, with_libraries)
+        return self._processes.fork(name, title, log, with_libraries)
 
     def _build(self) -> Links:
         plan, exchange = self._plan, self._exchange
         exchange.report("Starting the controller")
-        switching.start_database(self._crew, self._workspace.scratch)
+        switching.start_database(self._processes, self._workspace.scratch)
         controller = partial(_controller, plan, exchange.mail, self._workspace.scratch)
         self._fork("the controller", "controller", "controller.log", controller)
         exchange.report("Building the network")
@@ -145,7 +145,7 @@ class Supervisor:
 
     def _start_switches(self, links: Links) -> None:
         exchange = self._exchange
-        switching.start_switch_daemon(self._crew, self._workspace.preload)
+        switching.start_switch_daemon(self._processes, self._workspace.preload)
         exchange.report("Installing routes and queues")
         exchange.ask([exchange.mail.controller], Signal.NETWORK_BUILT)
         links.shape()
@@ -167,26 +167,29 @@ class Supervisor:
 
         # Work that agents would each repeat comes before the forks: a child pays for every page that it touches.
         exchange.report("Setting up TCP")
-        for host in plan.network.hosts if self._sign else plan.ranks_by_host:
+        for host in plan.network.hosts if self._live else plan.ranks_by_host:
             with libc.inside_namespace(links.hosts[host].descriptor):
-                configure_tcp(plan, host, for_visitors=bool(self._sign))
+                configure_tcp(plan, host, any_program=bool(self._live))
                 # Only users' programs close a socket that has data to send, and its last bytes may need every retry.
-                if self._sign and not self._is_shell and not plan.scripts:
+                if self._live and not self._is_shell and not plan.scripts:
                     give_up_closed_sockets_soon()
-        _ = plan.cluster
+        _ = plan.cluster  # which is cached
         for host in plan.ranks_by_host:
             fork_on(host, "the agent", "agent", partial(run_agent, plan, host, mail, scheme))
         if any(job.uses_gloo for job in plan.jobs):
             exchange.report("Loading torch")
-            import_training() if plan.training_jobs else import_gloo()  # once, for all ranks
+            import_torch = import_training if plan.training_jobs else import_gloo
+            import_torch()  # once, for all ranks
         exchange.wait_until(exchange.round_time_after(0))
         for index, job in enumerate(plan.jobs):
             if isinstance(job, ScriptJob):
                 pids.append(self._start_script(job, scheme, links))
                 continue
-            places = self._workspace.scratch / f"job{index}", self._results
+            rendezvous = self._workspace.scratch / f"job{index}"
             for rank, host in enumerate(job.hosts):
-                main = partial(run_rank, plan, job, rank, self._rank_mail, scheme, *places, self._is_shell)
+                main = partial(
+                    run_rank, plan, job, rank, self._rank_mail, scheme, rendezvous, self._results, self._is_shell
+                )
                 fork_on(host, f"rank {rank} of job '{job.name}'", "rank", main)
         exchange.await_ready(len(mail.ranks))
         exchange.ask([mail.controller], Signal.PREPARE)
@@ -200,7 +203,7 @@ class Supervisor:
         namespaces = {host: links.hosts[host].descriptor for host in job.hosts}
         places = self._workspace.scratch, self._workspace.preload, self._results / "logs"
         main = partial(run_script, self._plan, job, self._rank_mail, scheme, namespaces, *places)
-        return self._crew.fork(f"job '{job.name}'", "script", "ranks.log", main)
+        return self._processes.fork(f"job '{job.name}'", "script", "ranks.log", main)
 
 
 def _controller(plan: Plan, mail: Mailboxes, scratch: Path) -> None:

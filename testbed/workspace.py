@@ -33,8 +33,8 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Sign:
-    """Announces a network on the real clock, which other terminals may enter."""
+class LiveInfo:
+    """Describes a network on the real clock, which other terminals may enter."""
 
     pid: int
     title: str
@@ -56,13 +56,13 @@ class Workspace:
         return self.path / "preload.so"
 
     @property
-    def door(self) -> Path:
-        """The socket that visitors connect to, once the network is up."""
-        return self.path / "door"
+    def socket(self) -> Path:
+        """What clients connect to, once the network is up."""
+        return self.path / "socket"
 
     @property
     def spool(self) -> Path:
-        """Their way on from there, into a guest."""
+        """The folder through which clients' connections are tunnelled into a guest."""
         return self.path / "spool"
 
     @property
@@ -75,25 +75,25 @@ class Workspace:
             print(" ".join(command.split())[:_LONGEST_QUOTE], file=file)
 
     def read_commands(self) -> list[str]:
-        """Those that visitors ran."""
+        """Those that clients ran."""
         file = self.path / "commands"
         return list(dict.fromkeys(file.read_text(errors="replace").splitlines())) if file.exists() else []
 
-    def write_sign(self, sign: Sign) -> None:
-        self._replace("sign", asdict(sign))
+    def write_live_info(self, info: LiveInfo) -> None:
+        self._replace("live", asdict(info))
 
-    def read_sign(self) -> Sign | None:
+    def read_live_info(self) -> LiveInfo | None:
         try:
-            return Sign(**json.loads((self.path / "sign").read_text()))
+            return LiveInfo(**json.loads((self.path / "live").read_text()))
         except FileNotFoundError:
             return None
 
-    def write_order(self, plan: Plan, results: Path) -> None:
-        (self.path / "order").write_bytes(pickle.dumps((plan, results)))
+    def write_plan(self, plan: Plan, results: Path) -> None:
+        (self.path / "plan").write_bytes(pickle.dumps((plan, results)))
 
-    def read_order(self) -> tuple[Plan, Path]:
-        plan, results = pickle.loads((self.path / "order").read_bytes())
-        (self.path / "order").unlink()  # it has the scripts' credentials, and a killed run leaves its workspace
+    def read_plan(self) -> tuple[Plan, Path]:
+        plan, results = pickle.loads((self.path / "plan").read_bytes())
+        (self.path / "plan").unlink()  # it has the scripts' credentials, and a killed run leaves its workspace
         return plan, results
 
     def module_image(self, name: str) -> Path:
@@ -141,14 +141,14 @@ def open_workspace() -> Iterator[Workspace]:
         os.close(lock)
 
 
-def live_workspaces() -> Iterator[tuple[Workspace, Sign]]:
-    """Those with a sign."""
+def live_workspaces() -> Iterator[tuple[Workspace, LiveInfo]]:
+    """Those whose network other terminals may enter."""
     for workspace in map(Workspace, sorted(state_directory().glob("run-*"))):
-        if sign := workspace.read_sign():
+        if info := workspace.read_live_info():
             try:
                 os.close(_lock(workspace.path, fcntl.LOCK_SH | fcntl.LOCK_NB))
             except BlockingIOError:
-                yield workspace, sign
+                yield workspace, info
             except FileNotFoundError:
                 continue
 

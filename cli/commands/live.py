@@ -36,14 +36,14 @@ def execute(
 ) -> None:
     """Run a command inside a live network: a shell's, or a real-clock run's."""
     from trainbed.system.sudo import sudo_user
+    from trainbed.testbed.live.client import client_environment, run_session
+    from trainbed.testbed.live.discovery import find_socket
     from trainbed.testbed.live.display import reachable_display
-    from trainbed.testbed.live.finding import find_door
     from trainbed.testbed.live.protocol import Command
-    from trainbed.testbed.live.visitor import visit, visitor_environment
 
-    door = find_door(network, _parsed("--wait", wait, parse_time) or 0)
-    with reachable_display(visitor_environment(), sudo_user()) as environment:
-        ended = visit(door, Command(tuple(words or ())), environment)
+    address = find_socket(network, _parsed("--wait", wait, parse_time) or 0)
+    with reachable_display(client_environment(), sudo_user()) as environment:
+        ended = run_session(address, Command(tuple(words or ())), environment)
     if ended.cut_short:
         print("trainbed: the network went down before the command had ended.", file=sys.stderr)
     raise typer.Exit(1 if ended.cut_short else ended.status)
@@ -59,9 +59,9 @@ def capture(
 ) -> None:
     """Stream a live network's packets to standard output, for `| wireshark -k -i -`."""
     from trainbed.experiment.config.schema import parse_capture_length, parse_capture_limit
-    from trainbed.testbed.live.finding import find_door
+    from trainbed.testbed.live.client import run_session
+    from trainbed.testbed.live.discovery import find_socket
     from trainbed.testbed.live.protocol import Stream
-    from trainbed.testbed.live.visitor import visit
 
     sizes = _parsed("--length", length, parse_capture_length), _parsed("--limit", limit, parse_capture_limit)
     stream = Stream(target, _parsed("--duration", duration, parse_time), *sizes)
@@ -70,8 +70,9 @@ def capture(
             "packets cannot go to a terminal. Add `| wireshark -k -i -` or `> FILE.pcapng`, and give `vagrant ssh` "
             "the option --no-tty."
         )
+    address = find_socket(network, _parsed("--wait", wait, parse_time) or 0)
     try:
-        ended = visit(find_door(network, _parsed("--wait", wait, parse_time) or 0), stream, {})
+        ended = run_session(address, stream, {})
     except BrokenPipeError:  # Wireshark was closed
         return
     if ended.cut_short and ended.status:

@@ -14,9 +14,9 @@ def setup(
 ) -> None:
     """Prepare this machine. It installs missing packages, through sudo and apt, and torch, and builds the guest."""
     from trainbed.progress import progress_display
-    from trainbed.testbed import preparing
     from trainbed.testbed.machine import default_clock
-    from trainbed.testbed.torch_setup import torch_in_background
+    from trainbed.testbed.setup import preparing
+    from trainbed.testbed.setup.torch_setup import torch_in_background
 
     preparing.require_linux()
     preparing.refuse_unsupported_torch()

@@ -19,13 +19,13 @@ from trainbed.report.folder.choosing import hand_over
 from trainbed.system.directories import temporary_directory
 from trainbed.testbed.guest.kernel import ensure_kernel
 from trainbed.testbed.launcher import Launch, launched
+from trainbed.testbed.live.client import client_environment, run_session
 from trainbed.testbed.live.protocol import LIVE, Prompt
-from trainbed.testbed.live.tunnel import POLL_S, open_outer_end
-from trainbed.testbed.live.visitor import visit, visitor_environment
+from trainbed.testbed.live.tunnel import DRAIN_S, open_outer_end
 from trainbed.testbed.machine import default_clock, require_machine_for
 from trainbed.testbed.module_build import build_modules
 from trainbed.testbed.module_loading import loaded_into_machine
-from trainbed.testbed.workspace import Outcome, Sign, open_workspace
+from trainbed.testbed.workspace import LiveInfo, Outcome, open_workspace
 from trainbed.workloads.script import ScriptJob
 
 
@@ -34,7 +34,9 @@ def run_shell(loaded: Loaded, file: Path, progress_display: Callable[[], Abstrac
     if loaded.plan.faults:
         raise InputError(f"{file}: a shell has no run whose start `events` could count from. Add --set 'events=[]'.")
     jobs = tuple(job for job in loaded.plan.jobs if not isinstance(job, ScriptJob))
-    plan, outcome, status = replace(loaded.plan, jobs=jobs, duration=None, captures=()), Outcome(), 1
+    plan = replace(loaded.plan, jobs=jobs, duration=None, captures=())
+    outcome = Outcome()
+    status = 1
     in_guest = _needs_guest(plan)
     with open_workspace() as own:
         with ExitStack() as stack:
@@ -43,12 +45,12 @@ def run_shell(loaded: Loaded, file: Path, progress_display: Callable[[], Abstrac
                 images = build_modules(plan.modules, kernel, progress)
                 if not in_guest:
                     stack.enter_context(loaded_into_machine(plan.modules, images, outcome, progress))
-                sign = Sign(os.getpid(), f"the shell of {file}", shell=True, in_guest=in_guest)
-                network = stack.enter_context(launched(plan, kernel, images, own.scratch, outcome, sign))
+                live = LiveInfo(os.getpid(), f"the shell of {file}", shell=True, in_guest=in_guest)
+                network = stack.enter_context(launched(plan, kernel, images, own.scratch, outcome, live))
                 is_up = network.follow(progress, until_phase=LIVE)
             if is_up:
                 _greet(loaded)
-                status = _attend(network, in_guest)
+                status = _run_prompt(network, in_guest)
         for note in notes_among(outcome.findings):
             print(f"Note: {note}")
         if outcome.failure:
@@ -94,12 +96,13 @@ def _greet(loaded: Loaded) -> None:
     )
 
 
-def _attend(network: Launch, in_guest: bool) -> int:
+def _run_prompt(network: Launch, in_guest: bool) -> int:
     workspace = network.workspace
     if in_guest:
-        open_outer_end(workspace.door, workspace.spool, lambda: network.process.poll() is None)
-    status = visit(workspace.door, Prompt(), visitor_environment()).status
+        open_outer_end(workspace.socket, workspace.spool, lambda: network.process.poll() is None)
+    status = run_session(workspace.socket, Prompt(), client_environment()).status
     workspace.closing.touch()
     network.follow(no_progress)
-    time.sleep(5 * POLL_S * in_guest)  # for the tunnel to bring other visitors their last bytes
+    if in_guest:
+        time.sleep(DRAIN_S)  # for the tunnel to bring other clients their last bytes
     return status

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from trainbed.core.errors import RunError
-from trainbed.hostagent.gloo import GlooPeers
 from trainbed.hostagent.gnn.checksums import Checksums
 from trainbed.hostagent.gnn.work import make_task
-from trainbed.hostagent.transport import Operation
+from trainbed.hostagent.transports.gloo import GlooPeers
+from trainbed.hostagent.transports.interface import Operation
 from trainbed.workloads.gnn.job import TrainingGnn
 from trainbed.workloads.gnn.messages import Bytes
 from trainbed.workloads.gnn.training import TrainingOutputs
@@ -17,13 +17,13 @@ from trainbed.workloads.program import Kind, Step
 
 
 class TrainingTransport(GlooPeers):
-    def __init__(self, job: TrainingGnn, rank: int, interface: str, meeting_place: Path, results: Path) -> None:
+    def __init__(self, job: TrainingGnn, rank: int, interface: str, rendezvous: Path, results: Path) -> None:
         torch.set_num_threads(1)  # more would change the order of sums
-        super().__init__(job, rank, interface, meeting_place)
+        super().__init__(job, rank, interface, rendezvous)
         outputs = TrainingOutputs(results, job.name)
         outputs.folder.mkdir(parents=True, exist_ok=True)
         self._task, self._names = make_task(job, rank, outputs), job.sizes.tasks.name
-        self._checksums = Checksums(meeting_place.with_suffix(".checksums"), len(job.hosts))
+        self._checksums = Checksums(rendezvous.with_suffix(".checksums"), len(job.hosts))
         # By peer and iteration. A receive is posted while the last one's message is in use, so each has a new buffer.
         self._arrived: dict[tuple[int, int], Bytes] = {}
         self._made: dict[int, Bytes] = {}

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from .line import Line
+from .line import Channel
 from .training import count_flops, watch_training
 from .transfers import Transfers
 
@@ -35,26 +35,27 @@ def watch_groups() -> None:
 
 
 class _Session:
-    _line: Line | None = None
+    _channel: Channel | None = None
 
     def join(self, members: list[int], rank: int, descriptors: list[int]) -> None:
-        is_first = self._line is None
-        line = self._line = self._line or Line()
-        answer = line.ask("group", descriptors, members=members, rank=members[rank])
+        is_first = self._channel is None
+        channel = self._channel = self._channel or Channel()
+        answer = channel.ask("group", descriptors, members=members, rank=members[rank])
         for index in answer["batched"]:
             ctypes.CDLL(None).trainbed_batch_reads(descriptors[index])  # from the guest's preloaded library
         if is_first:
-            self._transfers = Transfers(line, answer["follows"])
-            watch_training(line)
+            self._transfers = Transfers(channel, answer["follows"])
+            watch_training(channel)
             if answer["counts"]:
-                count_flops(line)
-        line.resume()
+                count_flops(channel)
+        channel.resume()
 
 
 def _sockets() -> dict[str, int]:
     found = {}
     for name in os.listdir("/proc/self/fd"):
         with suppress(FileNotFoundError):  # the listing's own descriptor
-            if (target := os.readlink(f"/proc/self/fd/{name}")).startswith("socket:"):
+            target = os.readlink(f"/proc/self/fd/{name}")
+            if target.startswith("socket:"):
                 found[target] = int(name)
     return found

@@ -1,4 +1,4 @@
-"""A rank's line to Trainbed. At each mark, the script says how much it has computed, and waits to be let on."""
+"""A rank's channel to Trainbed. At each mark, the script says how much it has computed, and waits to be let on."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ ADDRESS = "TRAINBED_LINE"  # a path, or an abstract name after "@"
 LONGEST_MESSAGE = 1 << 16
 
 
-class Line:
+class Channel:
     def __init__(self) -> None:
         address = os.environ[ADDRESS]
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -27,7 +27,10 @@ class Line:
 
     def tell(self, what: str, descriptors: Sequence[int] = (), **fields: object) -> None:
         message = json.dumps({"what": what, **fields}).encode()
-        socket.send_fds(self._socket, [message], descriptors) if descriptors else self._socket.send(message)
+        if descriptors:
+            socket.send_fds(self._socket, [message], descriptors)
+        else:
+            self._socket.send(message)
 
     def ask(self, what: str, descriptors: Sequence[int] = (), **fields: object) -> Any:
         with self._asking:

@@ -12,11 +12,11 @@ from typing import Any
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
-from .line import Line, on_gpu
+from .line import Channel, on_gpu
 
 
-def watch_training(line: Line) -> None:
-    steps = _Steps(line)
+def watch_training(channel: Channel) -> None:
+    steps = _Steps(channel)
     register_optimizer_step_pre_hook(steps.enter)
     register_optimizer_step_post_hook(steps.leave)
     backward, depth = torch.autograd.backward, 0
@@ -25,14 +25,14 @@ def watch_training(line: Line) -> None:
     def marked_backward(*arguments: Any, **options: Any) -> None:
         nonlocal depth
         if not depth:  # checkpointing runs one inside another
-            line.mark("forward")
+            channel.mark("forward")
         depth += 1
         try:
             backward(*arguments, **options)
         finally:
             depth -= 1
         if not depth:
-            line.mark("backward")
+            channel.mark("backward")
 
     torch.autograd.backward = marked_backward
 
@@ -40,24 +40,25 @@ def watch_training(line: Line) -> None:
 class _Steps:
     """Only the first optimiser counts, so that one inside another, or a GAN's second, adds no iterations."""
 
-    def __init__(self, line: Line) -> None:
-        self._line, self._depth = line, 0
+    def __init__(self, channel: Channel) -> None:
+        self._channel, self._depth = channel, 0
         self._first: Callable[[], object] = lambda: None
 
     def enter(self, optimiser: object, *_: object) -> None:
         if self._first() is None:
             self._first, self._depth = weakref.ref(optimiser), 0
-        self._depth += optimiser is self._first()
+        if optimiser is self._first():
+            self._depth += 1
 
     def leave(self, optimiser: object, *_: object) -> None:
         if optimiser is self._first():
             self._depth -= 1
             if not self._depth:
                 gpu = torch.cuda.get_device_properties(torch.cuda.current_device()) if on_gpu() else None
-                self._line.mark("optimizer", gpu=gpu and [gpu.name, str(gpu.uuid)])
+                self._channel.mark("optimizer", gpu=gpu and [gpu.name, str(gpu.uuid)])
 
 
-def count_flops(line: Line) -> None:
+def count_flops(channel: Channel) -> None:
     from torch.utils import flop_counter
     from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -86,7 +87,8 @@ def count_flops(line: Line) -> None:
             formula = None if "FakeTensor" in kinds else formulas.get(operator.overloadpacket)
             if not formula and torch.is_inference_mode_enabled():  # `linear` and its like then arrive whole
                 with self:
-                    if (result := operator.decompose(*arguments, **options)) is not NotImplemented:
+                    result = operator.decompose(*arguments, **options)
+                    if result is not NotImplemented:
                         return result
             result = operator(*arguments, **options)
             if formula and not arguments[0].is_meta:
@@ -101,4 +103,4 @@ def count_flops(line: Line) -> None:
     mode: Any = Counting()  # type: ignore[no-untyped-call]
     mode.__enter__()
     atexit.register(mode.__exit__, None, None, None)
-    line.take_flops = take
+    channel.take_flops = take

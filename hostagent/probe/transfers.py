@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import torch
 import torch.distributed as dist
 
-from .line import Line, on_gpu
+from .line import Channel, on_gpu
 
 # Each operator's kind, and the argument that holds the whole tensor, or else one rank's share of it.
 _OPERATORS = {
@@ -56,16 +56,15 @@ class _Transfer(NamedTuple):
 
 
 class Transfers:
-    def __init__(self, line: Line, follows: bool) -> None:
+    def __init__(self, channel: Channel, follows: bool) -> None:
         """With `follows`, each one's end is reported too."""
-        self._line, self._follows, self._numbers = line, follows, itertools.count()
+        self._channel, self._follows, self._numbers = channel, follows, itertools.count()
         self._known: weakref.WeakKeyDictionary[Any, _Transfer] = weakref.WeakKeyDictionary()
         self._latest = threading.local()  # keeps a handle alive until the script has it
         self._waiters = _Waiters()
         self._library = _torch.library.Library("c10d", "IMPL")
         for name in _OPERATORS:
-            if hasattr(torch.ops.c10d, name):
-                self._library.impl(name, functools.partial(self._post, name), "BackendSelect", with_keyset=True)
+            self._library.impl(name, functools.partial(self._post, name), "BackendSelect", with_keyset=True)
         self._watch_handles(dist.Work)
         atexit.register(self._waiters.finish)
 
@@ -78,12 +77,12 @@ class Transfers:
         size = sum(map(_bytes, tensors)) * (len(members) if kind in _BY_SHARE else 1)
         number, dtype = next(self._numbers), str(tensors[0].dtype) if tensors else None
         what = {"kind": kind, "bytes": size, "peer": peer, "members": members, "tag": named.get("tag", 0)}
-        self._line.mark("transfer", number=number, dtype=dtype, **what)
+        self._channel.mark("transfer", number=number, dtype=dtype, **what)
         result = operator.redispatch(keys & _AFTER_US, *arguments)
         *outputs, boxed = result if isinstance(result, tuple) else (result,)
         if boxed is not None:  # NCCL gives none for a transfer that is part of a batch
             boxed = self._adopt(dist.Work.unbox(boxed), number, kind, outputs[0] if outputs else tensors).boxed()
-        self._line.resume()
+        self._channel.resume()
         return (*outputs, boxed) if outputs else boxed
 
     def _adopt(self, work: Any, number: int, kind: str, value: Any) -> Any:
@@ -101,11 +100,13 @@ class Transfers:
         try:
             with torch.inference_mode():  # gloo finishes a reduce-scatter in the thread that waits
                 self._wait(work)
-            self._line.tell("ended", number=transfer.number, time=time.monotonic_ns())
+            self._channel.tell("ended", number=transfer.number, time=time.monotonic_ns())
         except Exception as error:
             transfer.errors.append(error)
-        if future:
-            future.set_exception(transfer.errors[0]) if transfer.errors else future.set_result(value)
+        if future and transfer.errors:
+            future.set_exception(transfer.errors[0])
+        elif future:
+            future.set_result(value)
         transfer.ended.set()
 
     def _watch_handles(self, handle: Any) -> None:
@@ -114,15 +115,13 @@ class Transfers:
         def wait(work: Any, *arguments: Any, **options: Any) -> Any:
             if not (transfer := self._known.get(work)):
                 return self._wait(work, *arguments, **options)
-            self._line.mark("wait", number=transfer.number)
+            self._channel.mark("wait", number=transfer.number)
             try:
-                return (
-                    _await(transfer, *arguments, **options)
-                    if self._follows
-                    else self._wait(work, *arguments, **options)
-                )
+                if self._follows:
+                    return _await(transfer, *arguments, **options)
+                return self._wait(work, *arguments, **options)
             finally:
-                self._line.resume()
+                self._channel.resume()
 
         def source_of(work: Any) -> Any:
             transfer = self._known.get(work)

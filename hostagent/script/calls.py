@@ -1,4 +1,4 @@
-"""The listening end of a probe's line."""
+"""The listening end of a probe's channel."""
 
 import json
 import socket
@@ -19,11 +19,11 @@ def listen(address: str) -> socket.socket:
     return listener
 
 
-def calls(line: socket.socket) -> Iterator[tuple[Call, list[int]]]:
+def calls(channel: socket.socket) -> Iterator[tuple[Call, list[int]]]:
     """Each with the descriptors that it brought, until the script ends."""
     while True:
         try:
-            data, descriptors, _, _ = socket.recv_fds(line, LONGEST_MESSAGE, MAX_DESCRIPTORS)
+            data, descriptors, _, _ = socket.recv_fds(channel, LONGEST_MESSAGE, MAX_DESCRIPTORS)
         except ConnectionError:
             return
         if not data:
@@ -31,9 +31,9 @@ def calls(line: socket.socket) -> Iterator[tuple[Call, list[int]]]:
         yield json.loads(data), descriptors
 
 
-def answer(line: socket.socket, value: object = None) -> None:
+def answer(channel: socket.socket, value: object = None) -> None:
     try:
-        line.send(json.dumps(value).encode())
+        channel.send(json.dumps(value).encode())
     except OSError:
         return  # the rank has died, and its exit says why
 

@@ -77,5 +77,6 @@ class Journal(Reporter):
         return self._leaves_host(self._rank, transfer.peer if transfer.kind in POINT_TO_POINT else None, transfer.group)
 
     def _event(self, event: type[_T], transfer: Posted) -> _T:
-        what = transfer.kind, transfer.peer, transfer.bytes, None if transfer.kind in POINT_TO_POINT else transfer.group
+        group = None if transfer.kind in POINT_TO_POINT else transfer.group
+        what = transfer.kind, transfer.peer, transfer.bytes, group
         return event(self._now(), self._job, self._rank, transfer.iteration, *what)

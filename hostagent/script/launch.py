@@ -87,7 +87,8 @@ def launch_ranks(
             json.dump({"preload": command.preload, "places": places, "report": pids.fileno()}, order)
             order.seek(0)
             kept = [order.fileno(), pids.fileno(), *(p["namespace"] for p in places if p["namespace"] is not None)]
-            code = start(env=environment | {FORK_ORDER: str(kept[0])}, pass_fds=kept, stdout=log, stderr=log).wait()
+            environment[FORK_ORDER] = str(order.fileno())
+            code = start(env=environment, pass_fds=kept, stdout=log, stderr=log).wait()
             pids.seek(0)
             report = pids.read()
         if code or not report:
@@ -115,14 +116,16 @@ def first_failure(pids: Sequence[int], outputs: Sequence[RankOutput], failed: in
     time.sleep(_AFTERMATH_S)
     ended = [rank for rank, pid in enumerate(pids) if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT | os.WNOHANG)]
     codes = {rank: await_exit(pids[rank]) for rank in (failed, *ended)}
-    accounts = [(rank, _explain_exit(code, outputs[rank], why_no_gpu)) for rank, code in codes.items() if code]
-    return min(accounts, key=lambda account: bool(re.search(_LOST_PEER, account[1])))
+    accounts = {rank: _explain_exit(code, outputs[rank], why_no_gpu) for rank, code in codes.items() if code}
+    blamed = min(accounts, key=lambda rank: bool(re.search(_LOST_PEER, accounts[rank])))
+    return blamed, accounts[blamed]
 
 
 def _explain_exit(code: int, output: RankOutput, why_no_gpu: str) -> str:
     lines = [line for line in output.last_lines() if line.strip("^~ ")]
     if code < 0 or not lines:
-        return f"{describe_exit(code)}." + " If memory ran out, raise the job's `memory`." * (code == -signal.SIGKILL)
+        hint = " If memory ran out, raise the job's `memory`." if code == -signal.SIGKILL else ""
+        return f"{describe_exit(code)}.{hint}"
     if lines[-1].startswith(REFUSAL):
         return f"was stopped: {lines[-1]} (for a GPU, leave out --index-url)."
     # torch prints its own warnings after the traceback.

@@ -33,7 +33,8 @@ class RankOutput:
         """Of a rank that has ended."""
         self.await_end()
         lines = self._tail.decode(errors="replace").splitlines()
-        return [text for line in lines if (text := re.sub(r"^\[rank\d+\]: ", "", line).rstrip())]
+        texts = (re.sub(r"^\[rank\d+\]: ", "", line).rstrip() for line in lines)
+        return [text for text in texts if text]
 
     def _carry(self) -> None:
         """A line waits for its end, since a credential may arrive in pieces."""

@@ -10,7 +10,7 @@ from queue import SimpleQueue
 from trainbed.core.units import MICROSECOND
 from trainbed.hostagent.script.calls import Call, answer, calls, check_first_group, group_of
 from trainbed.hostagent.script.journal import Journal, Posted
-from trainbed.hostagent.script.meeting import Meeting
+from trainbed.hostagent.script.rendezvous import Rendezvous
 from trainbed.model.plan import Plan
 from trainbed.system.libc import sleep_until
 from trainbed.workloads.recording import COLLECTIVES, UNSETTLED_ITERATIONS
@@ -19,19 +19,25 @@ from trainbed.workloads.script import Meter, ScriptJob
 _AT_ONCE = 5 * MICROSECOND
 
 
-class Escort:
+class ProbeHandler:
     def __init__(
-        self, plan: Plan, job: ScriptJob, rank: int, journal: Journal, meeting: Meeting, on_change: Callable[[], None]
+        self,
+        plan: Plan,
+        job: ScriptJob,
+        rank: int,
+        reporter: Journal,
+        rendezvous: Rendezvous,
+        on_change: Callable[[], None],
     ) -> None:
-        self._plan, self._job, self._rank, self._meeting, self._on_change = plan, job, rank, meeting, on_change
+        self._plan, self._job, self._rank, self._rendezvous, self._on_change = plan, job, rank, rendezvous, on_change
         self._meter = Meter(job.charge, rank)
         self._posted: dict[int, Posted] = {}
         self._requests: SimpleQueue[tuple[socket.socket, Call, list[int]]] = SimpleQueue()
         self._marks = self._answered = self._credit = 0
         self._in_backward = False
-        self.journal = journal
+        self.reporter = reporter
         self.has_joined = self.is_stopped = False
-        self.strayed = 0  # iterations that did not follow the profile
+        self._strayed = 0  # iterations that did not follow the profile
         self.passes = self.most_passes = 0  # backward, in this iteration and in any that has ended
         self.is_silent = threading.Event()  # all that the rank has said is dealt with
         self.is_silent.set()
@@ -40,48 +46,54 @@ class Escort:
         """A transfer's end is heard at once, while the rank's own request may be made to wait."""
         threading.Thread(target=self._answer_requests, daemon=True).start()
         while True:  # a shell script may run one Python after another
-            line, _ = listener.accept()
+            channel, _ = listener.accept()
             self.is_silent.clear()
-            for call, descriptors in calls(line):
+            for call, descriptors in calls(channel):
                 if call["what"] == "ended":
                     self._end(self._posted.pop(call["number"]), call["time"])
                 else:
-                    self._requests.put((line, call, descriptors))
+                    self._requests.put((channel, call, descriptors))
             self.is_silent.set()
 
     def start(self, targets: dict[int, int]) -> None:
-        self.journal.hand_over(targets)
-        self.journal.iteration_start = self.journal.last_end = self.journal.await_origin() + self._job.start
-        sleep_until(self.journal.iteration_start)
-        self.journal.job_started()
+        self.reporter.hand_over(targets)
+        self.reporter.iteration_start = self.reporter.last_end = self.reporter.await_origin() + self._job.start
+        sleep_until(self.reporter.iteration_start)
+        self.reporter.job_started()
 
     def _answer_requests(self) -> None:
         while True:
-            line, call, descriptors = self._requests.get()
+            channel, call, descriptors = self._requests.get()
             if call["what"] == "group":
-                answer(line, self._join(call, descriptors))
+                answer(channel, self._join(call, descriptors))
             elif self.is_done and (call["what"] in ("forward", "optimizer") or self._job.boundary == "collective"):
                 self.is_stopped = True
                 self._on_change()
             else:
                 self._pass(call)
-                answer(line)
+                answer(channel)
 
     @property
     def is_done(self) -> bool:
-        return self.journal.iteration == self._job.iterations
+        return self.reporter.iteration == self._job.iterations
 
     @property
     def is_at_rest(self) -> bool:
         """It is stopped, or waits for a rank that may be."""
         return self.is_stopped or (self.is_done and bool(self._posted))
 
+    @property
+    def mostly_strayed(self) -> bool:
+        """From the profile. A few iterations may, such as those that log or evaluate."""
+        settled = self.reporter.iteration - UNSETTLED_ITERATIONS
+        return 0 < settled < 2 * self._strayed
+
     def _join(self, call: Call, descriptors: list[int]) -> dict[str, object]:
         if not self.has_joined:
             check_first_group(call, self._rank, len(self._job.hosts))
-        targets = self._meeting.targets(self._rank, call["members"], descriptors)
+        targets = self._rendezvous.targets(self._rank, call["members"], descriptors)
         if self.has_joined:
-            self.journal.hand_over(targets, late=True)
+            self.reporter.hand_over(targets, late=True)
         else:
             self.has_joined = True
             self.start(targets)
@@ -95,12 +107,13 @@ class Escort:
         ends_iteration = what == self._job.boundary
         if not self.is_done:
             self._compute(call, ends_iteration)
-        self._in_backward = {"forward": True, "backward": False}.get(what, self._in_backward)
+        if what in ("forward", "backward"):  # a mark names the pass that has just ended
+            self._in_backward = what == "forward"
         if what == "transfer":
             group, asked = group_of(call, len(self._job.hosts)), time.monotonic_ns()
-            transfer = Posted(call["kind"], call["peer"], call["bytes"], group, self.journal.iteration)
+            transfer = Posted(call["kind"], call["peer"], call["bytes"], group, self.reporter.iteration)
             self._posted[call["number"]] = transfer
-            self.journal.begin(transfer)
+            self.reporter.begin(transfer)
             self._credit += transfer.start - asked
         else:
             self._credit = 0
@@ -117,7 +130,7 @@ class Escort:
         if job.boundary == "collective" and call["what"] == "wait" and not job.charge.flops_a_second:
             return  # it may come before or after the end that closes the iteration
         due = self._meter.due(call.get("kind") or call["what"], call.get("bytes", 0), call["flops"], ends_iteration)
-        due = round(due * job.variation.factor(job.name, self._rank, self.journal.iteration, self._marks))
+        due = round(due * job.variation.factor(job.name, self._rank, self.reporter.iteration, self._marks))
         self._marks += 1
         if self._plan.clock == "real":
             self._credit, due = call["spent"], max(due, call["spent"])
@@ -127,17 +140,22 @@ class Escort:
         self._credit = max(self._credit - due, 0)
         if due:
             sleep_until(start + due)
-            label = "optimizer" if call["what"] == "optimizer" else "backward" * self._in_backward
-            self.journal.computed(label, start, start + due)
+            label = "backward" if self._in_backward else ""
+            if call["what"] == "optimizer":
+                label = "optimizer"
+            self.reporter.computed(label, start, start + due)
 
     def _end(self, transfer: Posted, end: int) -> None:
-        self.journal.end(transfer, end)
+        self.reporter.end(transfer, end)
         if self._job.boundary == "collective" and transfer.kind in COLLECTIVES and transfer.kind != "barrier":
             self._end_iteration(end)
 
     def _end_iteration(self, end: int) -> None:
         if not self.is_done:
-            self.strayed += self._meter.next_iteration() and self.journal.iteration >= UNSETTLED_ITERATIONS
-            self._marks, self.passes, self.most_passes = 0, 0, max(self.passes, self.most_passes)
-            self.journal.end_iteration(end)
+            has_strayed = self._meter.next_iteration()
+            if has_strayed and self.reporter.iteration >= UNSETTLED_ITERATIONS:
+                self._strayed += 1
+            self.most_passes = max(self.passes, self.most_passes)
+            self._marks = self.passes = 0
+            self.reporter.end_iteration(end)
             self._on_change()

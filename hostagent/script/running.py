@@ -1,4 +1,4 @@
-"""The process that runs a `command` job: launches its ranks on their hosts, each with an escort."""
+"""The process that runs a `command` job: launches its ranks on their hosts, and answers the probe in each."""
 
 import shutil
 import signal
@@ -14,9 +14,9 @@ from trainbed.hostagent.script.calls import listen
 from trainbed.hostagent.script.isolation import enter_private_folders
 from trainbed.hostagent.script.journal import Journal
 from trainbed.hostagent.script.launch import Place, launch_ranks, torchrun_variables
-from trainbed.hostagent.script.meeting import Meeting
 from trainbed.hostagent.script.output import RankOutput
-from trainbed.hostagent.script.probe_handler import Escort
+from trainbed.hostagent.script.probe_handler import ProbeHandler
+from trainbed.hostagent.script.rendezvous import Rendezvous
 from trainbed.hostagent.script.watch import ScriptWatch
 from trainbed.model.plan import Plan
 from trainbed.system import libc
@@ -66,11 +66,13 @@ def run_script(
             listeners.append(listen(variables[ADDRESS]))
     pids = launch_ranks(job.command, shared, places, outputs)
     watch = ScriptWatch(job, pids, outputs, mail.supervisor)
-    meeting = Meeting(job.hosts, port)
-    escorts = [Escort(plan, job, rank, Journal(job, rank, mail, scheme), meeting, watch.look_again) for rank in ranks]
-    for escort, listener in zip(escorts, listeners, strict=True):
-        threading.Thread(target=escort.serve, args=(listener,), daemon=True).start()
-    watch.follow(escorts, _TIME_TO_JOIN_S[plan.clock])
+    rendezvous = Rendezvous(job.hosts, port)
+    handlers = [
+        ProbeHandler(plan, job, rank, Journal(job, rank, mail, scheme), rendezvous, watch.look_again) for rank in ranks
+    ]
+    for handler, listener in zip(handlers, listeners, strict=True):
+        threading.Thread(target=handler.serve, args=(listener,), daemon=True).start()
+    watch.follow(handlers, _TIME_TO_JOIN_S[plan.clock])
     while True:
         signal.pause()
 

@@ -10,10 +10,9 @@ from trainbed.core.errors import RunError
 from trainbed.core.findings import Finding, note, untrustworthy, warning
 from trainbed.hostagent.script.launch import await_exit, end_rank, first_failure
 from trainbed.hostagent.script.output import RankOutput
-from trainbed.hostagent.script.probe_handler import Escort
+from trainbed.hostagent.script.probe_handler import ProbeHandler
 from trainbed.system.mailbox import Mailbox
 from trainbed.system.messages import ScriptState
-from trainbed.workloads.recording import UNSETTLED_ITERATIONS
 from trainbed.workloads.script import ScriptJob
 
 _NO_GPU = "Trainbed has only gloo on CPUs, whose TCP it can measure"
@@ -27,25 +26,26 @@ class ScriptWatch:
         self._job, self._pids, self._outputs, self._supervisor = job, pids, outputs, supervisor
         self._news: SimpleQueue[int | None] = SimpleQueue()  # a rank that has exited, or any other change
         self._running = set(range(len(pids)))
-        self._escorts: Sequence[Escort] = ()
+        self._handlers: Sequence[ProbeHandler] = ()
 
     def look_again(self) -> None:
         self._news.put(None)
 
-    def follow(self, escorts: Sequence[Escort], time_to_join_s: float) -> None:
-        self._escorts = escorts
+    def follow(self, handlers: Sequence[ProbeHandler], time_to_join_s: float) -> None:
+        self._handlers = handlers
         for rank in self._running:
             threading.Thread(target=self._await_exit, args=(rank,), daemon=True).start()
         deadline, doubts = time.monotonic() + time_to_join_s, list[Finding]()
         while self._running and not self._has_done_enough():
-            has_joined = all(escort.has_joined for escort in escorts)
+            has_joined = all(handler.has_joined for handler in handlers)
             if not has_joined and time.monotonic() >= deadline:
                 raise RunError(self._never_joined(time_to_join_s))
             self._take_news(None if has_joined else max(deadline - time.monotonic(), 0))
-            if doubts != (doubts := list(self._doubts(_USUAL_LAG))):  # `duration` may end the run at any time
+            before, doubts = doubts, list(self._doubts(_USUAL_LAG))
+            if doubts != before:  # `duration` may end the run at any time
                 self._supervisor.post(ScriptState(self._job.name, False, tuple(doubts)))
         deadline = time.monotonic() + _GRACE_S
-        while not all(escorts[rank].is_at_rest for rank in self._running) and time.monotonic() < deadline:
+        while not all(handlers[rank].is_at_rest for rank in self._running) and time.monotonic() < deadline:
             self._take_news(_GRACE_STEP_S)
         for pid in self._pids:
             end_rank(pid)
@@ -58,12 +58,13 @@ class ScriptWatch:
         self._news.put(rank)
 
     def _has_done_enough(self) -> bool:
-        escorts = self._escorts
-        return any(escort.is_stopped for escort in escorts) and all(escorts[rank].is_done for rank in self._running)
+        handlers = self._handlers
+        return any(handler.is_stopped for handler in handlers) and all(handlers[rank].is_done for rank in self._running)
 
     def _take_news(self, timeout_s: float | None) -> None:
         with suppress(Empty):
-            if (rank := self._news.get(timeout=timeout_s)) is None:
+            rank = self._news.get(timeout=timeout_s)
+            if rank is None:
                 return
             if await_exit(self._pids[rank]):
                 rank, why = first_failure(self._pids, self._outputs, rank, _NO_GPU)
@@ -80,40 +81,40 @@ class ScriptWatch:
         )
 
     def _close(self) -> None:
-        escorts = self._escorts
-        for escort in escorts:
-            escort.is_silent.wait(1)
-        starts = [threading.Thread(target=escort.start, args=({},)) for escort in escorts if not escort.has_joined]
+        handlers = self._handlers
+        for handler in handlers:
+            handler.is_silent.wait(1)
+        starts = [threading.Thread(target=handler.start, args=({},)) for handler in handlers if not handler.has_joined]
         for thread in starts:
             thread.start()
         for thread in starts:
             thread.join()
         state = ScriptState(self._job.name, True, (*self._on_ending(), *self._doubts(0)))
         is_one_iteration = not any(self._counts())
-        for escort in escorts:
+        for handler in handlers:
             if is_one_iteration:
-                escort.journal.end_iteration(escort.journal.last_end)
-            escort.journal.flush()
-            escort.journal.job_ended()
+                handler.reporter.end_iteration(handler.reporter.last_end)
+            handler.reporter.flush()
+            handler.reporter.job_ended()
         self._supervisor.post(state)
 
     def _counts(self) -> list[int]:
-        return [escort.journal.iteration for escort in self._escorts]
+        return [handler.reporter.iteration for handler in self._handlers]
 
     def _is_silent(self) -> bool:
         is_spread = len(set(self._job.hosts)) > 1
-        return is_spread and not any(escort.journal.has_sent for escort in self._escorts)
+        return is_spread and not any(handler.reporter.has_sent for handler in self._handlers)
 
     def _on_ending(self) -> Iterator[Finding]:
         job, most = self._job, max(self._counts())
         script = f"The script of job '{job.name}'"
-        if not self._escorts[0].has_joined:
+        if not self._handlers[0].has_joined:
             text = f"{script} never called init_process_group, so it ran before the start, and nothing of it was timed."
             yield warning("untimed-script", text, job.name)
         elif not most:
             text = f"{script} never reached `iteration: {job.boundary}`, so its whole run counts as one iteration."
             yield warning("one-iteration", text, job.name)
-        elif any(escort.is_stopped for escort in self._escorts):
+        elif any(handler.is_stopped for handler in self._handlers):
             text = f"{script} was stopped after its `iterations`. What its next forward pass sent is in the counters."
             yield note("script-stopped", text, job.name)
         elif job.iterations and most < job.iterations:
@@ -134,10 +135,9 @@ class ScriptWatch:
                 "of iterations, which may not mean the same. Choose an `iteration` that all ranks share"
             )
             yield untrustworthy("unequal-iterations", problem, self._job.name)
-        # A few may, such as those that log or evaluate.
-        if any(2 * escort.strayed > escort.journal.iteration - UNSETTLED_ITERATIONS > 0 for escort in self._escorts):
+        if any(handler.mostly_strayed for handler in self._handlers):
             problem = f"most iterations of {job} did not follow its `profile`. Profile the same command again"
             yield untrustworthy("off-profile", problem, self._job.name)
-        if any(_FEW_PASSES * escort.most_passes < escort.passes for escort in self._escorts if escort.most_passes):
+        if any(0 < _FEW_PASSES * handler.most_passes < handler.passes for handler in self._handlers):
             problem = f"{job} trained on after its first optimiser's last step, untimed. Use 'iteration: backward'"
             yield untrustworthy("untimed-training", problem, self._job.name)

@@ -13,9 +13,8 @@ from trainbed.system.libc import sleep_until
 from trainbed.system.loop import Loop
 from trainbed.testbed.capture.ring import FLUSH_TIME, Packet
 from trainbed.testbed.capture.tap import Tap
-from trainbed.testbed.capture.targets import Target, find_target
+from trainbed.testbed.capture.targets import Target, find_target, ring_size
 from trainbed.testbed.capture.writer import Owners, Writer
-from trainbed.testbed.memory import ring_size
 from trainbed.testbed.network.links import Links
 
 
@@ -33,7 +32,7 @@ def capturing(
     with ExitStack() as files:
         for name in plan.captures:
             target = find_target(name, plan.network)
-            tap = Tap(plan, links, target, plan.capture_length, ring_size(plan, name))
+            tap = Tap(plan, links, target, plan.capture_length, ring_size(name, len(plan.captures)))
             file = files.enter_context(open(folder / target.file_name, "wb"))
             captures.add(target, tap, Writer(file, target, owners, tap.snap_length, plan.capture_limit), loop)
         try:
@@ -60,7 +59,8 @@ class Captures:
             self._log.add_time_zero(epoch_ns)
         while self._held:
             target, packets = self._held.popitem()
-            self._all[target][1].write(packets)
+            _, writer = self._all[target]
+            writer.write(packets)
 
     def end(self) -> None:
         """Leave out later packets, as the counters do. The OpenFlow channel goes on, for the closing checks."""

@@ -11,10 +11,9 @@ from trainbed.model.plan import MESSAGE_HEADERS, WHOLE_PACKETS, Plan
 from trainbed.system.connection_log import ConnectionLog
 from trainbed.system.libc import inside_namespace, sleep_until
 from trainbed.testbed.capture import ring
-from trainbed.testbed.capture.targets import Target
+from trainbed.testbed.capture.targets import LARGEST_RING, Target
 from trainbed.testbed.capture.trimming import Trimmer
 from trainbed.testbed.capture.writer import Owners, Writer
-from trainbed.testbed.memory import LARGEST_RING
 from trainbed.testbed.network.links import Links
 
 _FROM_CONTROLLER = OPENFLOW_PORT.to_bytes(2, "big")
@@ -52,7 +51,8 @@ def stream(
                 sleep_until(time.monotonic_ns() + ring.FLUSH_TIME)
                 writer.write(tap.take())
             finally:
-                gaps = writer.gaps(missed := tap.ring.missed())
+                missed = tap.ring.missed()
+                gaps = writer.gaps(missed)
             writer.finish(tap.until, missed)
     finally:
         tap.ring.close()
@@ -63,7 +63,9 @@ class Tap:
     def __init__(self, plan: Plan, links: Links, target: Target, snap_length: int, ring_size: int) -> None:
         self._target = target
         self._trimmer = Trimmer() if snap_length == MESSAGE_HEADERS else None
-        self.snap_length = snap_length = WHOLE_PACKETS if target.is_openflow or self._trimmer else snap_length
+        if target.is_openflow or self._trimmer:
+            snap_length = WHOLE_PACKETS
+        self.snap_length = snap_length
         self.until: int | None = None  # epoch nanoseconds: later packets are left out
         namespace = links.hosts[target.node] if target.is_host else links.switches
         interface: str | None
@@ -77,15 +79,22 @@ class Tap:
         else:
             # Either end of a link sees both directions as they leave their queues, before delay and loss.
             from_host = target.node in links.hosts
-            interface, wanted = plan.network.port(target.directions[from_host]).interface, ring.everything(snap_length)
+            outbound, inbound = target.directions
+            interface = plan.network.port(inbound if from_host else outbound).interface
+            wanted = ring.everything(snap_length)
             sender = None if from_host else namespace.tc.interfaces[interface]
         with inside_namespace(namespace.descriptor):
             self.ring = ring.Ring(interface, wanted, ring_size, sender)
 
     def take(self) -> list[ring.Packet]:
         packets = self.ring.take()
+        if self.until is not None:
+            packets = [(when, data, length, out) for when, data, length, out in packets if when <= self.until]
         if self._target.is_openflow:
-            packets = [(*packet[:3], packet[1].startswith(_FROM_CONTROLLER, ring.SOURCE_PORT)) for packet in packets]
+            packets = [
+                (when, data, length, data.startswith(_FROM_CONTROLLER, ring.SOURCE_PORT))
+                for when, data, length, _ in packets
+            ]
         elif self._trimmer:
             packets = [(when, self._trimmer.trim(data), length, out) for when, data, length, out in packets]
-        return packets if self.until is None else [packet for packet in packets if packet[0] <= self.until]
+        return packets

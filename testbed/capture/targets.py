@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 
 from trainbed.core.errors import InputError, suggest
+from trainbed.core.wording import first_few
 from trainbed.topologies.network import Network
 
 OPENFLOW = "openflow"
+LARGEST_RING = 1 << 24
+_SMALLEST_RING, _ALL_RINGS = 1 << 20, 1 << 26
 _MOST_LISTED = 8
 
 
@@ -36,6 +39,12 @@ class Target:
         return f"{self.node}:{self.peer}{self.mark}", f"{self.peer}:{self.node}{self.mark}"
 
 
+def ring_size(name: str, captures: int) -> int:
+    """Of the kernel's buffer for one of that many captures. They share a budget, but flow tables come in one burst."""
+    share = max(_ALL_RINGS // captures, _SMALLEST_RING)
+    return LARGEST_RING if name == OPENFLOW else min(share, LARGEST_RING)
+
+
 def find_target(name: str, network: Network) -> Target:
     """`h0`, `s0:s1` or `openflow`. Anything else raises an `InputError` that says what would do."""
     node, colon, peer = name.partition(":")
@@ -47,7 +56,7 @@ def find_target(name: str, network: Network) -> Target:
         return Target(name, node, port.peer, port.mark)
     if node in network.ports:
         links = [port.name for port in network.ports[node].values()]
-        listed = ", ".join(links[:_MOST_LISTED]) + (", ..." if len(links) > _MOST_LISTED else "")
+        listed = first_few(links, _MOST_LISTED, rest=", ...")
         what = "has several links" if node in network.host_sites else "is a switch"
         problem = f"there is no link '{name}'" if colon else f"'{name}' {what}"
         raise InputError(f"{problem}. Name a link of {node}: {listed}.")

@@ -7,6 +7,7 @@ import struct
 from trainbed.model.plan import USUAL_CAPTURE_LENGTH
 from trainbed.testbed.capture.ring import ENDS, PROTOCOL
 
+_TCP_START = 34
 _HEADER_BYTES = 48
 # Size on the wire, type, slot, offset, length, remote offset. A false match only keeps more of a packet.
 _HEADER = re.compile(rb"(.{5})\0{3}[\1-\3]\0{7}.{8}\0{8}.{5}\0{11}", re.DOTALL)
@@ -25,14 +26,20 @@ class Trimmer:
         if len(frame) < _SEQUENCE.size or frame[PROTOCOL] != socket.IPPROTO_TCP:
             return frame[:USUAL_CAPTURE_LENGTH]
         sequence, words = _SEQUENCE.unpack_from(frame)
-        data, needed = frame[34 + 4 * (words >> 4) :], 0
+        data = frame[_TCP_START + 4 * (words >> 4) :]
+        needed = 0
         due, begun = self._due.get(frame[ENDS], (sequence - 1, b""))
         if (sequence - due) % _SEQUENCES == len(begun):
             data, sequence = begun + data, due
-        if (first := data.find(_HEADER_END)) >= 0:
+        first = data.find(_HEADER_END)
+        if first >= 0:
             for header in _HEADER.finditer(data, max(0, first - _HEADER_BYTES)):
-                needed, due, begun = header.end(), sequence + header.start() + int.from_bytes(header[1], "little"), b""
-        if (at := (due - sequence) % _SEQUENCES) < len(data):
-            needed, begun = max(needed, at + _HEADER_BYTES), data[at : at + _HEADER_BYTES - 1]
+                needed = header.end()
+                due = sequence + header.start() + int.from_bytes(header[1], "little")
+                begun = b""
+        at = (due - sequence) % _SEQUENCES
+        if at < len(data):
+            needed = max(needed, at + _HEADER_BYTES)
+            begun = data[at : at + _HEADER_BYTES - 1]
         self._due[frame[ENDS]] = due, begun
         return frame[: max(USUAL_CAPTURE_LENGTH, len(frame) - len(data) + needed)]

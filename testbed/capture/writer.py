@@ -66,10 +66,12 @@ class Writer:
         kept: list[bytes] = []
         for when, data, length, outbound in packets:
             if not self._cut:
-                key = outbound, data[ENDS] if length > PROTOCOL and data[PROTOCOL] == socket.IPPROTO_TCP else b""
+                is_tcp = length > PROTOCOL and data[PROTOCOL] == socket.IPPROTO_TCP
+                ends = data[ENDS] if is_tcp else b""
+                key = outbound, ends
                 blocks: list[bytes] = []
                 if key not in self._known:
-                    self._known[key] = self._interface(outbound, self._description(key[1]), blocks)
+                    self._known[key] = self._interface(outbound, self._description(ends), blocks)
                 blocks.append(pcapng.packet_block(self._known[key], when, data, length, outbound))
                 room -= sum(map(len, blocks))
                 if room >= 0:
@@ -108,7 +110,8 @@ class Writer:
         """Its number. A new one's block is added to `blocks`."""
         if (outbound, description) not in self._numbers:
             self._numbers[outbound, description] = len(self._numbers)
-            blocks.append(pcapng.interface_block(self._target.directions[not outbound], description, self._snap_length))
+            out, back = self._target.directions
+            blocks.append(pcapng.interface_block(out if outbound else back, description, self._snap_length))
         return self._numbers[outbound, description]
 
     def _emit(self, blocks: list[bytes]) -> None:

@@ -35,7 +35,9 @@ def write_archive(kernel: Path, path: Path) -> str:
         for source in sorted(filter(Path.is_file, folder.rglob("*"))):  # a link becomes a copy
             status = source.stat()
             member = tarfile.TarInfo(str(source.relative_to(folder.parent)))
-            member.size, member.mtime, member.mode = status.st_size, int(status.st_mtime), _safe_mode(status.st_mode)
+            member.size = status.st_size
+            member.mtime = int(status.st_mtime)
+            member.mode = _safe_mode(status.st_mode)
             with open(source, "rb") as content:
                 archive.addfile(member, content)
     return hashlib.sha256(path.read_bytes()).hexdigest()
@@ -133,7 +135,10 @@ def _read_files(path: Path, unpacked: bytes) -> dict[str, tuple[tarfile.TarInfo,
             f"{path} holds {top}, from another release of Trainbed: this one needs guest-{recipe_id()}. "
             f"Export it with this release, or {_BUILD_HERE}."
         )
-    if not all(name in files for name in _ESSENTIAL) or not files["linux"][0].mode & 0o100:
+    if not all(name in files for name in _ESSENTIAL):
+        raise _not_a_guest(path)
+    kernel, _ = files["linux"]
+    if not kernel.mode & 0o100:
         raise _not_a_guest(path)
     return files
 

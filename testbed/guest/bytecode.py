@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 from trainbed.core.progress import Progress
-from trainbed.testbed.launcher import inside_environment
+from trainbed.testbed.environment import inside_environment
 
 _FOLDERS = ("controller", "core", "hostagent", "model", "system", "testbed", "topologies", "workloads")
-_IMPORTERS = ("trainbed.testbed.supervisor", "trainbed.controller.app", "trainbed.hostagent.gloo")
+_IMPORTERS = ("trainbed.testbed.supervisor", "trainbed.controller.app", "trainbed.hostagent.transports.gloo")
 # What training scripts load. Any optimiser brings torch._dynamo, and with it sympy.
 _TRAINING = ("torch._dynamo", "torch.distributed.fsdp", "torch.distributed.pipelining", "torch.distributed.tensor")
 

@@ -42,18 +42,20 @@ def main() -> None:
         (os.POSIX_SPAWN_DUP2, 1, 2),
     ]
     program = os.posix_spawn(boot["command"][0], boot["command"], boot["environment"], file_actions=streams)
-    while (ended := os.wait())[0] != program:
-        pass
+    pid, status = os.wait()
+    while pid != program:  # orphans come to the first process
+        pid, status = os.wait()
     try:
-        _leave_word(boot["ending"], os.waitstatus_to_exitcode(ended[1]))
+        _write_ending(boot["ending"], os.waitstatus_to_exitcode(status))
         _save_kernel_errors(boot["kernel_log"])
     except OSError:
         return  # the disk is full, which the launcher finds out
 
 
-def _leave_word(path: str, code: int) -> None:
-    with open("/proc/vmstat") as counters, open(path, "w") as file:
-        json.dump({"code": code, "oom_kills": int(dict(map(str.split, counters)).get("oom_kill", 0))}, file)
+def _write_ending(path: str, code: int) -> None:
+    with open("/proc/vmstat") as vmstat, open(path, "w") as file:
+        counters = dict(line.split() for line in vmstat)
+        json.dump({"code": code, "oom_kills": int(counters.get("oom_kill", 0))}, file)
 
 
 def _save_kernel_errors(path: str) -> None:

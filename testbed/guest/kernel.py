@@ -107,8 +107,10 @@ def install_guest(draft: Path) -> Path:
 def clear_cache(kernels: bool) -> list[Path]:
     """Remove the tree of a build that was killed, and if asked all else. A live build is left alone."""
     cache = cache_directories()[0]
-    built = [*cache.glob("guest-" + "[0-9a-f]" * 12), *cache.glob("modules"), *cache.glob(DOWNLOADS)]
-    if not (unwanted := [*filter(Path.exists, [_build_tree(cache), cache / _DRAFT]), *(built if kernels else ())]):
+    unwanted = [path for path in (_build_tree(cache), cache / _DRAFT) if path.exists()]
+    if kernels:
+        unwanted += [*cache.glob("guest-" + "[0-9a-f]" * 12), *cache.glob("modules"), *cache.glob(DOWNLOADS)]
+    if not unwanted:
         return []
     try:
         with open(cache / "build.lock", "w") as lock:
@@ -186,11 +188,15 @@ def _check_config(tree: Path) -> None:
 
 
 def _step(command: list[str], tree: Path, log: Path, progress: Progress | None = None) -> None:
-    environment = {"PATH": SYSTEM_PATH, "KBUILD_BUILD_USER": "trainbed", "KBUILD_BUILD_HOST": "guest"}
+    environment = {
+        "PATH": SYSTEM_PATH,
+        "KBUILD_BUILD_USER": "trainbed",
+        "KBUILD_BUILD_HOST": "guest",
+        "TMPDIR": str(tree),  # a compiler that is killed leaves its files
+        "MAKEFILES": str(tree / compiling.MAKEFILE),
+        "XZ_DEFAULTS": "--threads=0",
+    }
     compiled = 0
-    environment["TMPDIR"] = str(tree)  # a compiler that is killed leaves its files
-    environment["MAKEFILES"] = str(tree / compiling.MAKEFILE)
-    environment["XZ_DEFAULTS"] = "--threads=0"
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with open(log, "ab") as saved, tethered(command, cwd=tree, env=environment, umask=0o022, **output) as process:
         for line in process.stdout or ():

@@ -13,9 +13,9 @@ from pathlib import Path
 from trainbed.core.errors import MachineError
 from trainbed.core.progress import Progress
 from trainbed.system.directories import cache_directories, require_safe_for_root
-from trainbed.testbed.packages import KERNEL_SOURCE
 
 VARIABLE = "TRAINBED_KERNEL_SOURCE"
+PACKAGED = Path("/usr/src/linux-source-6.12.tar.xz")  # by Debian
 DOWNLOADS = "downloads"  # in the cache
 # Debian 13 keeps Linux 6.12 for its whole life, and its archive serves any distribution.
 ARCHIVE = "https://deb.debian.org/debian"
@@ -39,7 +39,8 @@ class Release:
 
 
 def chosen_tarball() -> Path | None:
-    return Path(chosen).absolute() if (chosen := os.environ.get(VARIABLE)) else None
+    chosen = os.environ.get(VARIABLE)
+    return Path(chosen).absolute() if chosen else None
 
 
 def source_tarball() -> Path:
@@ -47,8 +48,8 @@ def source_tarball() -> Path:
     if chosen := chosen_tarball():
         return chosen
     downloaded = [path.name for path in _downloads().glob("*") if _TARBALL.fullmatch(path.name)]
-    if KERNEL_SOURCE.present() or not downloaded:
-        return Path(KERNEL_SOURCE.provides)
+    if PACKAGED.exists() or not downloaded:
+        return PACKAGED
     return require_safe_for_root(_downloads() / max(downloaded, key=_sublevel))
 
 

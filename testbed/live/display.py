@@ -75,7 +75,8 @@ def _spare_display(user: User | None) -> Iterator[tuple[int, socket.socket]]:
 def _accept(listener: socket.socket, port: int) -> None:
     with suppress(OSError):
         while True:
-            window, screen = listener.accept()[0], socket.create_connection(("localhost", port))
+            window, _ = listener.accept()
+            screen = socket.create_connection(("localhost", port))
             screen.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             for ends in (window, screen), (screen, window):
                 threading.Thread(target=_copy, args=ends, daemon=True).start()

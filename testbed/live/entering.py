@@ -1,4 +1,4 @@
-"""Runs a visitor's command on a node of the network."""
+"""Runs a client's command on a node of the network."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from trainbed.system import libc
 from trainbed.system.commands import SYSTEM_PATH, find_program
 from trainbed.system.host_names import name_hosts
 from trainbed.system.sudo import User
-from trainbed.testbed.live.protocol import Visit
+from trainbed.testbed.live.protocol import Request
 from trainbed.testbed.network.links import Links
 from trainbed.topologies.network import Network
 
@@ -30,18 +30,18 @@ def as_user(user: User | None) -> list[str]:
     return [find_program("setpriv") or "setpriv", *identity, f"--inh-caps={_POWERS}", f"--ambient-caps={_POWERS}"]
 
 
-def adopt_surroundings(visit: Visit) -> None:
-    """The visitor's folder and variables, but the network's own Open vSwitch."""
+def adopt_environment(request: Request) -> None:
+    """The client's folder and variables, but the network's own Open vSwitch."""
     ours = {name: value for name, value in os.environ.items() if name.startswith("OVS_")}
     if not os.access("/tmp", os.W_OK):  # in a guest
         ours["TMPDIR"] = os.environ["TMPDIR"]
-    path = os.pathsep.join(filter(None, [visit.environment.get("PATH"), SYSTEM_PATH]))
+    path = os.pathsep.join(filter(None, [request.environment.get("PATH"), SYSTEM_PATH]))
     os.environ.clear()
-    os.environ.update(visit.environment | ours | {"PATH": path})
+    os.environ.update(request.environment | ours | {"PATH": path})
     try:
-        os.chdir(visit.folder)
+        os.chdir(request.folder)
     except OSError as error:
-        raise InputError(f"the network cannot enter {visit.folder}: {error.strerror}. Use another folder.") from None
+        raise InputError(f"the network cannot enter {request.folder}: {error.strerror}. Use another folder.") from None
 
 
 def split_node(words: tuple[str, ...], network: Network) -> tuple[str | None, tuple[str, ...]]:
@@ -49,20 +49,21 @@ def split_node(words: tuple[str, ...], network: Network) -> tuple[str | None, tu
     node = words[0] if words and words[0] in network.ports else None
     if words and not node and re.fullmatch(r"[hs]\d+", words[0]):
         raise InputError(f"this network has no node '{words[0]}'. {suggest(words[0], network.ports)}")
-    words = words[bool(node) :]
+    if node:
+        words = words[1:]
     return node, (words[1:] if words[:1] == ("--",) else words)
 
 
 def run_on_node(
-    visit: Visit, node: str | None, words: tuple[str, ...], network: Network, links: Links, scratch: Path
+    request: Request, node: str | None, words: tuple[str, ...], network: Network, links: Links, scratch: Path
 ) -> NoReturn:
     if node in links.hosts:
         libc.enter_namespace(links.hosts[node].descriptor)
     _show_own_network(network, scratch)
-    adopt_surroundings(visit)
+    adopt_environment(request)
     if not words:
         words, os.environ["PS1"] = ("bash", "--norc"), f"{node or 'switches'}> "
-    command = [*as_user(visit.user), *words]
+    command = [*as_user(request.user), *words]
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it
     try:
         os.execvp(command[0], command)

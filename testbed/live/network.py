@@ -1,4 +1,4 @@
-"""A live network as its visitors use it, and the opening and closing of its door."""
+"""A live network as its clients use it, and the starting and stopping of its server."""
 
 import os
 import re
@@ -18,15 +18,15 @@ from trainbed.model.plan import Plan
 from trainbed.system.commands import run_command
 from trainbed.system.mailbox import Mailbox
 from trainbed.system.messages import Mailboxes, Signal
+from trainbed.system.processes import Processes
 from trainbed.testbed.capture.tap import stream
 from trainbed.testbed.capture.targets import find_target
 from trainbed.testbed.exchange import Exchange
 from trainbed.testbed.live.entering import run_on_node, split_node
-from trainbed.testbed.live.protocol import Command, Prompt, Stream, Visit
-from trainbed.testbed.live.server import Door
-from trainbed.testbed.live.tunnel import POLL_S, serve_inner_end
+from trainbed.testbed.live.protocol import Command, Prompt, Request, Stream
+from trainbed.testbed.live.server import Server
+from trainbed.testbed.live.tunnel import DRAIN_S, serve_inner_end
 from trainbed.testbed.network.links import Links
-from trainbed.testbed.processes import Crew
 from trainbed.testbed.workspace import Workspace
 
 _TOLERATED_SHARE = 0.01
@@ -43,22 +43,23 @@ class LiveNetwork:
     origin: int = 0
 
     @contextmanager
-    def open(self, crew: Crew, exchange: Exchange, in_guest: bool) -> Iterator[None]:
-        """Visits end with the block."""
-        inbox, path = Mailbox(), self.workspace.scratch / "door" if in_guest else self.workspace.door
+    def open(self, processes: Processes, exchange: Exchange, in_guest: bool) -> Iterator[None]:
+        """Sessions end with the block."""
+        inbox = Mailbox()
+        path = self.workspace.scratch / "socket" if in_guest else self.workspace.socket
 
         def serve() -> None:
-            Door(path, inbox, exchange.mail.supervisor, self._admit).serve()
+            Server(path, inbox, exchange.mail.supervisor, self._handle).serve()
 
-        crew.fork("the door for other terminals", "door", "door.log", serve)
+        processes.fork("the server for other terminals", "live-server", "live.log", serve)
         exchange.await_ready(1)
         if in_guest:
-            crew.fork(
-                "the tunnel into the guest", "tunnel", "door.log", partial(serve_inner_end, path, self.workspace.spool)
-            )
+            tunnel = partial(serve_inner_end, path, self.workspace.spool)
+            processes.fork("the tunnel into the guest", "tunnel", "live.log", tunnel)
         yield
         exchange.ask([inbox], Signal.FINISH)
-        exchange.loop.run_for(round(5 * POLL_S * SECOND) * in_guest)  # for the tunnel to empty
+        if in_guest:
+            exchange.loop.run_for(round(DRAIN_S * SECOND))
 
     def findings(self) -> Iterator[Finding]:
         """A job's packets follow the rules of their connection, and all others the base routes."""
@@ -69,28 +70,28 @@ class LiveNetwork:
                 yield untrustworthy("foreign-traffic", problem)
 
     def _forwarded(self, condition: str) -> int:
-        commands = (
-            ["ovs-ofctl", "dump-aggregate", s, f"table={FORWARD}{condition}"] for s in self.plan.network.switches
-        )
-        return sum(
-            int(count) for command in commands for count in re.findall(r"byte_count=(\d+)", run_command(command))
-        )
+        total = 0
+        for switch in self.plan.network.switches:
+            aggregate = run_command(["ovs-ofctl", "dump-aggregate", switch, f"table={FORWARD}{condition}"])
+            total += sum(map(int, re.findall(r"byte_count=(\d+)", aggregate)))
+        return total
 
-    def _admit(self, visit: Visit) -> None:
-        match visit.purpose:
+    def _handle(self, request: Request) -> None:
+        match request.purpose:
             case Command(words):
                 node, command = split_node(words, self.plan.network)
                 self.workspace.add_command(shlex.join(words))
-                run_on_node(visit, node, command, self.plan.network, self.links, self.workspace.scratch)
+                run_on_node(request, node, command, self.plan.network, self.links, self.workspace.scratch)
             case Stream() as wanted:
                 self._stream(wanted)
             case Prompt():
                 from trainbed.testbed.live.prompt import run_prompt  # rich stays out of runs
 
-                run_prompt(visit, self.plan, self.net, self.links, self.rank_mail, self.origin)
+                run_prompt(request, self.plan, self.net, self.links, self.rank_mail, self.origin)
 
     def _stream(self, wanted: Stream) -> None:
-        target, (stop, alarm) = find_target(wanted.target, self.plan.network), os.pipe()
+        target = find_target(wanted.target, self.plan.network)
+        stop, alarm = os.pipe()
         for number in (signal.SIGINT, signal.SIGHUP, signal.SIGALRM):
             signal.signal(number, lambda *_: os.write(alarm, b"."))
         if wanted.duration is not None:

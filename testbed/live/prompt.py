@@ -28,9 +28,9 @@ from trainbed.core.units import format_rate, format_time
 from trainbed.model.plan import Plan
 from trainbed.system.messages import Mailboxes
 from trainbed.system.python_variables import start_variables
-from trainbed.testbed.live.entering import adopt_surroundings, as_user
-from trainbed.testbed.live.job_board import JobBoard
-from trainbed.testbed.live.protocol import Visit
+from trainbed.testbed.live.entering import adopt_environment, as_user
+from trainbed.testbed.live.job_control import JobControl
+from trainbed.testbed.live.protocol import Request
 from trainbed.testbed.network.links import Links
 from trainbed.workloads.program import Job
 
@@ -40,18 +40,18 @@ _HOST_SETTINGS = "set +m; IGNOREEOF=1000; enable -n exit logout exec"
 _COMMENT = re.compile(r"""((?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^\\'"])*?)(?:^|\s)#.*""")
 
 
-def run_prompt(visit: Visit, plan: Plan, net: Any, links: Links, rank_mail: Mailboxes, origin: int) -> None:
-    adopt_surroundings(visit)
+def run_prompt(request: Request, plan: Plan, net: Any, links: Links, rank_mail: Mailboxes, origin: int) -> None:
+    adopt_environment(request)
     lg.handlers[0].setStream(sys.stdout)
     for host in net.hosts:
-        host.cmd(f"cd {shlex.quote(visit.folder)}; PATH={shlex.quote(os.environ['PATH'])}")
+        host.cmd(f"cd {shlex.quote(request.folder)}; PATH={shlex.quote(os.environ['PATH'])}")
         for name, value in start_variables().items():  # for the Python on that PATH
             host.cmd(f"export {name}={shlex.quote(value)}")
-        if visit.user:
-            host.cmd(f"exec {shlex.join(as_user(visit.user))} {_HOST_SHELL}")
+        if request.user:
+            host.cmd(f"exec {shlex.join(as_user(request.user))} {_HOST_SHELL}")
         host.cmd(_HOST_SETTINGS)
         host.decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    prompt = _Prompt(plan, net, links, rank_mail, origin, as_user(visit.user))
+    prompt = _Prompt(plan, net, links, rank_mail, origin, as_user(request.user))
     sys.exit(2 if prompt.mistakes and not sys.stdin.isatty() else 0)
 
 
@@ -66,8 +66,8 @@ class _Prompt(CLI):  # type: ignore[misc]
     def __init__(self, plan: Plan, net: Any, links: Links, mail: Mailboxes, origin: int, prefix: list[str]) -> None:
         self._plan, self._links, self._as_user = plan, links, prefix
         self._jobs = {job.name: job for job in plan.jobs}
-        self._netlink = threading.Lock()  # the board's thread reads queues too
-        self._board = JobBoard(mail, origin, self._bytes_sent)
+        self._netlink = threading.Lock()  # the job control's thread reads queues too
+        self._control = JobControl(mail, origin, self._bytes_sent)
         self.mistakes = 0
         super().__init__(net, stdin=sys.stdin)
 
@@ -127,38 +127,43 @@ class _Prompt(CLI):  # type: ignore[misc]
         words, count = _split(line), None
         if "-n" in words:
             at = words.index("-n")
-            number, words = "".join(words[at + 1 : at + 2]), words[:at] + words[at + 2 :]
-            if not number.isdecimal() or not (count := int(number)):
+            number = "".join(words[at + 1 : at + 2])
+            del words[at : at + 2]
+            count = int(number) if number.isdecimal() else 0
+            if not count:
                 raise InputError(f"-n takes a number of iterations, as in `start -n 20`, not '{number}'.")
         jobs = self._named(words)
-        if words and (busy := next((job.name for job in jobs if self._board.is_running(job.name)), None)):
-            raise InputError(f"job '{busy}' is still running. See `jobs`, or `wait` for it.")
-        if not (jobs := [job for job in jobs if not self._board.is_running(job.name)]):
+        busy = [job.name for job in jobs if self._control.is_running(job.name)]
+        if words and busy:
+            raise InputError(f"job '{busy[0]}' is still running. See `jobs`, or `wait` for it.")
+        jobs = [job for job in jobs if job.name not in busy]
+        if not jobs:
             raise InputError("every job is running already. See `jobs`.")
-        self._board.start(jobs, count)
+        self._control.start(jobs, count)
         print("Started", ", ".join(job.name for job in jobs))
 
     def do_wait(self, line: str) -> None:
         """wait [JOB ...]: wait for the jobs that are running, and show their times. Ctrl-C stops waiting."""
         for job in self._named(_split(line)):
-            if job.name in self._board.turns and not job.traffic:
-                self._board.turns[job.name].over.wait()
+            if job.name in self._control.runs and not job.traffic:
+                self._control.runs[job.name].over.wait()
         self.do_jobs(line)
 
     def do_jobs(self, line: str) -> None:
         """jobs [JOB ...]: show each job's state, and its iteration times since it was last started."""
         rows, doubts = [], []
         for job in self._named(_split(line)):
-            turn = self._board.turns.get(job.name)
-            times = turn.times() if turn else []
-            state = "ready" if turn is None else "running" if not turn.over.is_set() else "done"
-            done = f"{len(times)} of {len(turn.iterations)}" if turn and not job.traffic else "-"
+            run = self._control.runs.get(job.name)
+            times = run.times() if run else []
+            state = run.state if run else "ready"
+            done = f"{len(times)} of {len(run.iterations)}" if run and not job.traffic else "-"
             figures = [f"{1000 * figure(times):.1f}" if times else "-" for figure in (median, mean, max)]
             rows.append((job.name, job.kind, " ".join(job.hosts), state, done, *figures))
-            if times and turn and turn.watch and (doubt := turn.watch.doubt()):
+            doubt = run.watch.doubt() if times and run and run.watch else None
+            if doubt:
                 doubts.append(f"Do not trust the times of job '{job.name}': {doubt}.")
         _print_table(("Job", "kind", "hosts", "state", "finished", "median of all, ms", "mean of all", "max"), rows, 4)
-        print(*["Measured on packets, real clock.", *doubts], sep="\n")
+        print("Measured on packets, real clock.", *doubts, sep="\n")
 
     def do_queues(self, line: str) -> None:
         """queues [NODE|PORT ...]: show the switch queues that have had packets, or every queue of those named."""
@@ -174,7 +179,10 @@ class _Prompt(CLI):  # type: ignore[misc]
         rows = []
         for port, index in itertools.product(ports.values(), range(len(self._plan.scheme.queues))):
             queue = found.get((port.name, index))
-            if queue and (port.name in wanted or port.node in wanted if wanted else queue.packets):
+            if not queue:
+                continue
+            is_named = port.name in wanted or port.node in wanted
+            if is_named or (queue.packets and not wanted):
                 settings = format_rate(port.settings.rate), thresholds[port.name, index] or "off"
                 counts = queue.backlog_bytes, queue.bytes, queue.packets, queue.marks, queue.drops
                 rows.append((port.name, index, *settings, *counts))

@@ -1,11 +1,11 @@
-"""What a visitor and the door of a live network say to each other, over one connection for each visit."""
+"""What a client and the server of a live network say to each other, over one connection for each session."""
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from trainbed.system.sudo import User
 
-LIVE = "The network is up"  # the phase of a shell whose door is open
+LIVE = "The network is up"  # the phase of a shell that takes clients
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class Resized:
 
 
 @dataclass(frozen=True)
-class Visit:
-    """A visitor's first message."""
+class Request:
+    """A client's first message."""
 
     purpose: Command | Stream | Prompt
     folder: str = "/"
@@ -54,7 +54,7 @@ class Data:
 
 class Notice(Enum):
     INTERRUPT = auto()
-    TAKEN = auto()  # to the visitor: a piece of its input has been written, so it may send another
+    TAKEN = auto()  # to the client: a piece of its input has been written, so it may send another
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The process that lets visitors into a live network. Each visit gets a process of its own."""
+"""The process that lets clients into a live network. Each session gets a process of its own."""
 
 import os
 import signal
@@ -15,7 +15,7 @@ from trainbed.system.libc import adopt_orphans, pidfd_open
 from trainbed.system.loop import Loop
 from trainbed.system.mailbox import Mailbox
 from trainbed.system.messages import Signal
-from trainbed.testbed.live.protocol import Visit
+from trainbed.testbed.live.protocol import Request
 from trainbed.testbed.live.session import GRACE_S, Session
 
 
@@ -28,12 +28,12 @@ def listen_at(path: Path) -> socket.socket:
     return listener
 
 
-class Door:
-    def __init__(self, path: Path, inbox: Mailbox, supervisor: Mailbox, admit: Callable[[Visit], None]) -> None:
-        """`admit` is a visit's program. `Signal.FINISH` in the inbox ends all visits."""
-        self._inbox, self._supervisor, self._admit = inbox, supervisor, admit
+class Server:
+    def __init__(self, path: Path, inbox: Mailbox, supervisor: Mailbox, handle: Callable[[Request], None]) -> None:
+        """`handle` is a session's program. `Signal.FINISH` in the inbox ends all sessions."""
+        self._inbox, self._supervisor, self._handle = inbox, supervisor, handle
         self._listener, self._loop = listen_at(path), Loop()
-        self._visits: dict[int, int] = {}  # process id to its descriptor
+        self._sessions: dict[int, int] = {}  # process id to its descriptor
 
     def serve(self) -> None:
         closing: list[object] = []
@@ -44,40 +44,42 @@ class Door:
         self._loop.run_until(lambda: closing)
         self._loop.forget(self._listener.fileno())
         self._listener.close()
-        for pid in self._visits:
+        for pid in self._sessions:
             os.kill(pid, signal.SIGTERM)
-        deadline = time.monotonic() + GRACE_S + 1  # a visitor may have stopped reading
-        while self._visits and time.monotonic() < deadline:
+        deadline = time.monotonic() + GRACE_S + 1  # a client may have stopped reading
+        while self._sessions and time.monotonic() < deadline:
             self._loop.run_for(10**7)
         _end_descendants()
         self._supervisor.post(Signal.READY)
         signal.pause()
 
     def _accept(self) -> None:
-        with Connection(self._listener.accept()[0].detach()) as visitor:
-            if not (pid := os.fork()):
+        accepted, _ = self._listener.accept()
+        with Connection(accepted.detach()) as client:
+            pid = os.fork()
+            if not pid:
                 try:
-                    self._attend(visitor)
+                    self._serve_client(client)
                 finally:
                     os._exit(0)
-        self._visits[pid] = pidfd_open(pid)
-        self._loop.on_readable(self._visits[pid], partial(self._reap, pid))
+        self._sessions[pid] = pidfd_open(pid)
+        self._loop.on_readable(self._sessions[pid], partial(self._reap, pid))
 
-    def _attend(self, visitor: Connection) -> None:
-        threading.excepthook = threading.__excepthook__  # a visit that fails must not end the run
+    def _serve_client(self, client: Connection) -> None:
+        threading.excepthook = threading.__excepthook__  # a session that fails must not end the run
         self._listener.close()
         with suppress(EOFError):
-            visit = visitor.recv()
-            Session(visitor, visit.terminal, partial(self._admit, visit)).relay()
+            request = client.recv()
+            Session(client, request.terminal, partial(self._handle, request)).relay()
 
     def _reap(self, pid: int) -> None:
-        self._loop.forget(self._visits[pid])
-        os.close(self._visits.pop(pid))
+        self._loop.forget(self._sessions[pid])
+        os.close(self._sessions.pop(pid))
         os.waitpid(pid, 0)
 
 
 def _end_descendants() -> None:
-    """What visitors left in the background would go on sending while the run's packets are counted."""
+    """What clients left in the background would go on sending while the run's packets are counted."""
     while children := [pid for pid in os.listdir("/proc") if pid.isdecimal() and _parent_of(pid) == os.getpid()]:
         for pid in map(int, children):
             os.kill(pid, signal.SIGKILL)
@@ -86,6 +88,8 @@ def _end_descendants() -> None:
 
 def _parent_of(pid: str) -> int | None:
     try:
-        return int(Path("/proc", pid, "stat").read_bytes().rpartition(b")")[2].split()[1])
-    except (OSError, IndexError):
+        _, _, after_name = Path("/proc", pid, "stat").read_bytes().rpartition(b")")
+        _state, parent, *_ = after_name.split()
+        return int(parent)
+    except (OSError, ValueError):
         return None

@@ -1,4 +1,4 @@
-"""One visit, inside the network: runs its program on pipes or a terminal, and relays them to the visitor."""
+"""A client's session, inside the network: runs its program on pipes or a terminal, and relays them to the client."""
 
 import fcntl
 import os
@@ -24,10 +24,10 @@ _LAST_CHUNKS = 16  # a daemon that the program left may write for ever
 
 
 class Session:
-    """Needs a process of its own. SIGTERM to that ends the visit."""
+    """Needs a process of its own. SIGTERM to that ends the session."""
 
-    def __init__(self, visitor: Connection, terminal: Resized | None, main: Callable[[], None]) -> None:
-        self._visitor, self._terminal, self._cut_short = visitor, terminal, False
+    def __init__(self, client: Connection, terminal: Resized | None, main: Callable[[], None]) -> None:
+        self._client, self._terminal, self._cut_short = client, terminal, False
         self._is_over = False
         self._sending = threading.Lock()
         self._inputs: SimpleQueue[bytes] = SimpleQueue()
@@ -36,11 +36,13 @@ class Session:
             fcntl.ioctl(self._input, termios.TIOCSWINSZ, terminal.size)
             streams, self._outputs = [theirs] * 3, {self._input: 1}
         else:
-            (stdin, self._input), (output, stdout), (errors, stderr) = os.pipe(), os.pipe(), os.pipe()
+            stdin, self._input = os.pipe()
+            output, stdout = os.pipe()
+            errors, stderr = os.pipe()
             streams, self._outputs = [stdin, stdout, stderr], {output: 1, errors: 2}
         self._pid = os.fork()
         if not self._pid:
-            for ours in {self._input, *self._outputs, visitor.fileno()}:
+            for ours in {self._input, *self._outputs, client.fileno()}:
                 os.close(ours)
             _run(main, streams, bool(terminal))
         for theirs in set(streams):
@@ -51,14 +53,18 @@ class Session:
         for task in self._listen, self._feed:
             threading.Thread(target=task, daemon=True).start()
         exited = pidfd_open(self._pid)
-        while exited not in (ready := _readable([exited, *self._outputs], None)):
+        while True:
+            ready = _readable([exited, *self._outputs], None)
+            if exited in ready:
+                break
             self._forward(ready)
         for _ in range(_LAST_CHUNKS):
             self._forward(_readable(list(self._outputs), 0))
         if self._cut_short:
             self._signal(signal.SIGKILL)
-        self._is_over = True  # what it left in the background outlives the visitor's leaving
-        code = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+        self._is_over = True  # what it left in the background outlives the client's leaving
+        _, status = os.waitpid(self._pid, 0)
+        code = os.waitstatus_to_exitcode(status)
         self._send(Ended(code if code >= 0 else 128 - code, self._cut_short))
 
     def _forward(self, ready: list[int]) -> None:
@@ -73,13 +79,13 @@ class Session:
                 del self._outputs[output]
 
     def _send(self, message: Data | Ended | Notice) -> None:
-        with self._sending, suppress(OSError):  # the listener notices that the visitor has gone
-            self._visitor.send(message)
+        with self._sending, suppress(OSError):  # the listener notices that the client has gone
+            self._client.send(message)
 
     def _listen(self) -> None:
         with suppress(EOFError, OSError):
             while True:
-                match self._visitor.recv():
+                match self._client.recv():
                     case Data(_, content):
                         self._inputs.put(content)
                     case Resized(size):

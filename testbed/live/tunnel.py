@@ -1,4 +1,4 @@
-"""Carries visitors' connections into a guest. It shares only files with the machine, so each chunk is a file."""
+"""Carries clients' connections into a guest. It shares only files with the machine, so each chunk is a file."""
 
 import itertools
 import socket
@@ -11,31 +11,33 @@ from pathlib import Path
 from trainbed.testbed.live.server import listen_at
 
 POLL_S = 0.02
+DRAIN_S = 5 * POLL_S  # for the last chunks to get through
 _CHUNK = 1 << 20
 _WINDOW = 16  # chunks that may wait
 
 
-def open_outer_end(door: Path, spool: Path, guest_lives: Callable[[], bool]) -> None:
+def open_outer_end(address: Path, spool: Path, guest_lives: Callable[[], bool]) -> None:
     """On the machine, for as long as this process lives."""
     spool.mkdir()
-    listener = listen_at(door)
+    listener = listen_at(address)
 
     def accept() -> None:
         for number in itertools.count():
-            visitor, folder = listener.accept()[0], spool / str(number)
+            client, _ = listener.accept()
+            folder = spool / str(number)
             folder.mkdir()
-            _join(visitor, folder / "in", folder / "out", guest_lives)
+            _join(client, folder / "in", folder / "out", guest_lives)
 
     _in_background(accept)
 
 
-def serve_inner_end(door: Path, spool: Path) -> None:
+def serve_inner_end(address: Path, spool: Path) -> None:
     for number in itertools.count():
         folder, inner = spool / str(number), socket.socket(socket.AF_UNIX)
         while not folder.exists():
             time.sleep(5 * POLL_S)
-        with suppress(OSError):  # the door has closed, which the visitor learns from an empty stream
-            inner.connect(str(door))
+        with suppress(OSError):  # the server has closed, which the client learns from an empty stream
+            inner.connect(str(address))
         _join(inner, folder / "out", folder / "in", lambda: True)
 
 
@@ -66,7 +68,10 @@ def _unspool(stem: Path, connection: socket.socket, peer_lives: Callable[[], boo
         chunk = path.read_bytes() if path.exists() else b""
         path.unlink(missing_ok=True)
         with suppress(OSError):  # the other side must still be able to finish
-            connection.sendall(chunk) if chunk else connection.shutdown(socket.SHUT_WR)
+            if chunk:
+                connection.sendall(chunk)
+            else:
+                connection.shutdown(socket.SHUT_WR)
         if not chunk:
             return
 

@@ -36,7 +36,8 @@ def audit(plan: Plan, links: Links, outages: OutageLosses, loop: Loop, outcome: 
     """Call it once the ranks are gone."""
     state, pause = None, plan.longest_round_trip + MILLISECOND
     while True:
-        queues, arrivals = [queue for space in links.namespaces for queue in space.queues()], links.arrivals()
+        queues = [queue for space in links.namespaces for queue in space.queues()]
+        arrivals = links.arrivals()
         waiting = sum(queue.backlog_packets for queue in queues) + sum(s.backlog_packets for s in arrivals.values())
         if not waiting and (queues, arrivals) == state:
             break
@@ -81,7 +82,8 @@ def unexplained_losses(
             yield f"{missing} packets left the queue of {link} and never reached its delay stage"
     for switch in network.switches:
         ports = network.ports[switch].values()
-        if missing := _beyond(sum(arrivals[port].packets - accepted[port.name] for port in ports), explained[switch]):
+        vanished = sum(arrivals[port].packets - accepted[port.name] for port in ports)
+        if missing := _beyond(vanished, explained[switch]):
             yield f"{missing} packets entered {switch} and never reached one of its queues"
 
 

@@ -38,9 +38,13 @@ class FaultPlayer:
         self._origin, self._exchange.on_reroute = origin, self._move_hosts_routes
         for fault in plan.faults:
             loop.call_at(origin + fault.at, partial(self._play, fault))
-        for job in plan.jobs if plan.has_outages else ():
-            ends = dict.fromkeys((job.hosts[a], job.hosts[b]) for a, b in job.crossings)
-            if cuts := [(cause, pair) for pair in ends if (cause := lasting_cut(plan.eras, *pair))]:
+        if not plan.has_outages:
+            return
+        for job in plan.jobs:
+            pairs = dict.fromkeys((job.hosts[a], job.hosts[b]) for a, b in job.crossings)
+            causes = {pair: lasting_cut(plan.eras, *pair) for pair in pairs}
+            cuts = [(cause, pair) for pair, cause in causes.items() if cause]
+            if cuts:
                 cause, pair = min(cuts)
                 loop.call_at(origin + max(cause.at, job.start), partial(self._end_if_running, job, pair, cause))
 
@@ -81,7 +85,8 @@ class FaultPlayer:
 
     def _log(self, fault: Fault, subject: str, value: object) -> None:
         self._exchange.write(happened(self._origin, fault.kind, subject, value, fault.at))
-        if (late := time.monotonic_ns() - self._origin - fault.at) > _TOO_LATE:
+        late = time.monotonic_ns() - self._origin - fault.at
+        if late > _TOO_LATE:
             self._late_events.append(
                 untrustworthy("late-event", f"the event '{fault.describe()}' came {late // MILLISECOND} ms late")
             )
@@ -89,9 +94,12 @@ class FaultPlayer:
     def _move_hosts_routes(self, down: frozenset[str]) -> None:
         plan, before = self._plan, self._routes
         self._routes = Detours(plan.network, down)
-        for host in (host for host in plan.ranks_by_host if len(plan.network.nics(host)) > 1):
+        for host in plan.ranks_by_host:
+            if len(plan.network.nics(host)) <= 1:
+                continue
             exits = {peer: self._routes.exit(host, peer) for peer in plan.peers(host)}
-            if moved := {peer: port for peer, port in exits.items() if port != before.exit(host, peer)}:
+            moved = {peer: port for peer, port in exits.items() if port != before.exit(host, peer)}
+            if moved:
                 with inside_namespace(self._links.hosts[host].descriptor):
                     move_routes(plan, host, moved)
                 for peer, port in moved.items():

@@ -51,7 +51,8 @@ class Namespace:
 class Links:
     def __init__(self, plan: Plan, host_pids: Mapping[str, int]) -> None:
         self._plan, self._losing = plan, False
-        self._changed: dict[str, tuple[Port, int]] = {}  # by name: a port as events have left it, and since when
+        self._changed: dict[str, Port] = {}  # by name, as events have left them
+        self._changed_at: dict[str, int] = {}
         self.switches = self._bring_up(os.getpid(), plan.network.switch_ports, None)
         self.hosts = {host: self._bring_up(pid, plan.network.nics(host), host) for host, pid in host_pids.items()}
         self.namespaces = [self.switches, *self.hosts.values()]
@@ -73,7 +74,8 @@ class Links:
 
     def change(self, port: Port, fault: Fault) -> None:
         """One end of a link takes a new rate, delay or loss, apart from a switch's queues."""
-        self._changed[port.name] = replace(port, settings=fault.over(self._now(port).settings)), fault.at
+        self._changed[port.name] = replace(port, settings=fault.over(self._now(port).settings))
+        self._changed_at[port.name] = fault.at
         tc = self.namespace_of(port).tc
         change_delay(tc, self._delay(port))  # a rate decides the noise
         if fault.kind == "rate" and port.node in self.hosts:
@@ -116,7 +118,7 @@ class Links:
         return [(space, port) for space, port in ports if any(link.loss for link in self._plan.settings_ever(port))]
 
     def _now(self, port: Port) -> Port:
-        return self._changed[port.name][0] if port.name in self._changed else port
+        return self._changed.get(port.name, port)
 
     def _queues(self, port: Port) -> QueueStage:
         return queue_stage(self._plan, self._now(port))
@@ -124,7 +126,7 @@ class Links:
     def _delay(self, port: Port) -> DelayStage:
         stage = delay_stage(self._plan, self._now(port))
         if port.name in self._changed:  # each change seeds netem afresh, and the same seed would repeat its losses
-            stage = replace(stage, seed=stable_hash(stage.seed, self._changed[port.name][1]))
+            stage = replace(stage, seed=stable_hash(stage.seed, self._changed_at[port.name]))
         return stage if self._losing else replace(stage, loss=0)
 
     def _bring_up(self, pid: int, ports: tuple[Port, ...], host: str | None) -> Namespace:
@@ -157,6 +159,7 @@ class Links:
             names = "all", *(port.interface for port in indices)
             set_sysctls({f"net.ipv4.conf.{name}.rp_filter": 0 for name in names})
         usual, others = self._plan.routes.exits(host)
-        ip.route("add", dst=ALL_HOSTS[0], dst_len=ALL_HOSTS[1], gateway=GATEWAY_ADDRESS, oif=indices[usual])
+        prefix, length = ALL_HOSTS
+        ip.route("add", dst=prefix, dst_len=length, gateway=GATEWAY_ADDRESS, oif=indices[usual])
         for target, port in others.items():
             ip.route("add", dst=network.address(target), dst_len=32, gateway=GATEWAY_ADDRESS, oif=indices[port])

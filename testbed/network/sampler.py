@@ -43,7 +43,7 @@ class Sampler:
         self.sample()
 
     def bytes_sent_by_hosts(self) -> int:
-        return sum(self.latest[key].bytes - self._before[key].bytes for key in self.latest if key[0] in self._hosts)
+        return sum(now.bytes - self._before[key].bytes for key, now in self.latest.items() if now.port in self._hosts)
 
     def _read(self) -> dict[tuple[str, int], QueueCounters]:
         return {(queue.port, queue.queue): queue for namespace in self._namespaces for queue in namespace.queues()}
@@ -60,6 +60,6 @@ class Sampler:
 
     def _row(self, elapsed: int, now: QueueCounters) -> tuple[object, ...]:
         before = self._before[now.port, now.queue]
-        totals = now.bytes - before.bytes, now.packets - before.packets, now.marks - before.marks
-        backlog = now.backlog_bytes, now.backlog_packets
-        return format_seconds(elapsed), now.port, now.queue, *totals, now.drops - before.drops, *backlog
+        sent = now.bytes - before.bytes, now.packets - before.packets
+        congestion = now.marks - before.marks, now.drops - before.drops
+        return format_seconds(elapsed), now.port, now.queue, *sent, *congestion, now.backlog_bytes, now.backlog_packets

@@ -11,7 +11,7 @@ from pyroute2 import IPRoute
 from trainbed.core.units import SECOND
 from trainbed.system.commands import run_command
 from trainbed.system.libc import mount, sleep_until, unshare_mounts
-from trainbed.testbed.processes import Crew
+from trainbed.system.processes import Processes
 
 _FOLDER_VARIABLES = ("OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR", "OVS_SYSCONFDIR")
 _SETTINGS = {
@@ -30,12 +30,12 @@ def bring_up_loopback() -> None:
         ip.link("set", index=1, state="up")
 
 
-def start_database(crew: Crew, scratch: Path) -> None:
+def start_database(processes: Processes, scratch: Path) -> None:
     os.environ.update(dict.fromkeys(_FOLDER_VARIABLES, str(scratch)))
     run_command(["ovsdb-tool", "create"])
-    crew.fork("ovsdb-server", "ovsdb-server", "ovs.log", partial(_serve_database, scratch))
+    processes.fork("ovsdb-server", "ovsdb-server", "ovs.log", partial(_serve_database, scratch))
     while not _is_listening(scratch / "db.sock"):
-        crew.loop.run_for(SECOND // 100)
+        processes.loop.run_for(SECOND // 100)
     settings = [f"other_config:{key}={value}" for key, value in _SETTINGS.items()]
     run_command(["ovs-vsctl", "--no-wait", "init", "--", "set", "Open_vSwitch", ".", *settings])
 
@@ -55,11 +55,11 @@ def _serve_database(scratch: Path) -> None:
     os.execvp("ovsdb-server", ["ovsdb-server", "--remote=punix:db.sock", "-vsyslog:off", "-vconsole:warn"])
 
 
-def start_switch_daemon(crew: Crew, preload: Path) -> None:
+def start_switch_daemon(processes: Processes, preload: Path) -> None:
     """Call it once the database is complete: the daemon goes over every port at each change."""
     # Open vSwitch starts no handler threads in a machine's first ten seconds.
     if time.monotonic_ns() < 11 * SECOND:
         sleep_until(11 * SECOND)
     command = ["ovs-vswitchd", "-vsyslog:off", "-vconsole:warn"]
     environment = {**os.environ, "LD_PRELOAD": str(preload)} if preload.exists() else os.environ
-    crew.fork(command[0], command[0], "ovs.log", lambda: os.execvpe(command[0], command, environment))
+    processes.fork(command[0], command[0], "ovs.log", lambda: os.execvpe(command[0], command, environment))

@@ -10,9 +10,9 @@ import pytest
 import torch
 
 from trainbed.core.errors import RunError
-from trainbed.hostagent import payloads
-from trainbed.hostagent.gloo import GlooTransport
 from trainbed.hostagent.interpreter import Interpreter
+from trainbed.hostagent.transports import payloads
+from trainbed.hostagent.transports.gloo import GlooTransport
 from trainbed.workloads.program import Job, Kind, Step
 
 KINDS = [kind for kind in Kind if kind.is_collective]

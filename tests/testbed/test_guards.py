@@ -5,8 +5,8 @@ import pytest
 
 from trainbed import SetPacing, SetPath, SetQueue, SetThreshold, SetTimer, SetWeight, TrainbedError
 from trainbed.core.decision_checks import check_decision
-from trainbed.hostagent import payloads
-from trainbed.testbed.starvation import Window, starvation
+from trainbed.hostagent.transports import payloads
+from trainbed.system.starvation import Window, starvation
 
 
 @pytest.mark.parametrize("position", [0, payloads.PERIOD, 199_999])

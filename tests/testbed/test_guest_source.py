@@ -8,15 +8,14 @@ import os
 import subprocess
 import tarfile
 import threading
-from dataclasses import replace
 
 import pytest
 
 from trainbed.core.errors import MachineError
 from trainbed.core.progress import no_progress
-from trainbed.testbed import preparing
 from trainbed.testbed.guest import kernel, source
 from trainbed.testbed.guest.compiling import MAKEFILE, configures_headers
+from trainbed.testbed.setup import preparing
 
 INDEX = "dists/trixie/main/source/Sources.xz"
 LATEST = "pool/main/l/linux/linux_6.12.107.orig.tar.xz"
@@ -51,7 +50,7 @@ def archive(tmp_path, monkeypatch):
     monkeypatch.setenv("TRAINBED_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv(source.VARIABLE, raising=False)
-    monkeypatch.setattr(source, "KERNEL_SOURCE", replace(source.KERNEL_SOURCE, provides=str(tmp_path / "absent")))
+    monkeypatch.setattr(source, "PACKAGED", tmp_path / "absent")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()

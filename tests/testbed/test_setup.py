@@ -13,9 +13,10 @@ import pytest
 from trainbed.core.errors import MachineError
 from trainbed.core.progress import no_progress
 from trainbed.system import commands
-from trainbed.testbed import machine, packages, preparing
+from trainbed.testbed import machine, packages
 from trainbed.testbed.guest import bytecode, source
 from trainbed.testbed.packages import FOR_KERNEL, FOR_RUNS, TOOLS
+from trainbed.testbed.setup import preparing
 
 PROGRAMS = [package.provides for package in (*FOR_RUNS, *TOOLS, *FOR_KERNEL) if "/" not in package.provides]
 
@@ -49,7 +50,7 @@ def ubuntu(tmp_path, monkeypatch):
         (commands, "SYSTEM_PATH", str(tmp_path)),
         (packages, "SYSTEM_PATH", str(tmp_path)),
         (packages, "_APT_LISTS", tmp_path),
-        (source, "KERNEL_SOURCE", absent),
+        (source, "PACKAGED", Path(absent.provides)),
         (preparing, "KERNEL_SOURCE", absent),
         (os, "geteuid", lambda: 1000),
         (platform, "machine", lambda: "x86_64"),

@@ -18,7 +18,7 @@ VERSION = PREFERRED.partition("==")[2]
 SETUP = """
 import site, sys
 site.addsitedir({outer!r})
-from trainbed.testbed import torch_setup
+from trainbed.testbed.setup import torch_setup
 torch_setup.CPU_INDEX = {cpu_index!r}
 version = torch_setup.installed_version([{inner!r}])
 torch_setup.installed_version = lambda: version

@@ -2,7 +2,7 @@ import pytest
 from harness import job
 
 from trainbed.core.errors import InputError
-from trainbed.testbed.watchdog import Watchdog
+from trainbed.testbed.supervision.watchdog import Watchdog
 
 STAR = {"kind": "star", "hosts": 2, "rate": "1Gbit/s"}
 SCRIPT = [job("a", "command", [0, 1], command=["true"], compute="1ms")]

@@ -14,9 +14,9 @@ import torch.distributed as dist
 
 from trainbed.core.errors import RunError
 from trainbed.core.seeds import stable_hash
-from trainbed.hostagent import payloads
-from trainbed.hostagent.collective import Collective
-from trainbed.hostagent.transport import Operation
+from trainbed.hostagent.transports import payloads
+from trainbed.hostagent.transports.collective import Collective
+from trainbed.hostagent.transports.interface import Operation
 from trainbed.workloads.buffers import assign_buffers
 from trainbed.workloads.program import Job, Kind, Step
 
@@ -29,11 +29,11 @@ _ON_THE_RING = Kind.ALLREDUCE, Kind.REDUCE_SCATTER
 class GlooPeers:
     """A rank's connections, whatever it sends over them."""
 
-    def __init__(self, job: Job, rank: int, interface: str, meeting_place: Path) -> None:
+    def __init__(self, job: Job, rank: int, interface: str, rendezvous: Path) -> None:
         self._job, self._rank, self._program = job, rank, job.programs[rank]
         os.environ["GLOO_SOCKET_IFNAME"] = interface
         os.environ["TORCH_GLOO_LAZY_INIT"] = "1"  # a ring needs 2 connections a rank, not the whole mesh
-        store = dist.FileStore(str(meeting_place), len(job.hosts))  # type: ignore[attr-defined]
+        store = dist.FileStore(str(rendezvous), len(job.hosts))  # type: ignore[attr-defined]
         # A process group has one connection between two ranks, so parallel connections are parallel groups.
         self._groups = {
             members: [
@@ -69,8 +69,8 @@ class GlooPeers:
 class GlooTransport(GlooPeers):
     """It sends known values, which the receiver checks."""
 
-    def __init__(self, job: Job, rank: int, interface: str, meeting_place: Path) -> None:
-        super().__init__(job, rank, interface, meeting_place)
+    def __init__(self, job: Job, rank: int, interface: str, rendezvous: Path) -> None:
+        super().__init__(job, rank, interface, rendezvous)
         buffers = assign_buffers(self._program, len(job.hosts))
         pool = [(payloads.allocate(max(size, 1), np.uint8), threading.Lock()) for size in buffers.sizes]
         self._buffers = {index: pool[buffer] for index, buffer in buffers.of_step.items()}
@@ -105,17 +105,20 @@ class GlooTransport(GlooPeers):
         """A collective of its own for each parallel connection."""
         members, ranks, rails = self._job.members(step), len(self._job.hosts), self._groups[step.group]
         size, grain, numbers = step.whole_bytes(ranks), step.grain(ranks), payloads.STORAGE[step.dtype]
-        places = members.index(self._rank), len(members), 0 if step.root is None else members.index(step.root)
-        grains, stripes = size // grain, min(len(rails), size // grain)
+        place = members.index(self._rank)
+        root = 0 if step.root is None else members.index(step.root)
+        grains = size // grain
+        stripes = min(len(rails), grains)
         for number, rail in enumerate(rails[:stripes]):
             start, stop = (grain * (grains * edge // stripes) for edge in (number, number + 1))
             arrivals = memory[size + start : size + stop] if step.kind is Kind.ALLTOALL else memory[:0]
             tensor: payloads.Array = memory[start:stop].view(numbers)
-            yield Collective(step.kind, step.dtype, rail, *places, tensor, arrivals.view(numbers))
+            yield Collective(step.kind, step.dtype, rail, place, len(members), root, tensor, arrivals.view(numbers))
 
     def _named_parts(self, index: int, iteration: int) -> Iterator[tuple[Collective, object]]:
         step = self._program[index]
-        for number, part in enumerate(self._parts(step, self._buffers[index][0])):
+        memory, _ = self._buffers[index]
+        for number, part in enumerate(self._parts(step, memory)):
             yield part, (self._job.name, iteration, step.group, self._turns[index], number)
 
     def _fill(self, index: int, iteration: int) -> None:
@@ -135,7 +138,8 @@ class GlooTransport(GlooPeers):
                 return
 
     def _check_message(self, index: int, iteration: int) -> None:
-        step, (memory, in_use) = self._program[index].in_iteration(iteration), self._buffers[index]
+        step = self._program[index].in_iteration(iteration)
+        memory, in_use = self._buffers[index]
         start = payloads.phase(self._job.name, iteration, step.peer, step.tag)
         if not payloads.holds(memory[: step.bytes], payloads.period_from(start)):
             raise RunError(f"{step.label} of iteration {iteration} arrived from rank {step.peer} with wrong values")

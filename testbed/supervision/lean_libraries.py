@@ -36,7 +36,7 @@ def import_gloo() -> ModuleType:
     """For ranks that only move tensors. A process that trains needs a whole torch, so must not be forked from this."""
     defer({f"torch.{name}": () for name in _TORCH.split()})
     defer({"torch._higher_order_ops": ("cond", "while_loop"), "torch.func": ("vmap",)})
-    return _import("trainbed.hostagent.gloo")
+    return _import("trainbed.hostagent.transports.gloo")
 
 
 def import_training() -> ModuleType:

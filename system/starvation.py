@@ -73,6 +73,12 @@ class CpuWatch:
 
 def _idle_time() -> dict[str, int]:
     """Of each core that the run may use. Idle time is measured; busy time is only sampled at ticks."""
-    ours, tick = {f"cpu{core}" for core in os.sched_getaffinity(0)}, SECOND // os.sysconf("SC_CLK_TCK")
-    rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
-    return {row[0]: (int(row[4]) + int(row[5])) * tick for row in rows if row[0] in ours}
+    ours = {f"cpu{core}" for core in os.sched_getaffinity(0)}
+    tick = SECOND // os.sysconf("SC_CLK_TCK")
+    times = {}
+    for line in Path("/proc/stat").read_text().splitlines():
+        core, *ticks = line.split()
+        if core in ours:
+            _user, _nice, _system, idle, io_wait, *_ = map(int, ticks)
+            times[core] = (idle + io_wait) * tick
+    return times

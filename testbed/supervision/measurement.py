@@ -8,7 +8,7 @@ from trainbed.core.findings import untrustworthy
 from trainbed.core.layout import COLUMNS, QUEUES
 from trainbed.core.tables import TableWriter
 from trainbed.core.units import MILLISECOND, SECOND, format_time
-from trainbed.hostagent.socket_sampler import StartSampling, StopSampling
+from trainbed.hostagent.tcp.sampler import StartSampling, StopSampling
 from trainbed.model.demands import (
     longest_iteration,
     longest_silence,
@@ -17,12 +17,12 @@ from trainbed.model.demands import (
     total_payload,
 )
 from trainbed.model.plan import Plan
+from trainbed.system.starvation import CpuWatch
 from trainbed.testbed.exchange import Exchange
 from trainbed.testbed.network.fault_player import FaultPlayer
 from trainbed.testbed.network.links import Links
 from trainbed.testbed.network.sampler import Sampler
-from trainbed.testbed.starvation import CpuWatch
-from trainbed.testbed.watchdog import advice, patience_s
+from trainbed.testbed.supervision.watchdog import advice, patience_s
 from trainbed.testbed.workspace import Outcome
 
 _PHASE = "Running the jobs"
@@ -78,7 +78,8 @@ def measure(
     def watch(now: int) -> None:
         by_bytes = sampler.bytes_sent_by_hosts() / payload if payload else 0
         by_time = (now - origin) / plan.duration if plan.duration else 0
-        exchange.report(_PHASE, min(round(max(by_bytes, by_time), 2), 1) if payload or plan.duration else None)
+        done = min(round(max(by_bytes, by_time), 2), 1)
+        exchange.report(_PHASE, done if payload or plan.duration else None)
         if now - max(sampler.last_change, exchange.last_iteration_end) > silence:  # a job may be all on one host
             raise stalled(f"no packet moved for {format_time(silence)}")
         if patience and now - max(exchange.last_iteration_end, origin) > patience:
@@ -103,7 +104,8 @@ def measure(
         faults.stop(outcome)
         sampler.stop()
         _tell_agents(exchange, StopSampling())
-        if cpu and (starved := cpu.stop()):
+        starved = cpu.stop() if cpu else None
+        if starved:
             outcome.findings.append(untrustworthy("short-of-cpu", starved))
         if faults.partition:
             exchange.loop.run_for(_LAST_SAMPLES[plan.clock])

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from trainbed.hostagent import payloads
-from trainbed.hostagent.payloads import Array
+from trainbed.hostagent.transports import payloads
+from trainbed.hostagent.transports.payloads import Array
 from trainbed.workloads.program import Kind
 
 _TORCH_TYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}

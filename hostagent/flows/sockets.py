@@ -1,7 +1,7 @@
 """The connections of background flows between two ranks, as the agent at one end keeps them."""
 
 from trainbed.core.events import FlowCounters
-from trainbed.hostagent.sockets import PeerSockets, RankSocket, TcpInfo
+from trainbed.hostagent.tcp.sockets import PeerSockets, RankSocket, TcpInfo
 from trainbed.system.messages import Connection
 
 _NOTHING = TcpInfo._make([0] * len(TcpInfo._fields))

@@ -10,11 +10,11 @@ from functools import partial
 from itertools import repeat
 
 from trainbed.core.units import MILLISECOND
-from trainbed.hostagent.flow_messages import GREETING, FlowClosed, FlowComing, FlowOpened
-from trainbed.hostagent.known_bytes import KnownBytes
+from trainbed.hostagent.flows.messages import GREETING, FlowClosed, FlowComing, FlowOpened
 from trainbed.hostagent.reporter import Reporter
-from trainbed.hostagent.socket_finder import End
-from trainbed.hostagent.sockets import reset_on_close
+from trainbed.hostagent.tcp.finder import End
+from trainbed.hostagent.tcp.sockets import reset_on_close
+from trainbed.hostagent.transports.known_bytes import KnownBytes
 from trainbed.model.demands import handshake_patience, spare_connections
 from trainbed.model.plan import Plan
 from trainbed.system.loop import Loop
@@ -41,9 +41,16 @@ class _Outgoing:
 
 class FlowSender:
     def __init__(
-        self, plan: Plan, job: Job, rank: int, listeners: Mapping[int, End], loop: Loop, mail: Mailboxes, to: Reporter
+        self,
+        plan: Plan,
+        job: Job,
+        rank: int,
+        listeners: Mapping[int, End],
+        loop: Loop,
+        mail: Mailboxes,
+        reporter: Reporter,
     ) -> None:
-        self._job, self._rank, self._listeners, self._loop, self._reporter = job, rank, listeners, loop, to
+        self._job, self._rank, self._listeners, self._loop, self._reporter = job, rank, listeners, loop, reporter
         self._agent, self._ranks = mail.agents[job.hosts[rank]], mail.ranks
         self._head_start = _HEAD_START[plan.clock]
         self._patience = handshake_patience(plan, job, rank)

@@ -1,7 +1,8 @@
-"""A visit from the visitor's side: joins this process's standard streams to a program inside the network."""
+"""The client's side of a session: joins this process's standard streams to a program inside the network."""
 
 import errno
 import fcntl
+import itertools
 import os
 import pwd
 import queue
@@ -18,13 +19,13 @@ from pathlib import Path
 
 from trainbed.core.errors import RunError
 from trainbed.system.sudo import sudo_user
-from trainbed.testbed.live.protocol import Command, Data, Ended, Notice, Prompt, Resized, Stream, Visit
+from trainbed.testbed.live.protocol import Command, Data, Ended, Notice, Prompt, Request, Resized, Stream
 from trainbed.testbed.live.session import write_all
 
 _CHUNK, _WINDOW = 1 << 16, 8
 
 
-def visitor_environment() -> dict[str, str]:
+def client_environment() -> dict[str, str]:
     environment = dict(os.environ)
     if user := sudo_user():
         with suppress(KeyError):
@@ -33,19 +34,19 @@ def visitor_environment() -> dict[str, str]:
     return environment
 
 
-def visit(door: Path, purpose: Command | Stream | Prompt, environment: dict[str, str]) -> Ended:
+def run_session(address: Path, purpose: Command | Stream | Prompt, environment: dict[str, str]) -> Ended:
     """Raises BrokenPipeError if whatever reads standard output has gone."""
     has_input = not isinstance(purpose, Stream)
     on_terminal = has_input and all(map(os.isatty, (0, 1, 2))) and _in_foreground()
     try:
-        network = Client(str(door), "AF_UNIX")
+        network = Client(str(address), "AF_UNIX")
     except OSError:
         return Ended(1, cut_short=True)
     with network, ExitStack() as stack:
         # A queue, because a signal's handler must not write in the middle of another message.
         outbox: queue.SimpleQueue[object] = queue.SimpleQueue()
         room = threading.Semaphore(_WINDOW)
-        outbox.put(Visit(purpose, os.getcwd(), environment, sudo_user(), _size() if on_terminal else None))
+        outbox.put(Request(purpose, os.getcwd(), environment, sudo_user(), _size() if on_terminal else None))
         threading.Thread(target=_send, args=(outbox, network), daemon=True).start()
         if on_terminal:
             stack.enter_context(_raw_terminal())
@@ -68,11 +69,10 @@ def _has_keyboard(purpose: Command | Stream | Prompt) -> bool:
 
 def _interrupter(outbox: "queue.SimpleQueue[object]") -> "signal._HANDLER":
     """Ctrl-C goes to the program, which may want to sum up. A third one stops waiting for it."""
-    presses: list[None] = []
+    presses = itertools.count(1)
 
     def interrupt(*_: object) -> None:
-        presses.append(None)
-        if len(presses) >= 3:
+        if next(presses) >= 3:
             raise KeyboardInterrupt
         outbox.put(Notice.INTERRUPT)
 
@@ -111,7 +111,10 @@ def _send(outbox: "queue.SimpleQueue[object]", network: Connection) -> None:
 
 def _read_input(outbox: "queue.SimpleQueue[object]", room: threading.Semaphore) -> None:
     with suppress(OSError):
-        while room.acquire() and (content := os.read(0, _CHUNK)):
+        while room.acquire():
+            content = os.read(0, _CHUNK)
+            if not content:
+                break
             outbox.put(Data(0, content))
     outbox.put(Data(0, b""))
 

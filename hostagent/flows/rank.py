@@ -4,11 +4,11 @@ import math
 import socket
 from pathlib import Path
 
-from trainbed.hostagent.flow_messages import FlowComing, FlowReady, Listening
-from trainbed.hostagent.flow_receiver import FlowReceiver
-from trainbed.hostagent.flow_sender import FlowSender
+from trainbed.hostagent.flows.messages import FlowComing, FlowReady, Listening
+from trainbed.hostagent.flows.receiver import FlowReceiver
+from trainbed.hostagent.flows.sender import FlowSender
 from trainbed.hostagent.reporter import Reporter
-from trainbed.hostagent.socket_finder import await_number
+from trainbed.hostagent.tcp.finder import await_number
 from trainbed.model.plan import Plan
 from trainbed.system.loop import Loop
 from trainbed.system.messages import Mailboxes, Signal
@@ -17,13 +17,13 @@ from trainbed.workloads.program import Job
 
 
 class FlowRank:
-    def __init__(self, plan: Plan, job: Job, rank: int, mail: Mailboxes, reporter: Reporter, meeting: Path) -> None:
+    def __init__(self, plan: Plan, job: Job, rank: int, mail: Mailboxes, reporter: Reporter, rendezvous: Path) -> None:
         self._inbox, self._reporter, self._loop = mail.ranks[job.name, rank], reporter, Loop()
         addresses = [plan.network.address(host) for host in job.hosts]
         listener = socket.create_server((addresses[rank], 0), backlog=MOST_CONNECTIONS)
         _, port = listener.getsockname()
-        Path(f"{meeting}-{rank}").symlink_to(str(port))
-        ports = {member: await_number(Path(f"{meeting}-{member}")) for member in range(len(job.hosts))}
+        Path(f"{rendezvous}-{rank}").symlink_to(str(port))
+        ports = {member: await_number(Path(f"{rendezvous}-{member}")) for member in range(len(job.hosts))}
         listeners = {member: (addresses[member], port) for member, port in ports.items()}
         self._sender = FlowSender(plan, job, rank, listeners, self._loop, mail, reporter)
         self._receiver = FlowReceiver(plan, job, rank, listener, self._loop, mail, reporter)

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from trainbed.core.errors import RunError
-from trainbed.hostagent.known_bytes import KnownBytes
-from trainbed.hostagent.socket_finder import await_number, claim, claimant
-from trainbed.hostagent.transport import Operation
+from trainbed.hostagent.tcp.finder import await_number, claim, claimant
+from trainbed.hostagent.transports.interface import Operation
+from trainbed.hostagent.transports.known_bytes import KnownBytes
 from trainbed.workloads.program import PLAIN_TCP_CHUNK, Job, Kind, Step
 
 
@@ -33,7 +33,8 @@ class _Connection:
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)
         rest = memoryview(self._arrived)[:size]
         while rest:
-            if not (count := self._socket.recv_into(rest, 0, socket.MSG_WAITALL)):
+            count = self._socket.recv_into(rest, 0, socket.MSG_WAITALL)
+            if not count:
                 raise RunError("its peer closed the connection")
             rest = rest[count:]
         if not self._arrived.startswith(self._expected.take(size)):
@@ -41,13 +42,11 @@ class _Connection:
 
 
 class PlainTcpTransport:
-    def __init__(
-        self, job: Job, rank: int, addresses: Mapping[int, str], meeting_place: Path, batch_reads: bool
-    ) -> None:
+    def __init__(self, job: Job, rank: int, addresses: Mapping[int, str], rendezvous: Path, batch_reads: bool) -> None:
         """`addresses` are those of the rank itself and of its peers."""
         self._connections: dict[int | None, _Connection] = {
             peer: _Connection(handle, job.name, rank, peer, batch_reads)
-            for peer, handle in _connect_all(rank, addresses, meeting_place).items()
+            for peer, handle in _connect_all(rank, addresses, rendezvous).items()
         }
 
     def post(self, step: Step, index: int, iteration: int) -> Operation:
@@ -61,19 +60,21 @@ class PlainTcpTransport:
         return Operation(transfer)
 
 
-def _connect_all(rank: int, addresses: Mapping[int, str], meeting_place: Path) -> dict[int, socket.socket]:
+def _connect_all(rank: int, addresses: Mapping[int, str], rendezvous: Path) -> dict[int, socket.socket]:
     """The lower rank of each pair calls the higher."""
     handles = {}
     with socket.create_server((addresses[rank], 0), backlog=len(addresses)) as listener:
-        Path(f"{meeting_place}-{rank}").symlink_to(str(listener.getsockname()[1]))
+        Path(f"{rendezvous}-{rank}").symlink_to(str(listener.getsockname()[1]))
         for peer in (peer for peer in addresses if peer > rank):
-            called = addresses[peer], await_number(Path(f"{meeting_place}-{peer}"))
+            called = addresses[peer], await_number(Path(f"{rendezvous}-{peer}"))
             handles[peer] = socket.socket()
             handles[peer].connect(called)
-            claim(meeting_place, handles[peer].getsockname(), called, rank)
+            claim(rendezvous, handles[peer].getsockname(), called, rank)
         callers = [peer for peer in addresses if peer < rank]
         for _ in callers:
             handle, caller = listener.accept()
-            there = [peer for peer in callers if addresses[peer] == caller[0]]
-            handles[there[0] if len(there) == 1 else claimant(meeting_place, caller, handle.getsockname())] = handle
+            address, _port = caller
+            there = [peer for peer in callers if addresses[peer] == address]
+            peer = there[0] if len(there) == 1 else claimant(rendezvous, caller, handle.getsockname())
+            handles[peer] = handle
     return handles

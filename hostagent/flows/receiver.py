@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from trainbed.core.errors import RunError
-from trainbed.hostagent.flow_messages import GREETING, FlowClosed, FlowComing, FlowOpened
-from trainbed.hostagent.known_bytes import KnownBytes
+from trainbed.hostagent.flows.messages import GREETING, FlowClosed, FlowComing, FlowOpened
 from trainbed.hostagent.reporter import Reporter
-from trainbed.hostagent.socket_finder import End
-from trainbed.hostagent.sockets import is_closed
+from trainbed.hostagent.tcp.finder import End
+from trainbed.hostagent.tcp.sockets import is_closed
+from trainbed.hostagent.transports.known_bytes import KnownBytes
 from trainbed.model.plan import Plan
 from trainbed.system.loop import Loop
 from trainbed.system.messages import Connection, Mailboxes
@@ -29,9 +29,9 @@ class _Incoming:
 
 class FlowReceiver:
     def __init__(
-        self, plan: Plan, job: Job, rank: int, listener: socket.socket, loop: Loop, mail: Mailboxes, to: Reporter
+        self, plan: Plan, job: Job, rank: int, listener: socket.socket, loop: Loop, mail: Mailboxes, reporter: Reporter
     ) -> None:
-        self._job, self._rank, self._listener, self._loop, self._reporter = job.name, rank, listener, loop, to
+        self._job, self._rank, self._listener, self._loop, self._reporter = job.name, rank, listener, loop, reporter
         self._agent, self._batch_reads = mail.agents[job.hosts[rank]], plan.batch_reads
         self._addresses = {peer: plan.network.address(job.hosts[peer]) for peer in job.peers(rank)}
         _, self._port = listener.getsockname()

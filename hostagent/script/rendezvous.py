@@ -11,7 +11,7 @@ from trainbed.core.errors import RunError
 _Ends = tuple[object, object]  # a socket's own address and port, and its peer's
 
 
-class Meeting:
+class Rendezvous:
     def __init__(self, hosts: Sequence[str], store_port: int) -> None:
         self._hosts, self._store_port = hosts, store_port
         self._change = threading.Condition()
@@ -20,10 +20,13 @@ class Meeting:
 
     def targets(self, rank: int, members: Sequence[int], descriptors: Sequence[int]) -> dict[int, int]:
         """Peers on other hosts, by descriptor. It returns once every member has asked."""
-        own = {ends: descriptor for descriptor in descriptors if (ends := self._ends(descriptor))}
+        every = ((self._ends(descriptor), descriptor) for descriptor in descriptors)
+        own = {ends: descriptor for ends, descriptor in every if ends}
+        group = tuple(members)
         with self._change:
-            self._turns[rank, tuple(members)] += 1
-            arrived = self._arrived.setdefault((tuple(members), self._turns[rank, tuple(members)]), {})
+            self._turns[rank, group] += 1
+            turn = self._turns[rank, group]  # a script may make several groups of the same members
+            arrived = self._arrived.setdefault((group, turn), {})
             arrived[rank] = set(own)
             self._change.notify_all()
             self._change.wait_for(lambda: len(arrived) == len(members))

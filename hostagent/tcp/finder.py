@@ -13,19 +13,22 @@ End = tuple[str, int]  # an address and a port
 def sockets_to(addresses: Collection[str]) -> dict[int, tuple[End, End]]:
     """The near and far ends, by descriptor."""
     ends = {}
-    for row in (line.split() for line in Path("/proc/thread-self/net/tcp").read_text().splitlines()[1:]):
-        if (far := _end(row[2]))[0] in addresses:
-            ends[f"socket:[{row[9]}]"] = _end(row[1]), far
+    for line in Path("/proc/thread-self/net/tcp").read_text().splitlines()[1:]:
+        _slot, local, remote, _state, _queues, _timer, _retries, _uid, _probes, inode, *_ = line.split()
+        address, port = _end(remote)
+        if address in addresses:
+            ends[f"socket:[{inode}]"] = _end(local), (address, port)
     found = {}
     for name in os.listdir("/proc/self/fd"):
         with suppress(FileNotFoundError):  # the listing's own descriptor
-            if (inode := os.readlink(f"/proc/self/fd/{name}")) in ends:
-                found[int(name)] = ends[inode]
+            target = os.readlink(f"/proc/self/fd/{name}")
+            if target in ends:
+                found[int(name)] = ends[target]
     return found
 
 
 def network_sockets(
-    addresses: Sequence[str], rank: int, meeting_place: Path, ignored: Collection[int] = ()
+    addresses: Sequence[str], rank: int, rendezvous: Path, ignored: Collection[int] = ()
 ) -> dict[int, int]:
     """The peer rank by descriptor, of connections to other hosts. `addresses` are by rank.
 
@@ -35,21 +38,23 @@ def network_sockets(
     found = {descriptor: ends for descriptor, ends in sockets_to(others).items() if descriptor not in ignored}
     if addresses.count(addresses[rank]) > 1:
         for near, far in found.values():
-            claim(meeting_place, near, far, rank)
-    return {
-        descriptor: addresses.index(far[0]) if addresses.count(far[0]) == 1 else claimant(meeting_place, far, near)
-        for descriptor, (near, far) in found.items()
-    }
+            claim(rendezvous, near, far, rank)
+    peers = {}
+    for descriptor, (near, far) in found.items():
+        address, _ = far
+        is_alone = addresses.count(address) == 1
+        peers[descriptor] = addresses.index(address) if is_alone else claimant(rendezvous, far, near)
+    return peers
 
 
-def claim(meeting_place: Path, own: End, other: End, rank: int) -> None:
+def claim(rendezvous: Path, own: End, other: End, rank: int) -> None:
     """Says which rank holds this end of a connection."""
     with suppress(FileExistsError):
-        _notice(meeting_place, own, other).symlink_to(str(rank))
+        _notice(rendezvous, own, other).symlink_to(str(rank))
 
 
-def claimant(meeting_place: Path, its: End, other: End) -> int:
-    return await_number(_notice(meeting_place, its, other))
+def claimant(rendezvous: Path, its: End, other: End) -> int:
+    return await_number(_notice(rendezvous, its, other))
 
 
 def await_number(notice: Path) -> int:
@@ -59,8 +64,8 @@ def await_number(notice: Path) -> int:
     return int(str(notice.readlink()))
 
 
-def _notice(meeting_place: Path, own: End, other: End) -> Path:
-    return Path("-".join(map(str, (meeting_place, *own, *other))))
+def _notice(rendezvous: Path, own: End, other: End) -> Path:
+    return Path("-".join(map(str, (rendezvous, *own, *other))))
 
 
 def _end(text: str) -> End:

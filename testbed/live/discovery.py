@@ -11,19 +11,19 @@ from trainbed.testbed.workspace import live_workspaces
 _POLL_S = 0.05
 
 
-def find_door(network: int | None, patience: int = 0) -> Path:
+def find_socket(network: int | None, patience: int = 0) -> Path:
     """`network` is the process id of the command that made it. One that is still being built is waited for."""
     deadline = time.monotonic() + patience / SECOND
     while True:
-        live = {sign.pid: (workspace, sign) for workspace, sign in live_workspaces()}
-        listing = "".join(f"\n  --network {pid}    {sign.title}" for pid, (_, sign) in live.items())
+        live = {info.pid: (workspace, info) for workspace, info in live_workspaces()}
+        listing = "".join(f"\n  --network {pid}    {info.title}" for pid, (_, info) in live.items())
         if network is None and len(live) > 1:
             raise InputError(f"{len(live)} networks are live. Choose one:{listing}")
-        if found := live.get(network or next(iter(live), 0)):
-            workspace, sign = found
-            network = sign.pid
-            if workspace.door.exists():
-                return workspace.door
+        network = network or next(iter(live), None)
+        if network in live:
+            workspace, _ = live[network]
+            if workspace.socket.exists():
+                return workspace.socket
         elif time.monotonic() >= deadline:
             raise InputError(f"no network {network} is live. These are:{listing}" if live else _none_live())
         time.sleep(_POLL_S)

@@ -3,10 +3,11 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from trainbed.core.layout import SOCKETS
 from trainbed.core.units import MICROSECOND, format_seconds
-from trainbed.hostagent.sockets import PeerSockets
+from trainbed.hostagent.tcp.sockets import PeerSockets
 from trainbed.model.demands import sample_times
 from trainbed.model.plan import Plan
 from trainbed.system.loop import Loop
@@ -17,7 +18,13 @@ from trainbed.system.messages import Rows
 _SAMPLES_A_MESSAGE = 16
 _ROWS_A_MESSAGE = 1000
 
-_State = tuple[int, int, int, int, int]
+
+class _State(NamedTuple):
+    bytes_acked: int
+    window_bytes: int
+    unacked_segments: int
+    round_trip_us: int
+    retransmits: int
 
 
 @dataclass(frozen=True)
@@ -37,13 +44,8 @@ class SocketSampler:
     def __init__(
         self, plan: Plan, sockets: Sequence[PeerSockets], loop: Loop, supervisor: Mailbox, origin: int
     ) -> None:
-        self._plan, self._sockets, self._loop, self._supervisor, self._origin = (
-            plan,
-            [*sockets],
-            loop,
-            supervisor,
-            origin,
-        )
+        self._plan, self._loop, self._supervisor, self._origin = plan, loop, supervisor, origin
+        self._sockets = list(sockets)
         self._set_up_bytes = [item.info().bytes_acked for item in sockets]
         self._latest = self._read()
         self._unwritten = [True] * len(sockets)
@@ -74,19 +76,18 @@ class SocketSampler:
         self._post()
 
     def _read(self) -> list[_State]:
-        return [
-            (
-                *(info.bytes_acked - before, info.window_segments * info.segment_bytes, info.unacked_segments),
-                *(info.round_trip_us, info.retransmits),
-            )
-            for item, before in zip(self._sockets, self._set_up_bytes, strict=True)
-            for info in [item.info()]
-        ]
+        states = []
+        for item, set_up_bytes in zip(self._sockets, self._set_up_bytes, strict=True):
+            info = item.info()
+            acked = info.bytes_acked - set_up_bytes
+            window = info.window_segments * info.segment_bytes
+            states.append(_State(acked, window, info.unacked_segments, info.round_trip_us, info.retransmits))
+        return states
 
     def _sample(self) -> None:
         elapsed, current = time.monotonic_ns() - self._origin, self._read()
         for index, (before, now) in enumerate(zip(self._latest, current, strict=True)):
-            active = now != before or now[2] > 0
+            active = now != before or now.unacked_segments > 0
             if active and self._unwritten[index]:
                 self._write(self._elapsed, index, before)
             if active:
@@ -99,8 +100,9 @@ class SocketSampler:
 
     def _write(self, elapsed: int, index: int, state: _State) -> None:
         *sizes, round_trip_us, retransmits = state
-        who, round_trip = self._sockets[index].connection[:3], format_seconds(round_trip_us * MICROSECOND)
-        self._rows.append((format_seconds(elapsed), *who, *sizes, round_trip, retransmits))
+        job, source, target, *_ = self._sockets[index].connection
+        round_trip = format_seconds(round_trip_us * MICROSECOND)
+        self._rows.append((format_seconds(elapsed), job, source, target, *sizes, round_trip, retransmits))
 
     def _post(self) -> None:
         for first in range(0, len(self._rows), _ROWS_A_MESSAGE):

@@ -14,11 +14,11 @@ from trainbed.system.loop import Loop
 from trainbed.system.mailbox import Mailbox
 
 
-class Casualty(RunError):
+class ProcessDied(RunError):
     """A process ended without giving a reason of its own."""
 
 
-class Crew:
+class Processes:
     def __init__(self, loop: Loop, logs: Path, inbox: Mailbox) -> None:
         self.loop, self._logs, self._inbox = loop, logs, inbox
         self._watches: dict[int, int] = {}
@@ -36,23 +36,25 @@ class Crew:
         self.loop.on_readable(self._watches[pid], partial(self._died, pid))
         return pid
 
-    def dismiss(self, pids: Collection[int]) -> Casualty | None:
-        """Returns one that had died already.
+    def kill(self, pids: Collection[int]) -> ProcessDied | None:
+        """Returns the error for one that had died already.
 
         All are stopped first, or a rank would report that one on its own host has closed their connection.
         """
         for pid in pids:
             os.kill(pid, signal.SIGSTOP)
         states = {pid: os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT) for pid in pids}
-        casualty = None
+        death = None
         for pid, state in states.items():
             os.kill(pid, signal.SIGKILL)
-            if (code := self._reap(pid)) != REPORTED and state and state.si_code != os.CLD_STOPPED:
-                casualty = casualty or self._casualty(pid, code)
-        return casualty
+            code = self._reap(pid)
+            had_ended = state and state.si_code != os.CLD_STOPPED
+            if had_ended and code != REPORTED:
+                death = death or self._death(pid, code)
+        return death
 
-    def dismiss_all(self) -> Casualty | None:
-        return self.dismiss(list(self._watches))
+    def kill_all(self) -> ProcessDied | None:
+        return self.kill(list(self._watches))
 
     def _reap(self, pid: int) -> int:
         self.loop.forget(self._watches[pid])
@@ -60,9 +62,10 @@ class Crew:
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
     def _died(self, pid: int) -> None:
-        if (code := self._reap(pid)) != REPORTED:  # otherwise its own account is in the mailbox
-            raise self._casualty(pid, code)
+        code = self._reap(pid)
+        if code != REPORTED:  # otherwise its own account is in the mailbox
+            raise self._death(pid, code)
 
-    def _casualty(self, pid: int, code: int) -> Casualty:
+    def _death(self, pid: int, code: int) -> ProcessDied:
         name, log = self._roles[pid]
-        return Casualty(f"{name} {describe_exit(code)}. See logs/{log}.")
+        return ProcessDied(f"{name} {describe_exit(code)}. See logs/{log}.")

@@ -14,7 +14,7 @@ from trainbed.testbed.guest.kernel import ensure_kernel, find_kernel
 from trainbed.testbed.guest.source import ARCHIVE, chosen_tarball, download, source_tarball
 from trainbed.testbed.machine import examine_guest, examine_packages, examine_system, examine_torch, require
 from trainbed.testbed.packages import COMPILER, FOR_KERNEL, FOR_RUNS, KERNEL_SOURCE, TOOLS, Package
-from trainbed.testbed.torch_setup import pip_commands
+from trainbed.testbed.setup.torch_setup import pip_commands
 
 GUEST_VARIABLE = "TRAINBED_GUEST"
 
@@ -91,4 +91,5 @@ def _will_build(guest: bool) -> bool:
 def _wanted(guest: bool) -> list[Package]:
     if not _will_build(guest):
         return [*FOR_RUNS, *TOOLS, *COMPILER]
-    return [*FOR_RUNS, *TOOLS, *FOR_KERNEL] + [KERNEL_SOURCE] * (packages.has_apt() and needs_download())
+    source = [KERNEL_SOURCE] if packages.has_apt() and needs_download() else []
+    return [*FOR_RUNS, *TOOLS, *FOR_KERNEL, *source]

@@ -27,7 +27,7 @@ def chosen_patience_s() -> float | None:
 
 
 def patience_s(plan: Plan) -> float:
-    real_work = _REAL_WORK_S * bool(plan.scripts or plan.training_jobs)
+    real_work = _REAL_WORK_S if plan.scripts or plan.training_jobs else 0
     return chosen_patience_s() or _SILENCE_S + _SILENCE_A_HOST_S * len(plan.network.hosts) + real_work
 
 

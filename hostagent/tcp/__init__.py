@@ -1,0 +1,1 @@
+"""A host's TCP: its settings, and finding, setting and sampling its ranks' sockets."""

@@ -1,0 +1,1 @@
+"""Checks what a machine can run, and gives it what it lacks."""

@@ -1,0 +1,1 @@
+"""Runs a plan to its end: the launcher and its watchdog outside, and the supervisor inside."""
