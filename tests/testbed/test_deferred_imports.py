@@ -5,7 +5,7 @@ import sys
 
 PROGRAM = """
 import sys
-from trainbed.testbed import lean_libraries
+from trainbed.testbed.supervision import lean_libraries
 
 lean_libraries.import_supervisor(), lean_libraries.import_controller(), lean_libraries.import_gloo()
 print(*sys.modules)

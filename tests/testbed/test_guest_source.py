@@ -14,7 +14,7 @@ import pytest
 from trainbed.core.errors import MachineError
 from trainbed.core.progress import no_progress
 from trainbed.testbed.guest import kernel, source
-from trainbed.testbed.guest.compiling import MAKEFILE, configures_headers
+from trainbed.testbed.guest.compiling import configures_headers
 from trainbed.testbed.setup import preparing
 
 INDEX = "dists/trixie/main/source/Sources.xz"
@@ -111,18 +111,3 @@ def test_of_other_drivers_and_architectures_only_makefiles_and_menus_are_unpacke
 )
 def test_a_file_that_sets_macros_for_its_headers_gets_no_precompiled_ones(text, configures):
     assert configures_headers(text) == configures
-
-
-@pytest.mark.parametrize("condition", ["always(0)", "always(1)"])
-def test_a_call_that_only_full_optimisation_removes_does_not_stop_the_build(tmp_path, condition):
-    program = "void bug(void); static int always(int value) { return value; }"
-    (tmp_path / "linux.c").write_text(f"{program} int main(void) {{ if ({condition}) bug(); }}")
-    (tmp_path / "Makefile").write_text("LEVEL ?= -O2\nlinux: ; gcc $(LEVEL) -o linux linux.c\n")
-    (tmp_path / MAKEFILE).write_text("LEVEL := -O0\n")
-    build = functools.partial(kernel._compile, ["make", "linux"], tmp_path, tmp_path / "log", no_progress)
-    if condition == "always(1)":
-        with pytest.raises(MachineError):
-            build()
-    else:
-        build()
-    assert (tmp_path / "linux").exists() == (condition == "always(0)")

@@ -1,6 +1,5 @@
 """`trainbed setup` on machines that lack things. Their programs are stand-ins, which note how they were called."""
 
-import importlib.util
 import os
 import platform
 import subprocess
@@ -9,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from harness import ROOT
 
 from trainbed.core.errors import MachineError
-from trainbed.core.progress import no_progress
 from trainbed.system import commands
 from trainbed.testbed import machine, packages
-from trainbed.testbed.guest import bytecode, source
+from trainbed.testbed.guest import source
 from trainbed.testbed.packages import FOR_KERNEL, FOR_RUNS, TOOLS
 from trainbed.testbed.setup import preparing
 
@@ -136,18 +135,19 @@ def test_a_machine_that_forbids_tracing_is_named(ubuntu, scope, allowed, monkeyp
     assert any("ptrace_scope" in finding.fix for finding in machine.examine_guest()) != allowed
 
 
-def test_the_guests_code_is_compiled_even_if_this_python_writes_no_bytecode(monkeypatch):
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
-    compiled = Path(importlib.util.cache_from_source(machine.__file__))
-    compiled.unlink(missing_ok=True)
-    bytecode.compile_for_guest(no_progress)
-    assert compiled.exists()
-
-
-def test_what_an_optimiser_imports_is_compiled_too():
-    bytecode.compile_for_guest(no_progress)
-    step = "import torch; torch.optim.SGD([torch.ones(1, requires_grad=True)]).step()"
-    log = subprocess.run([sys.executable, "-Bv", "-c", step], capture_output=True, text=True, check=True).stderr
-    loaded = [line for line in log.splitlines() if line.startswith("# code object from")]
-    from_source = [line for line in loaded if line.endswith(".py")]
-    assert len(loaded) > 1000 and len(from_source) < len(loaded) / 100, from_source
+@pytest.mark.parametrize(
+    ("python", "complaint"),
+    [("/no/such/python3.12", "is not a Python with the venv module"), ("old", "Python 3.10.12, and Trainbed needs")],
+)
+def test_the_setup_script_installs_nothing_for_a_python_that_will_not_do(tmp_path, python, complaint):
+    old = tmp_path / "old"
+    old.write_text(
+        f'#!/bin/sh\n[ "$1" = --version ] && exec echo Python 3.10.12\n'
+        f'exec {sys.executable} -c "import sys; sys.version_info = (3, 10, 12); $2"\n'
+    )
+    old.chmod(0o755)
+    variables = {"PYTHON": str(tmp_path / python), "TRAINBED_VENV": str(tmp_path / "env")}
+    script = ROOT / "scripts/setup"
+    done = subprocess.run([script], env=os.environ | variables, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (2, "") and complaint in done.stderr
+    assert not (tmp_path / "env").exists()

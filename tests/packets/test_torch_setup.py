@@ -2,14 +2,12 @@
 
 import os
 import subprocess
-import sys
 import sysconfig
 import venv
 import zipfile
 from pathlib import Path
 
 import pytest
-from harness import ROOT
 
 from trainbed.core.torch_versions import PREFERRED
 
@@ -83,21 +81,3 @@ def test_asking_for_cuda_replaces_a_cpu_build(install, tmp_path):
     publish(tmp_path / "pypi", "torch", f"{VERSION}+cpu")
     assert install()[1] == [f"torch-{VERSION}+cpu"]
     assert install(TRAINBED_CUDA="1")[1] == ["cuda-1", f"torch-{VERSION}"]
-
-
-@pytest.mark.parametrize(
-    ("python", "complaint"),
-    [("/no/such/python3.12", "is not a Python with the venv module"), ("old", "Python 3.10.12, and Trainbed needs")],
-)
-def test_the_setup_script_installs_nothing_for_a_python_that_will_not_do(tmp_path, python, complaint):
-    old = tmp_path / "old"
-    old.write_text(
-        f'#!/bin/sh\n[ "$1" = --version ] && exec echo Python 3.10.12\n'
-        f'exec {sys.executable} -c "import sys; sys.version_info = (3, 10, 12); $2"\n'
-    )
-    old.chmod(0o755)
-    variables = {"PYTHON": str(tmp_path / python), "TRAINBED_VENV": str(tmp_path / "env")}
-    script = ROOT / "scripts/setup"
-    done = subprocess.run([script], env=os.environ | variables, capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (2, "") and complaint in done.stderr
-    assert not (tmp_path / "env").exists()
