@@ -8,7 +8,8 @@ from trainbed.core.errors import MachineError
 from trainbed.system.commands import SYSTEM_PATH
 from trainbed.testbed.guest.source import VARIABLE
 
-PATCHES = sorted(Path(__file__).with_name("patches").glob("*.patch"))
+# Not by glob, which would give none if the folder were missing, and so a guest with the stock clock.
+PATCHES = sorted(path for path in Path(__file__).with_name("patches").iterdir() if path.suffix == ".patch")
 # A patch that fixes a bug names the faulty text, since a later release may have fixed the bug itself.
 _CONDITION = re.compile(r"^Only-If: (?P<file>\S+) contains (?P<text>.+)$", re.MULTILINE)
 _COMMAND = ("patch", "--strip=1", "--force", "--no-backup-if-mismatch", "--reject-file=-")
