@@ -1,7 +1,9 @@
-"""Whether switches can carry traffic between every two hosts of a network."""
+"""Whether switches can carry traffic between every two hosts of a network.
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+Every command runs this, and importing networkx would take far longer than the one search that it needs.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -10,77 +12,75 @@ from trainbed.topologies.network import Network
 Neighbours = Mapping[str, Collection[str]]
 
 
-class Gap(NamedTuple):
+class Unreachable(NamedTuple):
     source: str
     target: str
     via: str | None = None  # a host that would have to forward. None if no path joins them at all
 
+    def __str__(self) -> str:
+        pair = f"from '{self.source}' to '{self.target}'"
+        if self.via:
+            return f"every path {pair} passes through a host, such as '{self.via}', and hosts do not forward"
+        return f"nothing leads {pair}"
+
 
 def routing_problem(network: Network) -> str | None:
-    """The first reason why not, with its remedy."""
-    for link in network.links:
-        if link.a == link.b:
-            return f"a link joins {link.a} to itself. Remove it."
-        if link.a in network.host_sites and link.b in network.host_sites:
-            return f"a link joins the hosts {link.a} and {link.b}. Put a switch between them."
-    if alone := next((host for host in network.hosts if not network.ports[host]), None):
-        return f"{alone} has no link. Join it to a switch, or remove it."
-    neighbours = {node: {port.peer for port in ports.values()} for node, ports in network.ports.items()}
-    if not (gap := find_gap(neighbours, network.host_sites)):
-        return None
-    source, target, via = gap
-    if via:
-        return (
-            f"{source} reaches {target} only through a host, such as {via}, and hosts forward nothing. "
-            f"Make {via} a switch, or add a link between switches."
-        )
-    if stray := next((node for node in (source, target) if node not in network.host_sites), None):
-        return f"nothing joins {stray} to any host. Add a link, or remove it."
-    return f"nothing joins {target} to {source}. Add a link between their parts of the network."
+    """A file is checked as it is read, but its hosts may still be cut off from other sites."""
+    links = [(link.a, link.b) for link in network.links]
+    unreachable = find_unreachable(adjacency(network.ports, links), network.host_sites)
+    return f"{unreachable}. Add a link between switches, or add a switch to `border`." if unreachable else None
 
 
-def find_gap(neighbours: Neighbours, hosts: Collection[str]) -> Gap | None:
-    """No link may join two hosts. Of a graph in pieces, `target` is in the largest and `source` in the next."""
-    sizes = Counter(_islands(neighbours, ()).values())
-    if len(sizes) > 1:
-        (largest, _), (second, _) = sizes.most_common(2)
-        return Gap(second, largest)
-    islands, kinds = _islands(neighbours, hosts), dict[frozenset[str], str]()
-    for host in (node for node in neighbours if node in hosts):
-        kinds.setdefault(frozenset(islands[switch] for switch in neighbours[host]), host)
-    for (its, source), (others, target) in combinations(kinds.items(), 2):
-        if its.isdisjoint(others):
-            before = _reached(neighbours, source, ())
-            via = before[target]
-            while via not in hosts:
-                via = before[via]
-            return Gap(source, target, via)
+def find_unreachable(neighbours: Neighbours, hosts: Collection[str]) -> Unreachable | None:
+    """No link may join two hosts. Of several components, `target` is in the largest and `source` in the next."""
+    largest, *others = sorted(components(neighbours), key=len, reverse=True)
+    if others:
+        return Unreachable(source=others[0][0], target=largest[0])
+    # Without its hosts the network may fall into several fabrics. Every two hosts must share one.
+    host_set = set(hosts)
+    switches = {node: set(peers) - host_set for node, peers in neighbours.items() if node not in hosts}
+    fabric_of = {switch: number for number, fabric in enumerate(components(switches)) for switch in fabric}
+    first_hosts: dict[frozenset[int], str] = {}
+    for node, peers in neighbours.items():
+        if node in hosts:
+            first_hosts.setdefault(frozenset(fabric_of[switch] for switch in peers), node)
+    for (fabrics, source), (other_fabrics, target) in combinations(first_hosts.items(), 2):
+        if fabrics.isdisjoint(other_fabrics):
+            there, back = hop_counts(neighbours, [source]), hop_counts(neighbours, [target])
+            on_the_way = (node for node in neighbours if there[node] + back[node] == there[target])
+            via = next(node for node in on_the_way if node in hosts and node not in (source, target))
+            return Unreachable(source, target, via)
     return None
 
 
-def pieces(neighbours: Neighbours) -> list[list[str]]:
-    """The connected parts, each in the order of `neighbours`."""
-    islands, found = _islands(neighbours, ()), defaultdict(list)
+def adjacency(nodes: Iterable[str], links: Iterable[Sequence[str]]) -> dict[str, set[str]]:
+    """Self-loops and links to other nodes are ignored."""
+    neighbours: dict[str, set[str]] = {node: set() for node in nodes}
+    for a, b in links:
+        if a != b and a in neighbours and b in neighbours:
+            neighbours[a].add(b)
+            neighbours[b].add(a)
+    return neighbours
+
+
+def components(neighbours: Neighbours) -> list[list[str]]:
+    """The connected components, each in the order of `neighbours`."""
+    roots: dict[str, str] = {}
+    members: dict[str, list[str]] = {}
     for node in neighbours:
-        found[islands[node]].append(node)
-    return list(found.values())
+        if node not in roots:
+            roots |= dict.fromkeys(hop_counts(neighbours, [node]), node)
+        members.setdefault(roots[node], []).append(node)
+    return list(members.values())
 
 
-def _islands(neighbours: Neighbours, barred: Collection[str]) -> dict[str, str]:
-    """Each node that is not barred, with the first node of its connected part."""
-    islands: dict[str, str] = {}
-    for node in neighbours:
-        if node not in islands and node not in barred:
-            islands |= dict.fromkeys(_reached(neighbours, node, barred), node)
-    return islands
-
-
-def _reached(neighbours: Neighbours, start: str, barred: Collection[str]) -> dict[str, str]:
-    """Each node, with the one before it on a shortest way from `start`."""
-    before, waiting = {start: start}, [start]
-    for node in waiting:
-        for peer in sorted(neighbours[node]):
-            if peer not in before and peer not in barred:
-                before[peer] = node
-                waiting.append(peer)
-    return before
+def hop_counts(neighbours: Neighbours, starts: Iterable[str]) -> dict[str, int]:
+    """To each node that can be reached, from the nearest of `starts`."""
+    hops = dict.fromkeys(starts, 0)
+    queue = list(hops)
+    for node in queue:
+        for peer in neighbours[node]:
+            if peer not in hops:
+                hops[peer] = hops[node] + 1
+                queue.append(peer)
+    return hops

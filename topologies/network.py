@@ -112,7 +112,7 @@ class Network:
         ports: dict[str, dict[str, Port]] = {node: {} for node in (*self.hosts, *self.switches)}
         for link, mark in zip(self.links, self.marks, strict=True):
             for node, peer in ((link.a, link.b), (link.b, link.a)):
-                number = len(ports[node]) + (node not in self.host_sites)
+                number = len(ports[node]) + (0 if node in self.host_sites else 1)
                 ports[node][peer + mark] = Port(node, peer, number, link.settings, mark)
         for node, _, rest in (name.partition(":") for name in self.dead_ports):
             del ports[node][rest]

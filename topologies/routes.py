@@ -23,7 +23,8 @@ class Routes:
         """Those of `node` that lead a hop nearer to `host`: none if it cannot be reached."""
         network = self._network
         if node in network.host_sites:
-            if len(nics := network.nics(node)) == 1:
+            nics = network.nics(node)
+            if len(nics) == 1:
                 return list(nics)
             distances = self._tree(host).distances
             least = min((distances[port.peer] for port in nics if port.peer in distances), default=-1)
@@ -34,18 +35,21 @@ class Routes:
 
     def exit(self, source: str, target: str) -> Port:
         """A host's routes go by destination, so all its connections to one host leave on the same link."""
-        return _hashed(self.next_ports(source, target), target)
+        return _ecmp_choice(self.next_ports(source, target), target)
 
     def exits(self, host: str) -> tuple[Port, dict[str, Port]]:
         """The link that leads to most hosts, and the hosts that another leads to."""
-        if len(nics := self._network.nics(host)) == 1:
+        nics = self._network.nics(host)
+        if len(nics) == 1:
             return nics[0], {}
         exits = {target: self.exit(host, target) for target in self._network.hosts if target != host}
         usual = max(nics, key=Counter(exits.values()).__getitem__)
         return usual, {target: port for target, port in exits.items() if port != usual}
 
     def next_port(self, node: str, host: str, key: object) -> Port:
-        return self.exit(node, host) if node in self._network.host_sites else _hashed(self.next_ports(node, host), key)
+        if node in self._network.host_sites:
+            return self.exit(node, host)
+        return _ecmp_choice(self.next_ports(node, host), key)
 
     def path(self, source: str, target: str, key: object) -> NodePath:
         path = [source]
@@ -86,16 +90,16 @@ class Routes:
         if source == target:
             return 0
         delays = self._delays_to(target)
-        return 2 * max(_slowest(port) + delays[port.peer] for port in self.next_ports(source, target))
+        return 2 * max(_longest_delay(port) + delays[port.peer] for port in self.next_ports(source, target))
 
     def _delays_to(self, host: str) -> dict[str, int]:
         """From each switch, on the slowest of its shortest paths."""
-        key = tuple((port.peer, _slowest(port)) for port in self._network.nics(host))
+        key = tuple((port.peer, _longest_delay(port)) for port in self._network.nics(host))
         if key not in self._delays:
             delays = self._delays[key] = {}
             for switch in self._tree(host).nearer:
                 ports = self.next_ports(switch, host)
-                delays[switch] = max(_slowest(port) + delays.get(port.peer, 0) for port in ports)
+                delays[switch] = max(_longest_delay(port) + delays.get(port.peer, 0) for port in ports)
         return self._delays[key]
 
     def _tree(self, host: str) -> Tree:
@@ -116,10 +120,10 @@ class Routes:
         return self._trees[roots]
 
 
-def _hashed(choices: list[Port], key: object) -> Port:
+def _ecmp_choice(choices: list[Port], key: object) -> Port:
     # Hashed afresh at each node, or the choices of two tiers would go together and leave cores unused.
     return choices[stable_hash(key, choices[0].node) % len(choices) if len(choices) > 1 else 0]
 
 
-def _slowest(port: Port) -> int:
+def _longest_delay(port: Port) -> int:
     return port.settings.delay + port.settings.jitter

@@ -415,6 +415,14 @@ def test_files_as_sites_never_mistake_a_host(tmp_path):
     assert (again.plan.network, again.notes) == (loaded.plan.network, loaded.notes)
 
 
+def test_a_site_whose_border_some_host_cannot_reach_is_refused(tmp_path):
+    links = [["a", "west"], ["b", "west"], ["b", "east"]]
+    site = {"kind": "file", "hosts": ["a", "b"], "switches": ["west", "east"], "links": links, "border": ["east"]}
+    topology = {"kind": "cross-dc", "sites": 2, "site": site, "wan": {"rate": "1G"}}
+    with pytest.raises(InputError, match=r"from 'h0' to 'h2' passes through a host, such as 'h1'.* `border`"):
+        load(write_experiment(tmp_path, topology=topology, jobs=ping()))
+
+
 def test_a_pool_needs_its_hosts_numbered_from_0(tmp_path):
     file = write_experiment(tmp_path, topology={"kind": "file", "links": [["h1", "s1"], ["h2", "s1"]]})
     with pytest.raises(InputError, match="node 0 runs on h0, and its topology has none"):

@@ -7,11 +7,11 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
-from trainbed.core.documents import Document
+from trainbed.core.documents import Document, parse_yaml
 from trainbed.core.errors import InputError, KeyPath
 from trainbed.core.wording import counted
-from trainbed.topologies.files.listing import DefaultMtu, Listing, brief, some
-from trainbed.topologies.files.own import place_of
+from trainbed.topologies.files.listing import DefaultMtu, Listing, TopologyFile, brief, some
+from trainbed.topologies.files.own import is_yaml, place_of
 from trainbed.topologies.files.shaping import Command, End, cable_settings, tcp_sysctls, timing_commands
 from trainbed.topologies.network import LinkSettings
 
@@ -37,24 +37,37 @@ class _Endpoint(NamedTuple):
     interface: str
 
 
-def lab_key(path: KeyPath, key: str) -> str:
+def _usual_spelling(path: KeyPath, key: str) -> str:
     """In lower case, where it is one of containerlab's keys. Names and the variables of `env` keep theirs."""
     is_name = len(path) == 2 and path[1] in _SECTIONS
     is_read = key.lower() in (*_SECTIONS, *_KEYS) and not {"env", "labels", "vars"} & set(path[-1:])
     return key.lower() if is_read and not is_name else key
 
 
-def read_containerlab(document: Document, inherited: LinkSettings) -> Listing:
+def read(file: TopologyFile) -> Listing | None:
+    if not is_yaml(file):
+        return None
+    document = parse_yaml(file.text, file.name, _usual_spelling, allow_blanks=True)
+    match document.data:
+        case {"topology": {"nodes": _}}:
+            return _read_lab(document, file.inherited)
+        case {"topology": _}:
+            remedy = "If it is an experiment, copy its `topology` instead."
+            raise InputError(f"{file.name}: its `topology` has no `nodes`, as a containerlab lab would. {remedy}")
+    return None
+
+
+def _read_lab(document: Document, inherited: LinkSettings) -> Listing:
     listing = Listing(document.name, host_rule=_RULE, default_mtu=_MTU, may_have_spare_nodes=True)
-    plain = set()
-    for name in _keys(document, "nodes"):
+    containers = set()  # of plain Linux
+    for name in _section(document, "nodes"):
         listing.add_node(name, place_of(document, ("topology", "nodes", name)))
         kind = _inherited(document, name, "kind")
         # Any other kind is a switch, so a slip would take a host away. `srlinux` is a switch.
         if not kind.lower().endswith("linux") and get_close_matches(normalize("NFKC", kind.lower()), ["linux"], 1, 0.8):
             raise InputError(f"{listing.places[name]}: '{name}' has the unknown kind '{kind}'. Did you mean 'linux'?")
         if kind.lower() == "linux" and not _ROUTER_IMAGE.search(_inherited(document, name, "image")):
-            plain.add(name)
+            containers.add(name)
     _add_links(document, listing, inherited)
     if configured := [node for node in listing.places if _has_other_files(document, node)]:
         listing.notes.append(
@@ -62,18 +75,18 @@ def read_containerlab(document: Document, inherited: LinkSettings) -> Listing:
             f"those of {some(configured)}."
         )
     neighbours = listing.neighbours()
-    listing.hosts = {node for node in plain if len(neighbours[node]) < 2 or not neighbours[node] & plain}
+    listing.hosts = {node for node in containers if len(neighbours[node]) < 2 or not neighbours[node] & containers}
     return listing
 
 
 def _has_other_files(document: Document, node: str) -> bool:
-    sections = [_keys(document, *level) for level in _levels(document, node)]
+    sections = [_section(document, *level) for level in _levels(document, node)]
     commands = (str(section.get(key)) for section in sections for key in _COMMAND_KEYS)
     return any(section.get("startup-config") for section in sections) or any(map(_SCRIPT.search, commands))
 
 
 def _add_links(document: Document, listing: Listing, inherited: LinkSettings) -> None:
-    links = _keys(document).get("links") or []
+    links = _section(document).get("links") or []
     if not isinstance(links, list):
         raise InputError(document.describe(("topology", "links"), "it is not a list. Begin each link with '- '."))
     places = [place_of(document, ("topology", "links", index)) for index in range(len(links))]
@@ -107,12 +120,9 @@ def _shaped_ends(document: Document, listing: Listing, cabled: set[str], known: 
             if command.interface in _NOT_CABLED:
                 continue
             if endpoint not in known:
-                problem = (
-                    f"a command changes the timing of '{brief(command.interface)}', which no link of '{node}' has."
-                )
-                raise InputError(
-                    f"{command.place}: {problem} Name the interface as its link does, or remove the command."
-                )
+                problem = f"a command changes the timing of '{brief(command.interface)}'"
+                remedy = "Name the interface as its link does, or remove the command."
+                raise InputError(f"{command.place}: {problem}, which no link of '{node}' has. {remedy}")
             ends[endpoint].apply(command)
     return ends
 
@@ -121,10 +131,11 @@ def _commands(document: Document, node: str) -> Iterator[Command]:
     """A node runs the `exec` of every level, the widest first."""
     levels = _levels(document, node)
     for key in _COMMAND_KEYS:
-        paths = [("topology", *level, key) for level in levels if _keys(document, *level).get(key)]
-        for path in reversed(paths) if key == "exec" else paths[:1]:
-            for at, script in _texts(_keys(document, *path[1:-1])[key], path):
-                yield from timing_commands(script, place_of(document, at))
+        having = [level for level in levels if _section(document, *level).get(key)]
+        applied = having[::-1] if key == "exec" else having[:1]
+        for level in applied:
+            for path, script in _texts(_section(document, *level)[key], ("topology", *level, key)):
+                yield from timing_commands(script, place_of(document, path))
 
 
 def _texts(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
@@ -141,16 +152,14 @@ def _refuse_limits(document: Document, node: str) -> None:
         problem = f"'{node}' is held to part of a core, and a node's own processing is not modelled."
         raise InputError(f"{place}: {problem} Remove its `cpu`.")
     for level in _levels(document, node):
-        keys = _keys(document, *level)
-        for name in tcp_sysctls(f"{keys.get('sysctls')} {keys.get('exec')}"):
-            problem = (
-                f"'{node}' sets {brief(name)}, and every host's TCP follows the experiment's `scheme`, `cc` and `tcp`."
-            )
-            raise InputError(f"{place}: {problem} Set it there, and remove it here.")
+        keys = _section(document, *level)
+        if sysctls := tcp_sysctls(f"{keys.get('sysctls')} {keys.get('exec')}"):
+            rule = "every host's TCP follows the experiment's `scheme`, `cc` and `tcp`. Set it there"
+            raise InputError(f"{place}: '{node}' sets {brief(sysctls[0])}, and {rule}, and remove it here.")
 
 
-def _keys(document: Document, *path: str) -> dict[str, Any]:
-    """Those of a section under `topology`, which may be missing or empty."""
+def _section(document: Document, *path: str) -> dict[str, Any]:
+    """One under `topology`, which may be missing or empty."""
     found: dict[str, Any] = document.data
     at = KeyPath()
     for key in ("topology", *path):
@@ -162,14 +171,14 @@ def _keys(document: Document, *path: str) -> dict[str, Any]:
 
 def _levels(document: Document, node: str) -> list[tuple[str, ...]]:
     """The sections that a node's settings come from, the nearest first."""
-    group = _keys(document, "nodes", node).get("group") or _keys(document, "defaults").get("group")
+    group = _section(document, "nodes", node).get("group") or _section(document, "defaults").get("group")
     own, of_group, defaults = ("nodes", node), ("groups", str(group)), ("defaults",)
-    kinds = (_keys(document, *level).get("kind") for level in (own, of_group, defaults))
+    kinds = (_section(document, *level).get("kind") for level in (own, of_group, defaults))
     return [own, of_group, ("kinds", str(next(filter(None, kinds), ""))), defaults]
 
 
 def _inherited(document: Document, node: str, key: str) -> str:
-    values = (_keys(document, *level).get(key) for level in _levels(document, node))
+    values = (_section(document, *level).get(key) for level in _levels(document, node))
     return str(next(filter(None, values), ""))
 
 

@@ -1,21 +1,27 @@
-"""GraphML as the Internet Topology Zoo writes it: routers with coordinates, and links with speeds."""
+"""GraphML as the Internet Topology Zoo writes it: routers with coordinates, and links with speeds.
+
+networkx's reader would lose the lines that messages name, and the order of the links, which ECMP depends on.
+"""
 
 import math
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from contextlib import suppress
+from typing import NamedTuple
+from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from trainbed.core.errors import InputError
 from trainbed.core.units import MICROSECOND, format_time, parse_rate
 from trainbed.core.wording import counted
 from trainbed.topologies.files.link_settings import SETTING_NAMES, value_problem
-from trainbed.topologies.files.listing import Listing, brief, some
+from trainbed.topologies.files.listing import Listing, TopologyFile, brief, some
+from trainbed.topologies.files.tidying import keep_largest_component
 from trainbed.topologies.network import LinkSettings
 
 _EARTH_RADIUS_KM = 6371
 _MICROSECONDS_A_KM = 5  # light in fibre
-_MAX_DEPTH = 30
+_PLACE = "@place"  # an attribute that each element is given, and that no file can have
 _CARRIERS = {"t1": 1_544_000, "ds1": 1_544_000, "e1": 2_048_000, "e3": 34_368_000, "t3": 44_736_000, "ds3": 44_736_000}
 _MULTIPLES = {"oc": 51_840_000, "stm": 155_520_000}
 _HOST_DELAY = 10 * MICROSECOND
@@ -30,40 +36,32 @@ _LONGEST_LABEL = 100
 Position = tuple[float, float]
 
 
-@dataclass
-class _Element:
-    tag: str
-    attributes: dict[str, str]
-    place: str
-    text: list[str] = field(default_factory=list)
-    children: list["_Element"] = field(default_factory=list)
-
-    def all(self, tag: str) -> list["_Element"]:
-        return [child for child in self.children if child.tag == tag]
-
-    def needs(self, attribute: str) -> str:
-        if attribute not in self.attributes:
-            raise InputError(f"{self.place}: this <{brief(self.tag)}> has no `{attribute}`. Add it.")
-        return self.attributes[attribute]
+class _Node(NamedTuple):
+    name: str
+    position: Position | None
 
 
-def read_graphml(name: str, text: str) -> Listing:
-    """Its nodes have no hosts yet: see `add_hosts`."""
-    root = _parse(name, text)
-    graphs = root.all("graph")
-    if root.tag != "graphml" or len(graphs) != 1:
-        raise InputError(f"{root.place}: it is not GraphML with one <graph>. Save one network as GraphML.")
-    listing, graph, keys = Listing(name), graphs[0], root.all("key")
-    for nested in (*graph.all("hyperedge"), *(inner for node in graph.all("node") for inner in node.all("graph"))):
-        raise InputError(f"{nested.place}: a <{nested.tag}> cannot be read here. Use plain nodes and edges.")
-    nodes = _add_nodes(listing, graph.all("node"), _Values(keys, "node"))
-    _add_edges(listing, graph.all("edge"), _Values(keys, "edge"), nodes)
-    if graph.attributes.get("edgedefault") == "directed":
+def read(file: TopologyFile) -> Listing | None:
+    if not file.text.lstrip().startswith("<"):
+        return None
+    root = _parse(file)
+    if root.tag != "graphml" or len(root.findall("graph")) != 1:
+        raise _error(root, "it is not GraphML with one <graph>. Save one network as GraphML.")
+    (graph,) = root.findall("graph")
+    for nested in graph.findall("hyperedge") + graph.findall("node/graph"):
+        raise _error(nested, f"a <{nested.tag}> cannot be read here. Use plain nodes and edges.")
+    listing = Listing(file.name)
+    nodes = _add_nodes(listing, graph.findall("node"), _Keys(root, "node"))
+    _add_edges(listing, graph.findall("edge"), _Keys(root, "edge"), nodes)
+    if graph.get("edgedefault") == "directed":
         listing.fold_directions()
+    if not file.hosts_are_chosen:
+        keep_largest_component(listing)
+        _add_hosts(listing, file.inherited)
     return listing
 
 
-def add_hosts(listing: Listing, link: LinkSettings) -> None:
+def _add_hosts(listing: Listing, link: LinkSettings) -> None:
     """The host takes the node's name, as that is the one that jobs will want.
 
     The experiment's `delay` and `jitter` are meant for links between cities, so a host's link inherits small ones.
@@ -93,95 +91,104 @@ def fibre_delay(a: Position, b: Position) -> int:
 
 
 def labelled_rate(label: str) -> int | None:
-    if len(label) > _LONGEST_LABEL or not (match := _LABEL.fullmatch(label := " ".join(label.split()))):
+    if len(label) > _LONGEST_LABEL:
         return None
-    if optical := _OPTICAL.fullmatch(match[1].lower()):
-        return int(optical[2]) * _MULTIPLES[optical[1]]
-    if carrier := _CARRIERS.get(match[1].lower().replace("-", "")):
+    label = " ".join(label.split())
+    match = _LABEL.fullmatch(label)
+    speed = match[1] if match else ""
+    if optical := _OPTICAL.fullmatch(speed.lower()):
+        kind, multiple = optical.groups()
+        return int(multiple) * _MULTIPLES[kind]
+    if carrier := _CARRIERS.get(speed.lower().replace("-", "")):
         return carrier
-    figure = re.sub(r"(?i)(?<=g)(b?e|ige)$", "", match[1])  # 10GbE
+    figure = re.sub(r"(?i)(?<=g)(b?e|ige)$", "", speed)  # 10GbE
     if re.search(r"(?i)[\d ][km]$", figure) and (figure != label or figure[-1] == "m"):  # it may be a length
         return None
     return None if value_problem("rate", figure) else parse_rate(figure)
 
 
-class _Values:
-    """Keys' ids differ from file to file, so values go by `attr.name`, in lower case."""
+class _Keys:
+    """Their ids differ from file to file, so values go by `attr.name`, in lower case."""
 
-    def __init__(self, keys: list[_Element], tag: str) -> None:
-        own = [key for key in keys if key.attributes.get("for", "all") in (tag, "all")]
-        self._names = {key.needs("id"): key.attributes.get("attr.name", "").lower() for key in own}
-        self._defaults = {self._names[key.needs("id")]: value for key in own for value in key.all("default")}
+    def __init__(self, root: Element, tag: str) -> None:
+        keys = {_required(key, "id"): key for key in root.findall("key") if key.get("for", "all") in (tag, "all")}
+        self._names = {identity: key.get("attr.name", "").lower() for identity, key in keys.items()}
+        self._defaults = {self._names[identity]: value for identity in keys for value in keys[identity].iter("default")}
 
-    def of(self, element: _Element) -> dict[str, tuple[str, str]]:
-        """Each value that is not empty, with its place."""
-        found: dict[str, _Element] = {}
-        for data in element.all("data"):
-            if (key := data.needs("key")) not in self._names:
-                raise InputError(f"{data.place}: no <key> for a {element.tag} has the id '{brief(key)}'. Declare it.")
-            if self._names[key] and found.setdefault(self._names[key], data) is not data:
-                raise InputError(f"{data.place}: this {element.tag} has `{brief(self._names[key])}` twice. Keep one.")
-        texts = (
-            (key, " ".join("".join(data.text).split()), data.place) for key, data in (self._defaults | found).items()
-        )
-        return {key: (text, place) for key, text, place in texts if text}
+    def values(self, element: Element) -> dict[str, Element]:
+        """Each <data> or <default> that is not empty."""
+        found = {}
+        for data in element.findall("data"):
+            key = _required(data, "key")
+            if key not in self._names:
+                raise _error(data, f"no <key> for a {element.tag} has the id '{brief(key)}'. Declare it.")
+            name = self._names[key]
+            if name and name in found:
+                raise _error(data, f"this {element.tag} has `{brief(name)}` twice. Keep one.")
+            found[name] = data
+        return {name: data for name, data in (self._defaults | found).items() if name and _text(data)}
 
 
-def _add_nodes(listing: Listing, elements: list[_Element], values: _Values) -> dict[str, tuple[str, Position | None]]:
-    """Returns each one's name and position, by its id."""
-    data = [values.of(element) for element in elements]
-    labels = [own.get("label", (element.needs("id"),))[0] for element, own in zip(elements, data, strict=True)]
-    uses, nodes = Counter(map(str.lower, labels)), dict[str, tuple[str, Position | None]]()
-    for element, own, label in zip(elements, data, labels, strict=True):
-        if (identity := element.needs("id")) in nodes:
-            raise InputError(f"{element.place}: two nodes have the id '{brief(identity)}'. Change one.")
-        north, east = _degrees(own, "latitude", 90), _degrees(own, "longitude", 180)
+def _add_nodes(listing: Listing, elements: list[Element], keys: _Keys) -> dict[str, _Node]:
+    """Returns them by id."""
+    all_values = [keys.values(element) for element in elements]
+    labels = [
+        _text(values["label"]) if "label" in values else _required(element, "id")
+        for element, values in zip(elements, all_values, strict=True)
+    ]
+    uses = Counter(map(str.lower, labels))
+    nodes = {}
+    for element, values, label in zip(elements, all_values, labels, strict=True):
+        identity = _required(element, "id")
+        if identity in nodes:
+            raise _error(element, f"two nodes have the id '{brief(identity)}'. Change one.")
+        north, east = _degrees(values, "latitude", 90), _degrees(values, "longitude", 180)
         name = label if uses[label.lower()] == 1 else f"{label}#{identity}"
-        listing.add_node(name, element.place)
-        nodes[identity] = name, None if north is None or east is None else (north, east)
+        listing.add_node(name, element.attrib[_PLACE])
+        nodes[identity] = _Node(name, None if north is None or east is None else (north, east))
     if repeated := [label for label in labels if uses[label.lower()] > 1]:
         listing.notes.append(f"Labels that repeat have '#' and the node's id added: {some(repeated)}.")
-    if unplaced := [name for name, position in nodes.values() if position is None]:
+    if unplaced := [node.name for node in nodes.values() if node.position is None]:
         listing.notes.append(
             f"These nodes have no coordinates, so their links have no delay from distance: {some(unplaced)}."
         )
     return nodes
 
 
-def _degrees(values: dict[str, tuple[str, str]], key: str, most: int) -> float | None:
+def _degrees(values: dict[str, Element], key: str, most: int) -> float | None:
     if key not in values:
         return None
-    text, place = values[key]
-    try:
-        if abs(degrees := float(text.replace(",", "."))) <= most:
+    text = _text(values[key])
+    with suppress(ValueError):
+        degrees = float(text.replace(",", "."))
+        if abs(degrees) <= most:
             return degrees
-    except ValueError:
-        pass
-    raise InputError(f"{place}: '{brief(text)}' is not a {key}. Use degrees from -{most} to {most}, or remove it.")
+    raise _error(values[key], f"'{brief(text)}' is not a {key}. Use degrees from -{most} to {most}, or remove it.")
 
 
-def _add_edges(
-    listing: Listing, elements: list[_Element], values: _Values, nodes: dict[str, tuple[str, Position | None]]
-) -> None:
-    labelled, unread, unused, placed = [], [], list[str](), 0
+def _add_edges(listing: Listing, elements: list[Element], keys: _Keys, nodes: dict[str, _Node]) -> None:
+    labelled, unread, unused, placed = [], [], [], 0
     for element in elements:
-        ends = element.needs("source"), element.needs("target")
-        for end in (end for end in ends if end not in nodes):
-            raise InputError(f"{element.place}: unknown node '{brief(end)}'. Add a <node> with that id, or correct it.")
-        (a, here), (b, there) = nodes[ends[0]], nodes[ends[1]]
-        own = {name: text for name, (text, _) in values.of(element).items()}
-        settings, others = _stated_settings(own)
+        ends = _required(element, "source"), _required(element, "target")
+        for end in ends:
+            if end not in nodes:
+                raise _error(element, f"unknown node '{brief(end)}'. Add a <node> with that id, or correct it.")
+        a, b = (nodes[end] for end in ends)
+        attributes = {name: _text(data) for name, data in keys.values(element).items()}
+        settings, others = _stated_settings(attributes)
         unused += others
-        if "rate" not in settings and (label := own.get("linklabel")):
+        label = attributes.get("linklabel")
+        if label and "rate" not in settings:
             if rate := labelled_rate(label):
                 settings["rate"] = f"{rate}bit/s"
                 labelled.append(label)
             else:
                 unread.append(repr(label))
-        if "delay" not in settings and here and there and (delay := fibre_delay(here, there)):
+        delay = fibre_delay(a.position, b.position) if a.position and b.position else 0
+        if delay and "delay" not in settings:
             settings["delay"] = f"{delay}us"
             placed += 1
-        listing.add_cable(a, b, element.place, settings)
+        listing.add_cable(a.name, b.name, element.attrib[_PLACE], settings)
     if placed:
         listing.notes.append(
             f"The delay of {counted(placed, 'link')} is the great-circle distance at {_MICROSECONDS_A_KM}us a km. Real "
@@ -213,32 +220,41 @@ def _stated_settings(attributes: dict[str, str]) -> tuple[dict[str, str], list[s
     return settings, unused
 
 
-def _parse(name: str, text: str) -> _Element:
-    """With expat itself, as it knows each element's line."""
-    parser = expat.ParserCreate(namespace_separator=" ")
-    stack = [_Element("", {}, name)]
-    start = len(text) - len(text.lstrip())
-    skipped = text.count("\n", 0, start)
+def _parse(file: TopologyFile) -> Element:
+    """ElementTree's own parser neither tells an element's line nor refuses entities."""
+    parser, builder = expat.ParserCreate(namespace_separator=" "), TreeBuilder()
+    xml = file.text.lstrip()
+    blank_lines = file.text.removesuffix(xml).count("\n")
 
     def place() -> str:
-        return f"{name}:{parser.CurrentLineNumber + skipped}"
+        return f"{file.name}:{parser.CurrentLineNumber + blank_lines}"
 
-    def begin(tag: str, attributes: dict[str, str]) -> None:
-        if len(stack) > _MAX_DEPTH:
-            raise InputError(f"{place()}: it is nested over {_MAX_DEPTH} levels deep. Is it the right file?")
-        stack[-1].children.append(element := _Element(tag.rpartition(" ")[2], attributes, place()))
-        stack.append(element)
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        builder.start(tag.split()[-1], attributes | {_PLACE: place()})  # without its namespace
 
     def refuse_entity(*_: object) -> None:
         raise InputError(f"{place()}: XML entities are never expanded. Remove the DOCTYPE, and write them out.")
 
-    parser.StartElementHandler = begin
-    parser.EndElementHandler = lambda _: stack.pop()
-    parser.CharacterDataHandler = lambda data: stack[-1].text.append(data)
+    parser.StartElementHandler, parser.EndElementHandler = start, builder.end
+    parser.CharacterDataHandler = builder.data
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse_entity
     try:
-        parser.Parse(text[start:], True)
+        parser.Parse(xml, True)
     except expat.ExpatError as error:
         problem = f"not valid XML: {expat.ErrorString(error.code)}."
-        raise InputError(f"{name}:{error.lineno + skipped}: {problem} Check its tags, and that it is whole.") from None
-    return stack[0].children[0]
+        raise InputError(f"{place()}: {problem} Check its tags, and that it is whole.") from None
+    return builder.close()
+
+
+def _text(element: Element) -> str:
+    return " ".join((element.text or "").split())
+
+
+def _required(element: Element, attribute: str) -> str:
+    if attribute not in element.attrib:
+        raise _error(element, f"this <{brief(element.tag)}> has no `{attribute}`. Add it.")
+    return element.attrib[attribute]
+
+
+def _error(element: Element, problem: str) -> InputError:
+    return InputError(f"{element.attrib[_PLACE]}: {problem}")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from trainbed.core.errors import InputError
 from trainbed.core.user_tables import MOST_TITLE_ROWS
 from trainbed.core.wording import counted
-from trainbed.topologies.files.listing import DefaultMtu, Listing, brief
+from trainbed.topologies.files.listing import DefaultMtu, Listing, TopologyFile, brief
 from trainbed.topologies.network import ETHERNET_HEADER
 
 _COUNT = "[0-9]{1,9}"
@@ -33,20 +33,21 @@ class _Line(NamedTuple):
     text: str
 
 
-def is_hpcc_or_simai(text: str) -> bool:
-    """Three numbers alone could begin any table, so a link must follow them."""
-    lines = [line.text for line in _lines("", text)]
-    if lines and _HPCC_HEADER.fullmatch(lines[0]):
-        return any(map(_LINK.fullmatch, lines[1:]))
-    return bool(lines and _SIMAI_HEADER.fullmatch(lines[0]))
-
-
-def read_hpcc_or_simai(name: str, text: str) -> Listing:
-    header, *rest = _lines(name, text)
-    counts = _counts(header.text)
-    nodes, switch_count = counts["nodes"], counts["switches"] + counts.get("nvswitches", 0)
-    switches = _switches(*rest.pop(0), switch_count, nodes) if rest and switch_count else set()
-    listing = Listing(name, may_have_spare_nodes=True, default_mtu=None if "nvswitches" in counts else _HPCC_MTU)
+def read(file: TopologyFile) -> Listing | None:
+    lines = _lines(file)
+    if not lines:
+        return None
+    header, *rest = lines
+    hpcc = _HPCC_HEADER.fullmatch(header.text)
+    match = hpcc or _SIMAI_HEADER.fullmatch(header.text)
+    # Three numbers alone could begin any table, so a link must follow them.
+    if not match or (hpcc and not any(_LINK.fullmatch(line.text) for line in rest)):
+        return None
+    counts = {what: int(count) for what, count in match.groupdict().items()}
+    nodes = counts["nodes"]
+    switch_count = counts["switches"] + counts.get("nvswitches", 0)
+    switches = _switches(rest.pop(0), switch_count, nodes) if rest and switch_count else set()
+    listing = Listing(file.name, may_have_spare_nodes=True, default_mtu=_HPCC_MTU if hpcc else None)
     names = []
     for number in range(nodes):
         names.append(f"{'s' if number in switches else 'h'}{number}")
@@ -58,18 +59,12 @@ def read_hpcc_or_simai(name: str, text: str) -> Listing:
     return listing
 
 
-def _lines(name: str, text: str) -> list[_Line]:
-    lines = enumerate((line.partition("#")[0].strip() for line in text.split("\n")), start=1)
-    found = [_Line(f"{name}:{number}", line) for number, line in lines if line]
+def _lines(file: TopologyFile) -> list[_Line]:
+    lines = enumerate((line.partition("#")[0].strip() for line in file.text.split("\n")), start=1)
+    found = [_Line(f"{file.name}:{number}", line) for number, line in lines if line]
     # A title begins with a word, which no line of the format does.
     titles = takewhile(lambda line: line.text[0].isalpha(), found[:MOST_TITLE_ROWS])
     return found[len(list(titles)) :]
-
-
-def _counts(header: str) -> dict[str, int]:
-    match = _HPCC_HEADER.fullmatch(header) or _SIMAI_HEADER.fullmatch(header)
-    assert match
-    return {what: int(count) for what, count in match.groupdict().items()}
 
 
 def _announced(listing: Listing, header: _Line, lines: list[_Line], count: int) -> list[_Line]:
@@ -97,19 +92,20 @@ def _add_link(listing: Listing, line: _Line, names: list[str], header: _Line) ->
     listing.add_cable(names[a], names[b], line.place, settings)
 
 
-def _switches(place: str, line: str, count: int, nodes: int) -> set[int]:
-    words = line.split()
-    found = {int(word) for word in words if re.fullmatch("[0-9]{1,9}", word) and int(word) < nodes}
+def _switches(line: _Line, count: int, nodes: int) -> set[int]:
+    words = line.text.split()
+    found = {int(word) for word in words if re.fullmatch(_COUNT, word) and int(word) < nodes}
     if not len(found) == len(words) == count:
         problem = f"the first line announces {count} switches, so this one needs {count} different numbers"
-        raise InputError(f"{place}: {problem} below {nodes}. Correct one of the two lines.")
+        raise InputError(f"{line.place}: {problem} below {nodes}. Correct one of the two lines.")
     return found
 
 
 def _loss(error_rate: str, place: str) -> dict[str, str]:
     """At zero the simulators apply their configuration's error rate, and we the experiment's `loss`."""
     try:
-        if 0 <= (share := Decimal(error_rate.replace(",", "."))) < 1:
+        share = Decimal(error_rate.replace(",", "."))
+        if 0 <= share < 1:
             return {"loss": f"{float(share * 100):.12f}%"} if share else {}
     except InvalidOperation:
         pass

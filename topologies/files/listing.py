@@ -1,4 +1,4 @@
-"""What every reader makes of a file: nodes and cables under the file's own names, each with its place."""
+"""What a reader is given, and what it returns: nodes and cables under the file's own names, each with its place."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from trainbed.core.errors import InputError
 from trainbed.core.wording import counted, first_few
+from trainbed.topologies.connectivity import adjacency
+from trainbed.topologies.network import LinkSettings
 
 MAX_HOSTS = 1024
 MAX_SWITCHES = 2048
@@ -16,11 +18,22 @@ _MOST_NAMED = 4
 _LONGEST_SHOWN = LONGEST_NAME + 30
 
 
+class TopologyFile(NamedTuple):
+    name: str  # its path
+    text: str
+    inherited: LinkSettings  # the experiment's, which fill in what the file leaves out
+    hosts_are_chosen: bool  # the experiment's `hosts` will replace the reader's choice
+
+
 class Cable(NamedTuple):
     a: str
     b: str
-    place: str
+    place: str  # the file and line
     settings: dict[str, Any]  # as an experiment file would give them. What the file leaves out is missing
+
+    @property
+    def ends(self) -> tuple[str, str]:
+        return self.a, self.b
 
 
 class DefaultMtu(NamedTuple):
@@ -43,7 +56,7 @@ class Listing:
     left_out: set[str] = field(default_factory=set)  # nodes of the file that are joined to none of the hosts
     _spellings: dict[str, str] = field(default_factory=dict)
 
-    def spelled(self, name: str) -> str | None:
+    def find_node(self, name: str) -> str | None:
         """The node that has this name, in any letter case."""
         found = self._spellings.get(name.lower())
         return found if found in self.places else None
@@ -52,7 +65,8 @@ class Listing:
         if not name.strip() or not name.isprintable() or len(name) > LONGEST_NAME:
             remedy = f"Use 1 to {LONGEST_NAME} printable characters."
             raise InputError(f"{place}: {name[:LONGEST_NAME]!r} cannot be a node's name. {remedy}")
-        if (first := self.spelled(name)) == name:
+        first = self.find_node(name)
+        if first == name:
             raise InputError(f"{place}: the node '{name}' is already listed at {self.places[name]}. Rename one.")
         if first:
             problem = f"'{name}' and '{first}' at {self.places[first]} could be one node or two."
@@ -75,25 +89,23 @@ class Listing:
         self.left_out.update(nodes)
         self.hosts -= self.left_out
         self.places = {node: place for node, place in self.places.items() if node not in self.left_out}
-        self.cables = [cable for cable in self.cables if self.left_out.isdisjoint((cable.a, cable.b))]
+        self.cables = [cable for cable in self.cables if self.left_out.isdisjoint(cable.ends)]
 
     def neighbours(self) -> dict[str, set[str]]:
-        found: dict[str, set[str]] = {node: set() for node in self.places}
-        for a, b, *_ in self.cables:
-            if a != b and a in found and b in found:
-                found[a].add(b)
-                found[b].add(a)
-        return found
+        return adjacency(self.places, (cable.ends for cable in self.cables))
 
     def fold_directions(self) -> None:
         """For a file that lists each direction on its own: a link and its reverse are one cable."""
-        waiting: dict[tuple[str, str], list[Cable]] = {}
+        unpaired: dict[tuple[str, str], list[Cable]] = {}
         kept = []
         for cable in self.cables:
-            if not waiting.get((cable.b, cable.a)):
-                waiting.setdefault((cable.a, cable.b), []).append(cable)
+            reverses = unpaired.get((cable.b, cable.a))
+            if not reverses:
+                unpaired.setdefault(cable.ends, []).append(cable)
                 kept.append(cable)
-            elif (first := waiting[cable.b, cable.a].pop(0)).settings != cable.settings:
+                continue
+            first = reverses.pop(0)
+            if first.settings != cable.settings:
                 problem = f"the link from '{cable.a}' to '{cable.b}' differs from its reverse at {first.place}."
                 raise InputError(f"{cable.place}: {problem} Both directions of a link are alike: keep one of the two.")
         if folded := len(self.cables) - len(kept):

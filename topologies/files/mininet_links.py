@@ -59,8 +59,9 @@ def read_link(
             problem = f"making this link raised {type(error).__name__}: {brief(error)}."
             raise InputError(f"{place}: {problem} Check its class, and that `bw` and `loss` are numbers.") from None
     settings = cable_settings((a.end, b.end), place, inherited)
-    if not a.end.stages and (ignored := [key for key in SHAPING_OPTIONS if _given(options).get(key)]):
-        problem = f"Mininet would ignore `{ignored[0]}` here, and leave this link unshaped."
+    shaping = [key for key in SHAPING_OPTIONS if _given(options).get(key)]
+    if shaping and not a.end.stages:
+        problem = f"Mininet would ignore `{shaping[0]}` here, and leave this link unshaped."
         raise InputError(f"{place}: {problem} Use TCLink or TCIntf, with a `delay` for any `jitter`, or remove it.")
     if a.end.mtu or b.end.mtu:
         settings["mtu"] = str(min(end.mtu or MININET_MTU for end in (a.end, b.end)))
@@ -78,7 +79,7 @@ def link_notes(all_options: list[dict[str, Any]], cables: list[Cable]) -> Iterat
             f"{some(marking)}."
         )
     slowest = min(filter(None, map(_rate, cables)), default=0)
-    if long := [_name(cable) for cable in cables if _wire_takes_much(cable, slowest)]:
+    if long := [_name(cable) for cable in cables if _delay_fills_queue(cable, slowest)]:
         yield (
             "Mininet's queue limit also counts the packets that are on the wire, and here it does not. So in Mininet "
             f"these links have a shorter queue, and may not reach their rate: {some(long)}."
@@ -98,7 +99,7 @@ def _rate(cable: Cable) -> int:
     return parse_rate(cable.settings.get("rate", "0bit/s"))
 
 
-def _wire_takes_much(cable: Cable, slowest: int) -> bool:
+def _delay_fills_queue(cable: Cable, slowest: int) -> bool:
     """Of a limit in packets: a notable share where a queue will form, or all of it elsewhere."""
     limit, _, unit = cable.settings.get("buffer", "").partition(" ")
     if unit != "packets":

@@ -47,7 +47,7 @@ def read_mininet(file: Path, choice: str, inherited: LinkSettings) -> Listing:
     listing = Listing(str(file), default_mtu=_MTU, may_have_spare_nodes=True)
     with _recording(file, places), _importing_from(file.resolve().parent), _users_code(file):
         names = run_source(file.read_bytes(), file, "topology")
-        topo = _maker(file, name, names)(*arguments, **keywords)
+        topo = _factory(file, name, names)(*arguments, **keywords)
         if not isinstance(topo, Topo):
             raise InputError(f"{file}: it made a {type(topo).__name__}, not a Topo. Derive from mininet.topo.Topo.")
         script = Script(file, names)
@@ -120,20 +120,20 @@ def _texts_of_class(options: dict[str, Any]) -> list[str]:
     return [constant for constant in constants if isinstance(constant, str)]
 
 
-def _maker(file: Path, name: str, names: dict[str, Any]) -> Callable[..., Any]:
+def _factory(file: Path, name: str, names: dict[str, Any]) -> Callable[..., Any]:
     classes = {key: value for key, value in names.items() if isinstance(value, type) and issubclass(value, Topo)}
     own = {key: value for key, value in classes.items() if value.__module__ == _MODULE}
     topos: dict[str, Callable[..., Any]] = names.get("topos") or {}
-    if name in (makers := classes | topos):
-        return makers[name]
-    if not name and len(only := topos or own) == 1:
-        return next(iter(only.values()))
-    if not topos and not own:
+    factories = classes | topos
+    if name in factories:
+        return factories[name]
+    defaults = topos or own
+    if not name and len(defaults) == 1:
+        return next(iter(defaults.values()))
+    if not defaults:
         raise InputError(f"{file}: it has no Topo class and no `topos`. Derive a class from mininet.topo.Topo.")
-    problem = (
-        f"it has no topology called '{brief(name)}'." if name else f"it has several topologies. Write {file.name}:NAME."
-    )
-    raise InputError(f"{file}: {problem} {hint(name, [*topos, *own])}")
+    problem = f"no topology called '{brief(name)}'." if name else f"several topologies. Write {file.name}:NAME."
+    raise InputError(f"{file}: it has {problem} {hint(name, [*topos, *own])}")
 
 
 @contextmanager

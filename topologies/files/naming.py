@@ -20,11 +20,12 @@ def assign_names(hosts: Sequence[str], switches: Sequence[str]) -> dict[str, str
     names: dict[str, str] = {}
     for letter, nodes in ("h", hosts), ("s", switches):
         owners: dict[str, str] = {}
-        numbers = count()
+        candidates = (f"{letter}{number}" for number in count())
         for node in nodes:
             name = as_numbered(node)
-            if not name or name[0] != letter or name in owners or (name != node.lower() and name in spelled):
-                name = next(free for number in numbers if (free := f"{letter}{number}") not in taken)
+            is_anothers = name != node.lower() and name in spelled  # as h1 is, beside h01
+            if not name or not name.startswith(letter) or name in owners or is_anothers:
+                name = next(candidate for candidate in candidates if candidate not in taken)
             owners[name] = node
         names |= {owners[name]: name for name in sorted(owners, key=lambda name: int(name[1:]))}
     return names

@@ -2,26 +2,28 @@
 
 import re
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from unicodedata import normalize
 
-from trainbed.core.documents import in_lower_case, parse_yaml, read_text
+from trainbed.core.documents import read_text
 from trainbed.core.errors import InputError
-from trainbed.topologies.files.containerlab import lab_key, read_containerlab
-from trainbed.topologies.files.graphml import add_hosts, read_graphml
-from trainbed.topologies.files.hpcc_simai import is_hpcc_or_simai, read_hpcc_or_simai
-from trainbed.topologies.files.listing import Listing
-from trainbed.topologies.files.own import find_link_table, read_link_table, read_own
-from trainbed.topologies.files.tidying import choose_hosts, keep_largest_piece, leave_out_unlinked
+from trainbed.topologies.files.listing import Listing, TopologyFile
+from trainbed.topologies.files.tidying import choose_hosts, leave_out_unlinked
 from trainbed.topologies.network import LinkSettings
 
+# The modules of this folder that read a format, each with its name for messages. They are imported and tried in this
+# order. Each has `read(file: TopologyFile) -> Listing | None`, which gives None for a file of another format.
+READERS = {
+    "graphml": "GraphML",
+    "hpcc_simai": "a SimAI or HPCC topology",
+    "link_table": "a CSV table whose first row has `source` and `target`",
+    "containerlab": "a containerlab lab",
+    "own": "YAML with `links`",
+}
+
 _PYTHON = re.compile(r"(.+?\.py)(?::(.*))?", re.DOTALL | re.IGNORECASE)
-_YAML = re.compile(r"""(?:^|[{,]) *["']?(?:topology|links)["']? *:""", re.MULTILINE | re.IGNORECASE)
 _HTSIM = re.compile(r"^Podsize +\d", re.MULTILINE | re.IGNORECASE)
-_FORMATS = (
-    "Give YAML with `links`, a CSV table whose first row has `source` and `target`, GraphML, a containerlab lab, a "
-    "SimAI or HPCC topology, or a Mininet Topo as FILE.py:Class."
-)
 
 
 def split_path(path: str) -> tuple[Path, str | None]:
@@ -36,13 +38,9 @@ def read_listing(file: Path, choice: str | None, hosts: Sequence[str] | None, li
         from trainbed.topologies.files.mininet_topo import read_mininet  # other formats do without its imports
 
         listing = read_mininet(file, choice, link)
-    elif (text := normalize("NFC", read_text(file))).lstrip().startswith("<"):
-        listing = read_graphml(str(file), text)
-        if not hosts:
-            keep_largest_piece(listing)
-            add_hosts(listing, link)
     else:
-        listing = _read_plain(file, text, link)
+        text = normalize("NFC", read_text(file))
+        listing = _read_any_format(TopologyFile(str(file), text, link, hosts_are_chosen=bool(hosts)))
     if hosts:
         choose_hosts(listing, hosts)
     elif listing.may_have_spare_nodes:
@@ -50,26 +48,15 @@ def read_listing(file: Path, choice: str | None, hosts: Sequence[str] | None, li
     return listing
 
 
-def _read_plain(file: Path, text: str, link: LinkSettings) -> Listing:
-    name = str(file)
-    if not text.strip():
-        raise InputError(f"{name}: it is empty. {_FORMATS}")
-    if is_hpcc_or_simai(text):
-        return read_hpcc_or_simai(name, text)
-    is_yaml = file.suffix.lower() in (".yaml", ".yml", ".json")
-    if not is_yaml and (table := find_link_table(name, text)):
-        return read_link_table(table)
-    if is_yaml or _YAML.search(text):
-        document = parse_yaml(text, name, lab_key, allow_blanks=True)
-        match document.data:
-            case {"topology": {"nodes": _}}:
-                return read_containerlab(document, link)
-            case {"topology": _}:
-                remedy = "If it is an experiment, copy its `topology` instead."
-                raise InputError(f"{name}: its `topology` has no `nodes`, as a containerlab lab would. {remedy}")
-            case dict():
-                return read_own(parse_yaml(text, name, in_lower_case))
-    if _HTSIM.search(text):
+def _read_any_format(file: TopologyFile) -> Listing:
+    formats = f"Give {', '.join(READERS.values())}, or a Mininet Topo as FILE.py:Class."
+    if not file.text.strip():
+        raise InputError(f"{file.name}: it is empty. {formats}")
+    for module in READERS:
+        listing: Listing | None = import_module(f"trainbed.topologies.files.{module}").read(file)
+        if listing is not None:
+            return listing
+    if _HTSIM.search(file.text):
         remedy = "Give them to the topology `fat-tree` or `leaf-spine` instead."
-        raise InputError(f"{name}: it has htsim's parameters of a tree, and no list of links. {remedy}")
-    raise InputError(f"{name}: its format is not one that Trainbed reads. {_FORMATS}")
+        raise InputError(f"{file.name}: it has htsim's parameters of a tree, and no list of links. {remedy}")
+    raise InputError(f"{file.name}: its format is not one that Trainbed reads. {formats}")

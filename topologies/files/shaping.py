@@ -19,7 +19,7 @@ LINUX_QUEUE_PACKETS = 1000  # netem's default limit, and a veth's txqueuelen
 # A token bucket needs about this much to reach its rate on a real clock. A larger one is meant to be felt.
 _USUAL_BURST_BYTES, _USUAL_BURST_TIME = 32_768, 10 * MILLISECOND
 
-_QUANTITY = re.compile(r"([0-9]{1,20}\.?[0-9]{0,30}|\.[0-9]{1,30})(e[-+]?[0-9]{1,2})?([a-z%]*)")
+_QUANTITY = re.compile(r"(?P<number>(?:[0-9]{1,20}\.?[0-9]{0,30}|\.[0-9]{1,30})(?:e[-+]?[0-9]{1,2})?)(?P<unit>[a-z%]*)")
 _PREFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 # As tc reads them: `mbps` is megabytes a second, a size's k is 1024, and a bare time is in microseconds.
 _RATES = {"": 1} | {
@@ -54,9 +54,9 @@ class Command(NamedTuple):
 
 def timing_commands(script: str, place: str) -> Iterator[Command]:
     """Those of a line of shell that change how an interface sends."""
-    for command in _UNREADABLE.findall(script):
+    if unreadable := _UNREADABLE.search(script):
         remedy = "Remove it, or write it with `tc qdisc` or `ip link`."
-        raise InputError(f"{place}: `{brief(command)}` bears on timing, and cannot be read. {remedy}")
+        raise InputError(f"{place}: `{brief(unreadable[0])}` bears on timing, and cannot be read. {remedy}")
     for match in _COMMAND.finditer(_SHELL_MARKS.sub("", script)):
         words = match[0].split()
         if words[0] == "tc":
@@ -144,11 +144,11 @@ class End:
 def cable_settings(ends: tuple[End, End], place: str, inherited: LinkSettings) -> dict[str, str]:
     """Refuses ends that differ. Linux's default queue gives way to a `buffer` in the experiment."""
     first, second = (end.settings() for end in ends)
-    for key in (key for key in first | second if first.get(key) != second.get(key)):
-        problem = f"the {key} is {first.get(key, 'not set')} at one end and {second.get(key, 'not set')} at the other."
-        raise InputError(
-            f"{place}: {problem} Both directions of a link are alike in Trainbed: give both ends the same."
-        )
+    for key in first | second:
+        here, there = first.get(key, "not set"), second.get(key, "not set")
+        if here != there:
+            remedy = "Both directions of a link are alike in Trainbed: give both ends the same."
+            raise InputError(f"{place}: the {key} is {here} at one end and {there} at the other. {remedy}")
     if not any(end.has_own_limit for end in ends) and (inherited.buffer or inherited.buffer_packets):
         first.pop("buffer", None)
     return first
@@ -162,9 +162,9 @@ def _after_location(words: list[str]) -> list[str]:
 
 def _amount(word: str, units: dict[str, int]) -> Decimal:
     match = _QUANTITY.fullmatch(word.lower())
-    if not match or match[3] not in units:
+    if not match or match["unit"] not in units:
         raise ValueError(f"'{brief(word)}' is not an amount that tc takes there. Correct it.")
-    return Decimal(match[1] + (match[2] or "")) * units[match[3]]
+    return Decimal(match["number"]) * units[match["unit"]]
 
 
 def _options(words: list[str], **most_values: int) -> dict[str, list[str]]:
@@ -179,8 +179,9 @@ def _options(words: list[str], **most_values: int) -> dict[str, list[str]]:
             found[key].append(word)
         else:
             raise ValueError(f"Trainbed's links have nothing like '{brief(word)}' there. Remove it.")
-    for key in (key for key, values in found.items() if most_values[key] and not values):
-        raise ValueError(f"`{key}` has no value. Give it one.")
+    for key, values in found.items():
+        if most_values[key] and not values:
+            raise ValueError(f"`{key}` has no value. Give it one.")
     return found
 
 

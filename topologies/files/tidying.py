@@ -1,32 +1,23 @@
 """Makes any listing a network that can be built, or refuses it. Tidying it again changes nothing."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
-from itertools import count
+from itertools import chain, count
 
-from trainbed.core.errors import InputError, suggest
+from trainbed.core.errors import InputError
+from trainbed.core.spelling import intended
 from trainbed.core.wording import counted
-from trainbed.topologies.connectivity import find_gap, pieces
-from trainbed.topologies.files.listing import (
-    MAX_HOSTS,
-    MAX_LINKS,
-    MAX_SWITCHES,
-    Cable,
-    Listing,
-    brief,
-    some,
-)
+from trainbed.topologies.connectivity import Neighbours, adjacency, components, find_unreachable, hop_counts
+from trainbed.topologies.files.listing import MAX_HOSTS, MAX_LINKS, MAX_SWITCHES, Cable, Listing, brief, some
 
 _CHOOSE = "name the hosts with `hosts` in the experiment's `topology`"
-_NO_DISTANCE = {"delay": "0s", "loss": "0%", "jitter": "0s"}
+_NO_DELAY_OR_LOSS = {"delay": "0s", "loss": "0%", "jitter": "0s"}
 
 
 def hint(name: str, nodes: Sequence[str]) -> str:
-    by_case = {node.lower(): node for node in nodes}
-    nearest = suggest(brief(name), by_case)
-    if nearest.startswith("Did"):
-        return f"Did you mean '{by_case[nearest.removeprefix('Did you mean ')[1:-2]]}'?"
+    if meant := intended(brief(name), nodes):
+        return f"Did you mean '{meant}'?"
     return f"Choose from: {some(nodes)}." if nodes else "There is none."
 
 
@@ -34,18 +25,14 @@ def choose_hosts(listing: Listing, patterns: Sequence[str]) -> None:
     """In place of the file's own choice. Nodes that are joined to none of these hosts are left out."""
     listing.hosts, listing.host_rule = set(), ""
     for pattern in patterns:
-        found = (
-            [own]
-            if (own := listing.spelled(pattern))
-            else [n for n in listing.places if fnmatchcase(n.lower(), pattern.lower())]
-        )
+        exact = listing.find_node(pattern)  # a name may have [ or * in it
+        found = [exact] if exact else [node for node in listing.places if fnmatchcase(node.lower(), pattern.lower())]
         if not found:
-            raise InputError(
-                f"{listing.source}: no node matches '{brief(pattern)}' of `hosts`. {hint(pattern, [*listing.places])}"
-            )
+            remedy = hint(pattern, [*listing.places])
+            raise InputError(f"{listing.source}: no node matches '{brief(pattern)}' of `hosts`. {remedy}")
         listing.hosts.update(found)
     _check_ends(listing)
-    idle = [node for piece in pieces(listing.neighbours()) if listing.hosts.isdisjoint(piece) for node in piece]
+    idle = [node for part in components(listing.neighbours()) if listing.hosts.isdisjoint(part) for node in part]
     listing.leave_out(idle, "Nodes that are joined to no host are left out")
 
 
@@ -56,10 +43,10 @@ def leave_out_unlinked(listing: Listing) -> None:
     listing.leave_out(unlinked, "Nodes that have no link are left out")
 
 
-def keep_largest_piece(listing: Listing) -> None:
+def keep_largest_component(listing: Listing) -> None:
     """Maps of real networks have nodes and whole regions whose links were not published."""
     _check_ends(listing)
-    largest = max(map(set, pieces(listing.neighbours())), key=len)
+    largest = set(max(components(listing.neighbours()), key=len))
     others = [node for node in listing.places if node not in largest]
     kept = f"Its largest connected part is used, with {len(largest)} of the {len(listing.places)} nodes"
     listing.leave_out(others, f"The graph is disconnected. {kept}. Left out")
@@ -81,10 +68,8 @@ def tidy(listing: Listing) -> None:
 
 def remarks(hosts: Collection[str], links: Sequence[Sequence[str]]) -> list[str]:
     """On what is unusual in a tidy network, from its links' ends."""
-    notes, neighbours = [], defaultdict(set)
-    for a, b in links:
-        neighbours[a].add(b)
-        neighbours[b].add(a)
+    notes = []
+    neighbours = adjacency(chain.from_iterable(links), links)
     pairs = Counter(" to ".join(sorted(ends)) for ends in links)
     if parallel := [pair for pair, times in pairs.items() if times > 1]:
         notes.append(f"Parallel links are kept as separate cables, and a connection takes one: {some(parallel)}.")
@@ -95,21 +80,17 @@ def remarks(hosts: Collection[str], links: Sequence[Sequence[str]]) -> list[str]
     return notes
 
 
-def tiers(neighbours: Mapping[str, Collection[str]], hosts: Collection[str]) -> list[list[str]]:
+def tiers(neighbours: Neighbours, hosts: Collection[str]) -> list[list[str]]:
     """The hosts, and then the switches by their distance from the nearest."""
-    found, reached, level = [], set(hosts), set(hosts)
-    while level:
-        found.append([node for node in neighbours if node in level])
-        level = {peer for node in level for peer in neighbours[node]} - reached
-        reached |= level
-    return found
+    hops = hop_counts(neighbours, hosts)
+    return [[node for node in neighbours if hops.get(node) == tier] for tier in sorted(set(hops.values()))]
 
 
 def _check_ends(listing: Listing) -> None:
     if not listing.cables:
         raise InputError(f"{listing.source}: it has no links. List them, or check that it is the right file.")
     for cable in listing.cables:
-        for end in cable[:2]:
+        for end in cable.ends:
             if end not in listing.places:
                 remedy = f"Add it to the nodes, or correct it. {hint(end, [*listing.places])}"
                 raise InputError(f"{cable.place}: unknown node '{brief(end)}'. {remedy}")
@@ -131,11 +112,15 @@ def _check_size(listing: Listing) -> None:
 def _put_switches_between_hosts(listing: Listing) -> None:
     """Queues, marks and priorities are a switch's. The pair of links has the delay and the loss of the one."""
     cables, joined = [], []
-    names = (name for number in count(1) if not listing.spelled(name := f"joint-{number}"))
+    names = (f"joint-{number}" for number in count(1))
     for cable in listing.cables:
         if cable.a in listing.hosts and cable.b in listing.hosts:
-            listing.add_node(joint := next(names), cable.place)
-            cables += [cable._replace(b=joint), Cable(cable.b, joint, cable.place, cable.settings | _NO_DISTANCE)]
+            switch = next(name for name in names if not listing.find_node(name))
+            listing.add_node(switch, cable.place)
+            cables += [
+                cable._replace(b=switch),
+                Cable(cable.b, switch, cable.place, cable.settings | _NO_DELAY_OR_LOSS),
+            ]
             joined.append(f"{cable.a} to {cable.b}")
         else:
             cables.append(cable)
@@ -148,15 +133,13 @@ def _put_switches_between_hosts(listing: Listing) -> None:
 
 
 def _check_connected(listing: Listing) -> None:
-    if not (gap := find_gap(neighbours := listing.neighbours(), listing.hosts)):
+    neighbours = listing.neighbours()
+    unreachable = find_unreachable(neighbours, listing.hosts)
+    if not unreachable:
         return
-    source, target, via = gap
-    if via:
-        problem = f"every path from '{source}' to '{target}' passes through a host, such as '{via}'"
-        problem += ", and hosts do not forward"
+    remedy = "Add a link, or remove the nodes that are cut off"
+    if unreachable.via:
         remedy = f"Join their switches, or if a router is taken for a host, {_CHOOSE}"
-    else:
-        problem = f"nothing leads from '{source}' to '{target}'"
-        remedy = "Add a link, or remove the nodes that are cut off"
-        remedy += f", or {_CHOOSE}" * bool(listing.host_rule and not neighbours[source])
-    raise InputError(f"{listing.places[source]}: the network is disconnected: {problem}. {remedy}.")
+    elif listing.host_rule and not neighbours[unreachable.source]:
+        remedy += f", or {_CHOOSE}"
+    raise InputError(f"{listing.places[unreachable.source]}: the network is disconnected: {unreachable}. {remedy}.")
