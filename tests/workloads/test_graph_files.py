@@ -81,7 +81,7 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_an_edge_list_gives_the_same_graph(read, monkeypatch, form):
-    monkeypatch.setattr(edge_list, "_PIECE", 400)
+    monkeypatch.setattr(edge_list, "_CHUNK", 400)
     assert_same(read(FORMS[form]), PAIRS)
 
 
@@ -93,6 +93,8 @@ def test_it_says_what_it_changed(read):
     assert "1 line skipped as a comment" in graph.notes[1] and "Weights" in graph.notes[2]
     assert read("0 1\n1 0\n").notes == ()
     assert "'left,right', was read as an edge" in read("left,right\nAnn,Bob\nBob,Cy\n").notes[1]
+    assert "'u,v', was read as an edge" in read("u,v\numa,vic\nvic,lou\n").notes[1]
+    assert "was read as an edge" not in " ".join(read("u,v\nv,vic\n").notes)
 
 
 def test_names_that_pandas_would_take_for_missing_are_names(read):
@@ -209,10 +211,19 @@ def test_a_pickle_never_runs(read, tmp_path):
     assert mark.exists()
 
 
-def test_what_would_unpack_to_too_much_is_refused_unread(read, monkeypatch):
-    header = saved(np.lib.format.write_array_header_1_0, {"descr": "<i8", "fortran_order": False, "shape": (2, 10**10)})
+@pytest.mark.parametrize("edges", [10**10, 10**30, -1])
+def test_a_header_that_promises_what_is_not_there_is_refused(read, edges):
+    header = saved(np.lib.format.write_array_header_1_0, {"descr": "<i8", "fortran_order": False, "shape": (2, edges)})
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         archive.writestr("edge_index.npy", header)
+    with pytest.raises(InputError, match="'edge_index' is damaged or cut short"):
+        read(file.getvalue())
+
+
+def test_what_would_unpack_to_too_much_is_refused_unread(read, monkeypatch):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("edge_index.npy", "not an array")
+        archive.getinfo("edge_index.npy").file_size = 160 * 10**9
     with pytest.raises(InputError, match="unpacks to 160 GB, and the limit is 2 GB"):
         read(file.getvalue())
     monkeypatch.setattr(files, "MOST_TEXT_BYTES", 1000)
@@ -235,7 +246,7 @@ def test_the_published_counts_of_citation_graphs(name, counts):
 
 @pytest.mark.parametrize("stem", ["n", "n" * 6, "n" * 7, "é" * 7, "n" * 30, "n" * 80])
 def test_names_of_any_length_are_told_apart(read, monkeypatch, stem):
-    monkeypatch.setattr(edge_list, "_PIECE", 200)
+    monkeypatch.setattr(edge_list, "_CHUNK", 200)
     assert_same(read("".join(f"{stem}{a:02} {stem}{b:02}\n" for a, b in PAIRS)), PAIRS)
 
 

@@ -56,13 +56,13 @@ class Dataset:
         counts, edges = [len(nodes)], []
         for fanout in sage.fanouts:
             starts = self.indptr[nodes]
-            drawers, offsets = _draw(self.indptr[nodes + 1] - starts, fanout, random)
-            neighbours = self.indices[starts[drawers] + offsets]
+            sources, offsets = _draw(self.indptr[nodes + 1] - starts, fanout, random)
+            neighbours = self.indices[starts[sources] + offsets]
             new = distinct(neighbours[position[neighbours] < 0])
             position[new] = np.arange(len(nodes), len(nodes) + len(new))
             nodes = np.concatenate([nodes, new])
             counts.append(len(nodes))
-            edges.append(np.stack([drawers, position[neighbours]], dtype=np.int32))
+            edges.append(np.stack([sources, position[neighbours]], dtype=np.int32))
         return Sample(nodes, tuple(counts), tuple(edges))
 
 
@@ -86,14 +86,15 @@ def distinct(values: Ids) -> Ids:
 def _draw(degrees: Ids, fanout: int, random: np.random.Generator) -> tuple[Ids, Ids]:
     """Up to `fanout` different offsets below each degree, and beside each the index of its degree."""
     taken = np.minimum(degrees, fanout)
-    drawers = np.repeat(np.arange(len(degrees)), taken)
+    sources = np.repeat(np.arange(len(degrees)), taken)
     firsts = np.cumsum(taken) - taken
-    offsets = np.arange(len(drawers)) - firsts[drawers]
-    if len(choosers := np.flatnonzero(degrees > fanout)):
+    offsets = np.arange(len(sources)) - firsts[sources]
+    over_fanout = np.flatnonzero(degrees > fanout)
+    if over_fanout.size:
         # Floyd's algorithm, for all of them at once: its cost does not grow with the degree.
-        chosen, spare = np.empty((fanout, len(choosers)), np.int32), degrees[choosers] - fanout
+        chosen, spare = np.empty((fanout, len(over_fanout)), np.int32), degrees[over_fanout] - fanout
         for turn in range(fanout):
             tried = random.integers(spare + turn + 1, dtype=np.int32)
             chosen[turn] = np.where((chosen[:turn] == tried).any(axis=0), spare + turn, tried)
-        offsets[firsts[choosers] + np.arange(fanout)[:, None]] = chosen
-    return drawers, offsets
+        offsets[firsts[over_fanout] + np.arange(fanout)[:, None]] = chosen
+    return sources, offsets

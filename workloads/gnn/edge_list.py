@@ -1,21 +1,21 @@
-"""Reads a graph from a text with an edge on each line."""
+"""Reads a graph from a text with an edge on each line. pandas parses it, once the layout is known."""
 
 import io
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import count, islice
+from itertools import count, filterfalse, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from trainbed.core.errors import InputError
 from trainbed.core.user_tables import (
     BLANKS,
     MOST_TITLE_ROWS,
-    find_columns,
     line_cells,
     line_delimiter,
     plain_heading,
@@ -25,19 +25,19 @@ from trainbed.core.wording import counted
 from trainbed.workloads.gnn.dataset import Ids
 from trainbed.workloads.gnn.graph import Graph, check_size, undirected
 
-_STEMS = [("source", "target"), ("src", "dst"), ("src", "dest"), ("source", "destination"), ("from", "to")]
-_STEMS += [("head", "tail"), ("start", "end"), ("citing", "cited"), ("follower", "followee")]
-_PAIRS = [(first + end, second + end) for first, second in _STEMS for end in ("", "id", "node", "nodeid")]
-_PAIRS += [(stem + a, stem + b) for stem in ("node", "id", "nodeid", "vertex", "user") for a, b in ("12", "ab")]
+_END_WORDS = [("source", "target"), ("src", "dst"), ("src", "dest"), ("source", "destination"), ("from", "to")]
+_END_WORDS += [("head", "tail"), ("start", "end"), ("citing", "cited"), ("follower", "followee")]
+_HEADINGS = [(first + end, second + end) for first, second in _END_WORDS for end in ("", "id", "node", "nodeid")]
+_HEADINGS += [(word + a, word + b) for word in ("node", "id", "nodeid", "vertex", "user") for a, b in ("12", "ab")]
 
 _MOST_BARE_COLUMNS = 4  # two nodes, a weight and a time
 _MOST_STRAY_NAMES = 3
-_PIECE = 8_000_000  # characters parsed at once
+_CHUNK = 8_000_000  # characters parsed at once
 _NAME_WIDTHS = (8, 16, 24, 40, 72)  # bytes
 _MOST_NAME_BYTES = 1_000_000_000
 
 _COMMENT = re.compile(r'\n[ \t]*(?:"?#(?!DIV/0!|N/A|REF!|VALUE!|NAME\?|NUM!)|%|//|```|sep=.(?=\n))[^\n]*')
-_TOP = re.compile(rf"(?:{_COMMENT.pattern}|\n[ \t]*(?=\n))*+")
+_PREAMBLE = re.compile(rf"(?:{_COMMENT.pattern}|\n[ \t]*(?=\n))*+")
 _ONLY_DELIMITERS = re.compile(r"\n[ \t,;|]+(?=\n)")
 _TRAILER = re.compile(r"[ \t](?:(?<=\d.)[ \t]*#[^\n]*|\{(?:'[^\n]*)?\})(?=\n)")  # a comment, or networkx's attributes
 _OPEN_QUOTE = re.compile(r'\n(?:[^"\n]*+"[^"\n]*+")*+[^"\n]*+"')
@@ -45,46 +45,50 @@ _SPACED_IDS = re.compile(r"\d{1,3}(?: \d{3})*\t\d{1,3}(?: \d{3})*")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
+class _Line(NamedTuple):
+    number: int
+    text: str
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"line {self.number}: {self.text.strip()[:60]!r} {problem}")
+
+
 class _Layout(NamedTuple):
     delimiter: str
     width: int
-    ends: tuple[int, int]  # the columns of an edge's two nodes
-    skipped: int = 0  # lines before the first edge
+    ends: tuple[int, int] = (0, 1)  # the columns of an edge's two nodes
+    headings: _Line | None = None
     notes: tuple[str, ...] = ()
-
-
-class _LineError(InputError):
-    def __init__(self, line: int, text: str, problem: str) -> None:
-        super().__init__(f"line {line}: {text.strip()[:60]!r} {problem}")
 
 
 def parse_edge_list(text: str) -> Graph:
     """Its nodes are those that an edge names, numbered in the order of their ids."""
+    is_matrix_market = text.startswith("%%MatrixMarket")
     # Every line now follows a newline, and keeps its number while what is no edge is blanked.
-    text, is_matrix_market = f"\n{text}\n", text.startswith("%%MatrixMarket")
-    text, notes = _without_comments(text)
+    text, notes = _without_comments(f"\n{text}\n")
     if is_matrix_market:
         text = re.sub(r"\S[^\n]*", "", text, count=1)  # its first line of numbers gives the size
-    layout = _find_layout(text)
-    if layout.skipped:
-        _, *_, headings, text = text.split("\n", layout.skipped + 1)
-        text = "\n" * layout.skipped + re.sub(rf"\n\ufeff?{re.escape(headings)}(?=\n)", "\n", f"\n{text}")
-    if '"' in text and (quote := _OPEN_QUOTE.search(text)):
-        line = text.count("\n", 0, quote.end())
-        raise _LineError(line, quote[0], "has a quote that is not closed. Close or remove it.")
-    sources, targets, nodes, on_names = _numbered(text, layout) or _named(text, layout)
-    graph = undirected(nodes, sources, targets).noting(*layout.notes, *notes, *on_names)
+    first_lines = list(islice(_lines(text), MOST_TITLE_ROWS + 1))
+    if not first_lines:
+        raise InputError("it has no edges. Write one on each line, as in '0 1'.")
+    layout = _known_headings(first_lines) or _layout_of_first_line(first_lines, text)
+    if headings := layout.headings:
+        text = "\n" * (headings.number + 1) + text.split("\n", headings.number + 1)[-1]
+        text = re.sub(rf"\n\ufeff?{re.escape(headings.text)}(?=\n)", "\n", text)  # joined files repeat them
+    if '"' in text and _OPEN_QUOTE.search(text):
+        line = next(line for line in _lines(text) if line.text.count('"') % 2)
+        raise line.error("has a quote that is not closed. Close or remove it.")
+    ends, nodes = _numbered_ends(text, layout) or _named_ends(text, layout, notes)
     if layout.width > 2:
-        return graph.noting(
-            "The graph's file has columns besides an edge's two nodes. Weights and the like are not used."
-        )
-    return graph
+        notes.append("The graph's file has columns besides an edge's two nodes. Weights and the like are not used.")
+    return undirected(nodes, ends[::2], ends[1::2]).noting(*layout.notes, *notes)
 
 
 def _without_comments(text: str) -> tuple[str, list[str]]:
     notes = []
     if any(mark in text for mark in "#%/`="):
-        top = len(match[0]) if (match := _TOP.match(text)) else 0
+        preamble = _PREAMBLE.match(text)
+        top = preamble.end() if preamble else 0
         rest, late = _COMMENT.subn("\n", text[top:])
         text = "\n" * text.count("\n", 0, top) + rest
         if late:  # a name such as #topic would otherwise lose its edges unseen
@@ -94,93 +98,97 @@ def _without_comments(text: str) -> tuple[str, list[str]]:
     return _ONLY_DELIMITERS.sub("\n", text), notes
 
 
-def _lines(text: str) -> Iterator[tuple[int, str]]:
-    """Those that are not blank, with their numbers."""
-    lines = (match[0][1:] for match in re.finditer(r"\n[^\n]*", text))
-    return ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+def _lines(text: str) -> Iterator[_Line]:
+    """Those that are not blank."""
+    matches = enumerate(re.finditer(r"\n([^\n]*)", text), start=1)
+    return (_Line(number, match[1]) for number, match in matches if match[1].strip())
 
 
-def _named_ends(headings: list[str]) -> tuple[int, int] | None:
-    plain = set(map(plain_heading, headings))
-    for source, target in _PAIRS:
-        if source in plain and target in plain:
-            places = find_columns(headings, {"source": [source], "target": [target]})
-            return places["source"], places["target"]
+def _known_headings(lines: list[_Line]) -> _Layout | None:
+    """From the first line that has a pair such as `source` and `target`."""
+    for above, (line, below) in enumerate(pairwise([*lines, lines[-1]])):
+        delimiter = line_delimiter(line.text)
+        cells = line_cells(line.text, delimiter)
+        # Between blanks, a title such as "links from A to B" would pass for headings.
+        if delimiter == BLANKS and len(line_cells(below.text, BLANKS)) - len(cells) not in (0, 1):
+            continue
+        plain = [plain_heading(cell) for cell in cells]
+        for source, target in _HEADINGS:
+            if source in plain and target in plain:
+                ends = plain.index(source), plain.index(target)
+                if repeated := repeated_heading(cells, ends):
+                    raise line.error(f"has two columns named '{repeated}'. Keep one.")
+                note = f"The graph's file has {counted(above, 'line')} above its headings, taken as a title."
+                return _below_headings(_Layout(delimiter, len(cells), ends, line, (note,) if above else ()), below)
     return None
 
 
-def _find_layout(text: str) -> _Layout:
-    if not (lines := list(islice(_lines(text), MOST_TITLE_ROWS + 1))):
-        raise InputError("it has no edges. Write one on each line, as in '0 1'.")
-    for (number, line), (_, below) in zip(lines, lines[1:] + lines[-1:], strict=True):
-        headings = line_cells(line, delimiter := line_delimiter(line))
-        # Between blanks, a title such as "links from A to B" would pass for headings.
-        is_title = delimiter == BLANKS and len(line_cells(below, delimiter)) not in (len(headings), len(headings) + 1)
-        if (ends := _named_ends(headings)) and not is_title:
-            if repeated := repeated_heading(headings, ends):
-                raise _LineError(number, line, f"has two columns named '{repeated}'. Keep one.")
-            above = lines.index((number, line))
-            notes = (f"The graph's file has {counted(above, 'line')} above its headings, taken as a title.",)
-            return _headed(headings, ends, delimiter, number, below)._replace(notes=notes if above else ())
-    (number, line), rest = lines[0], [line for _, line in lines[1:]]
-    delimiter = "\t" if _has_spaced_thousands([line, *rest]) else line_delimiter(line)
-    cells = line_cells(line, delimiter)
+def _layout_of_first_line(lines: list[_Line], text: str) -> _Layout:
+    """It is an edge, unless it has words where the lines below have numbers."""
+    first, *rest = lines
+    delimiter = "\t" if _has_spaced_thousands(lines) else line_delimiter(first.text)
+    cells, *rows = (line_cells(line.text, delimiter) for line in lines)
     if len(cells) < 2:
-        raise _LineError(
-            number, line, "is not two nodes. Write an edge on each line, as in '0 1', and # before a title."
-        )
+        raise first.error("is not two nodes. Write an edge on each line, as in '0 1', and # before a title.")
     # As pandas and R write a table: first come row numbers, which have no heading.
-    is_indexed = len(cells) > 2 and not cells[0] and (cells[1:3] == ["0", "1"] or not _are_numbers(cells[1:2]))
-    are_numbers = bool(rest) and all(_are_numbers(line_cells(below, delimiter)[:2]) for below in rest)
+    has_index = len(cells) > 2 and not cells[0] and (cells[1:3] == ["0", "1"] or not _NUMBER.fullmatch(cells[1]))
     has_words = not any(map(_NUMBER.fullmatch, cells[:2]))
-    is_over_weights = len(cells) > 2 and not _are_numbers(cells[2:3]) and bool(rest) and cells[2] != ""
-    is_over_weights = is_over_weights and all(_are_numbers(line_cells(below, delimiter)[2:3]) for below in rest)
-    if is_indexed or (has_words and (are_numbers or is_over_weights)):
-        first = int(is_indexed)
-        note = f"The graph's edges were read from the columns {cells[first][:40]!r} and {cells[first + 1][:40]!r}."
-        layout = _headed(cells, (first, first + 1), delimiter, number, rest[0] if rest else line)
-        return layout._replace(notes=(note,))
+    is_over_ids = _are_numbers([cell for row in rows for cell in row[:2]])
+    weight, *weights = ("".join(row[2:3]) for row in (cells, *rows))
+    is_over_weights = weight and not _NUMBER.fullmatch(weight) and _are_numbers(weights)
+    if has_index or (has_words and (is_over_ids or is_over_weights)):
+        source, target = (1, 2) if has_index else (0, 1)
+        note = f"The graph's edges were read from the columns {cells[source][:40]!r} and {cells[target][:40]!r}."
+        layout = _Layout(delimiter, len(cells), (source, target), first, (note,))
+        return _below_headings(layout, rest[0]) if rest else layout
     further = [cell for cell in cells[2:] if cell]
-    if len(further) > _MOST_BARE_COLUMNS - 2 or (further and not _are_numbers(further[:1])):
+    if len(further) > _MOST_BARE_COLUMNS - 2 or (further and not _NUMBER.fullmatch(further[0])):
         remedy = "Name two columns `source` and `target` in a first line, or put # before a title."
-        raise _LineError(number, line, f"is not two nodes and a weight. {remedy}")
-    if has_words and not any(text.count(cell) > 1 for cell in cells[:2]):
-        note = (
-            f"The graph's first line, {line.strip()[:60]!r}, was read as an edge. If it has headings, put # before it."
-        )
-        return _Layout(delimiter, len(cells), (0, 1), notes=(note,))
-    return _Layout(delimiter, len(cells), (0, 1))
+        raise first.error(f"is not two nodes and a weight. {remedy}")
+    if has_words and not any(_recurs(cell, text) for cell in cells[:2]):
+        note = f"The graph's first line, {first.text.strip()[:60]!r}, was read as an edge."
+        return _Layout(delimiter, len(cells), notes=(f"{note} If it has headings, put # before it.",))
+    return _Layout(delimiter, len(cells))
 
 
-def _has_spaced_thousands(lines: list[str]) -> bool:
+def _below_headings(layout: _Layout, first_row: _Line) -> _Layout:
+    """In what R's write.table saves, a first column of row numbers has no cell above it."""
+    cells = line_cells(first_row.text, layout.delimiter)
+    if len(cells) == layout.width + 1 and cells[0] in ("0", "1") and first_row.text.startswith('"'):
+        source, target = layout.ends
+        return layout._replace(width=len(cells), ends=(source + 1, target + 1))
+    return layout
+
+
+def _has_spaced_thousands(lines: list[_Line]) -> bool:
     """As in '1 200<tab>4 500'. Lines that are all like '1 200<tab>4' are two nodes and a weight."""
-    if not all(map(_SPACED_IDS.fullmatch, lines)):
+    if not all(_SPACED_IDS.fullmatch(line.text) for line in lines):
         return False
-    shapes = {tuple(" " in cell for cell in line.split("\t")) for line in lines}
+    shapes = {tuple(" " in cell for cell in line.text.split("\t")) for line in lines}
     return len(shapes) > 1 or shapes == {(True, True)}
+
+
+def _recurs(name: str, text: str) -> bool:
+    """As a whole word. The name comes first in the pattern, which makes the search fast."""
+    matches = re.finditer(rf"{re.escape(name)}(?!\w)(?<!\w{re.escape(name)})", text)
+    return len(list(islice(matches, 2))) == 2
 
 
 def _are_numbers(cells: list[str]) -> bool:
     return bool(cells) and all(map(_NUMBER.fullmatch, cells))
 
 
-def _headed(headings: list[str], ends: tuple[int, int], delimiter: str, line: int, below: str) -> _Layout:
-    # A first column of row numbers has no heading, and no cell above it, in what R's write.table saves.
-    cells = line_cells(below, delimiter)
-    shift = int(len(cells) == len(headings) + 1 and cells[0] in ("0", "1") and below.startswith('"'))
-    return _Layout(delimiter, len(headings) + shift, (ends[0] + shift, ends[1] + shift), line)
-
-
-def _columns(text: str, layout: _Layout, dtype: type | str) -> Iterator[Any]:
-    """Piece by piece, the sources and then the targets."""
+def _chunks(text: str, layout: _Layout, dtype: type | str) -> Iterator[NDArray[Any]]:
+    """Each edge's source and then its target. With pandas' own `chunksize`, a chunk's first row could be too long."""
     # A first row of our own fixes the width, so that the parser refuses a row with more. One spare cell lets rows end
     # with a delimiter.
-    lead, start, edges = layout.delimiter.join("0" * (layout.width + 1)), 0, 0
+    first_row = layout.delimiter.join("0" * (layout.width + 1))
+    start = edges = 0
     while start < len(text) - 1:
-        end = text.find("\n", min(start + _PIECE, len(text) - 1))
+        end = text.find("\n", min(start + _CHUNK, len(text) - 1))
         try:
             table = pd.read_csv(
-                io.StringIO(lead + text[start:end]),
+                io.StringIO(first_row + text[start:end]),
                 sep=r"\s+" if layout.delimiter == BLANKS else layout.delimiter,
                 header=None,
                 dtype={column: dtype if column in layout.ends else object for column in range(layout.width + 1)},
@@ -190,108 +198,103 @@ def _columns(text: str, layout: _Layout, dtype: type | str) -> Iterator[Any]:
             )[1:]
         except pd.errors.ParserError:
             raise _first_fault(text, layout) from None
-        if any(cell.strip() for cell in pd.unique(table[layout.width].to_numpy())):
+        if any(cell.strip() for cell in table[layout.width].unique()):
             raise _first_fault(text, layout)
-        check_size(0, edges := edges + len(table))
-        yield from (table[column].to_numpy() for column in layout.ends)
+        edges += len(table)
+        check_size(0, edges)
+        yield np.column_stack([table[column].to_numpy() for column in layout.ends]).ravel()
         start = end
 
 
-def _numbered(text: str, layout: _Layout) -> tuple[Ids, Ids, int, list[str]] | None:
-    """As `_named`, if every id is a whole number."""
+def _numbered_ends(text: str, layout: _Layout) -> tuple[Ids, int] | None:
+    """The edges' ends, and the number of nodes. None unless every id is a whole number of 64 bits."""
     try:
         with np.errstate(invalid="ignore"):
-            pieces = list(_columns(text, layout, np.int64))
+            ends = np.concatenate(list(_chunks(text, layout, np.int64)), dtype=np.int64, casting="no")
     except (ValueError, OverflowError, TypeError):
         return None
-    if any(piece.dtype != np.int64 for piece in pieces):
-        return None
-    codes, ids = pd.factorize(np.concatenate(pieces[::2] + pieces[1::2]), sort=True)
-    return codes[: len(codes) // 2], codes[len(codes) // 2 :], len(ids), []
+    ends, ids = pd.factorize(ends, sort=True)
+    return ends, len(ids)
 
 
-def _named(text: str, layout: _Layout) -> tuple[Ids, Ids, int, list[str]]:
-    """The edges' ends, the number of nodes, and notes."""
-    codes, names = _short_names(text, layout) or _any_names(text, layout)
-    spellings = [unicodedata.normalize("NFC", name.strip()) for name in names]
-    ids: list[Any] = _grouped_numbers(spellings) or spellings
-    nodes = sorted(set(ids))
-    in_order = np.fromiter(map(dict(zip(nodes, count())).__getitem__, ids), np.int32, len(ids))
-    notes = []
-    if ids is spellings:
-        words = list(islice((name for name in map(str, nodes) if not _NUMBER.fullmatch(name)), _MOST_STRAY_NAMES + 1))
+def _named_ends(text: str, layout: _Layout, notes: list[str]) -> tuple[Ids, int]:
+    """The same, for any ids. It may add to `notes`."""
+    codes, names = _factorize_short_names(text, layout) or _factorize_names(text, layout)
+    names = [unicodedata.normalize("NFC", name.strip()) for name in names]
+    numbers = _without_thousands_marks(names)
+    ids: list[Any] = numbers or names
+    nodes = {identity: node for node, identity in enumerate(sorted(set(ids)))}
+    if not numbers:
+        words = list(islice(filterfalse(_NUMBER.fullmatch, nodes), _MOST_STRAY_NAMES + 1))
         strays = words if len(words) <= min(_MOST_STRAY_NAMES, len(nodes) // 4) else []
-        if strays or nodes[:1] == [""]:
+        if strays or "" in nodes:
             raise _first_fault(text, layout, strays)
-        if alike := len(nodes) - len(set(map(str.lower, spellings))):
+        if alike := len(nodes) - len(set(map(str.lower, names))):
             found = f"The graph's file has {counted(alike, 'name')} that only letter case tells from another."
             notes.append(f"{found} Each is a node of its own.")
-    return in_order[codes[: len(codes) // 2]], in_order[codes[len(codes) // 2 :]], len(nodes), notes
+    return np.fromiter(map(nodes.get, ids), np.int32)[codes], len(nodes)
 
 
-def _grouped_numbers(names: list[str]) -> list[int] | None:
-    """Ids that a spreadsheet has shown with thousands marks, as in 1,200."""
+def _without_thousands_marks(names: list[str]) -> list[int] | None:
+    """Ids as a spreadsheet shows them, such as 1,200."""
     for mark in ",. ":
-        # Beside 1200, a point is no such mark.
-        plain = r"\d{1,3}" if mark == "." else r"\d{1,18}"
+        plain = r"\d{1,3}" if mark == "." else r"\d{1,18}"  # beside 1200, a point is no such mark
         number = re.compile(rf"[1-9]\d{{0,2}}(?:[{mark}]\d{{3}}){{1,5}}|{plain}", re.ASCII)
         if all(map(number.fullmatch, names)):
             return [int(name.replace(mark, "")) for name in names]
     return None
 
 
-def _short_names(text: str, layout: _Layout) -> tuple[Ids, list[str]] | None:
-    """As `_any_names`, but several times faster: names are compared as 8-byte words, with no object for each cell."""
-    cells = 2 * text.count("\n")
-    widths = (width for width in _NAME_WIDTHS if cells * width <= _MOST_NAME_BYTES)
-    if not (pieces := next(filter(None, (_padded(text, layout, width) for width in widths)), None)):
+def _factorize_names(text: str, layout: _Layout) -> tuple[Ids, list[str]]:
+    """The edges' ends, as places in a list of names."""
+    codes: defaultdict[str, int] = defaultdict(count().__next__)
+    chunks = []
+    for chunk in _chunks(text, layout, object):
+        chunks.append(np.fromiter(map(codes.__getitem__, chunk), np.int32, len(chunk)))
+        check_size(len(codes))
+    return np.concatenate(chunks), list(codes)
+
+
+def _factorize_short_names(text: str, layout: _Layout) -> tuple[Ids, list[str]] | None:
+    """The same, but several times faster: names are compared as 8-byte words, with no object for each cell."""
+    widest = _MOST_NAME_BYTES // (2 * text.count("\n"))
+    attempts = (_fixed_width(text, layout, width) for width in _NAME_WIDTHS if width <= widest)
+    cells = next((cells for cells in attempts if cells is not None), None)
+    if cells is None:
         return None
-    pieces = pieces[::2] + pieces[1::2]
-    words = [piece.view(np.uint64).reshape(len(piece), piece.itemsize // 8) for piece in pieces]
-    codes = pd.factorize(np.concatenate([piece[:, 0] for piece in words]))[0]
-    for place in range(1, words[0].shape[1]):
-        more, kinds = pd.factorize(np.concatenate([piece[:, place] for piece in words]))
-        codes *= len(kinds)
-        codes += more
-        del more
-        codes = pd.factorize(codes)[0]
-    check_size(nodes := int(codes.max(initial=-1)) + 1)
-    names, start = np.empty(nodes, pieces[0].dtype), 0
-    for piece in pieces:
-        names[codes[start : (start := start + len(piece))]] = piece
+    first_word, *later_words = cells.view(np.uint64).reshape(-1, cells.itemsize // 8).T
+    codes, kinds = pd.factorize(first_word)
+    for word in later_words:
+        codes *= len(cells)
+        codes += pd.factorize(word)[0]
+        codes, kinds = pd.factorize(codes)
+    check_size(len(kinds))
+    names = np.empty(len(kinds), cells.dtype)
+    names[codes] = cells
     return codes, [name.decode() for name in names.tolist()]
 
 
-def _padded(text: str, layout: _Layout, width: int) -> list[Any] | None:
+def _fixed_width(text: str, layout: _Layout, width: int) -> NDArray[np.bytes_] | None:
     """None if a name fills the width, as the parser cuts longer ones without a word."""
-    pieces = []
-    for column in _columns(text, layout, f"S{width}"):
-        pieces.append(piece := np.ascontiguousarray(column, f"S{width}"))
-        if piece.view(np.uint8)[width - 1 :: width].any():
+    chunks = []
+    for chunk in _chunks(text, layout, f"S{width}"):
+        chunks.append(np.asarray(chunk, f"S{width}"))
+        if chunks[-1].view(np.uint8)[width - 1 :: width].any():
             return None
-    return pieces
-
-
-def _any_names(text: str, layout: _Layout) -> tuple[Ids, list[str]]:
-    """The sources and then the targets, as places in a list of names."""
-    numbers: defaultdict[str, int] = defaultdict(count().__next__)
-    pieces = []
-    for column in _columns(text, layout, object):
-        pieces.append(np.fromiter(map(numbers.__getitem__, column), np.int32, len(column)))
-        check_size(len(numbers))
-    return np.concatenate(pieces[::2] + pieces[1::2]), list(numbers)
+    return np.concatenate(chunks)
 
 
 def _first_fault(text: str, layout: _Layout, strays: Sequence[str] = ()) -> InputError:
     """The fast parser knows that there is one, but not where."""
-    for number, line in _lines(text):
-        cells = line_cells(line, layout.delimiter) + [""] * layout.width
+    for line in _lines(text):
+        cells = line_cells(line.text, layout.delimiter) + [""] * layout.width
         if any(cells[layout.width :]) or len(cells) > 2 * layout.width + 1:
             remedy = "Write one edge on each line, with quotes around a name that has a space or a comma."
-            return _LineError(number, line, f"has more than the {layout.width} cells of the first row. {remedy}")
-        if not all(ends := [cells[column] for column in layout.ends]):
-            return _LineError(number, line, "lacks one of an edge's two nodes. Complete it, or put # before it.")
-        if stray := next((name for name in ends if name in strays), None):
+            return line.error(f"has more than the {layout.width} cells of the first row. {remedy}")
+        ends = [cells[column] for column in layout.ends]
+        if not all(ends):
+            return line.error("lacks one of an edge's two nodes. Complete it, or put # before it.")
+        if found := [name for name in ends if name in strays]:
             remedy = "Give it a number too, or put # before the line."
-            return _LineError(number, line, f"names the node {stray[:40]!r}, where the others are numbers. {remedy}")
+            return line.error(f"names the node {found[0][:40]!r}, where the others are numbers. {remedy}")
     return InputError("it cannot be read as an edge list. Write two nodes on each line, as in '0 1'.")

@@ -26,7 +26,7 @@ _OTHER_FORMATS = {
 
 
 def fingerprint(path: Path) -> str:
-    with _about(path):
+    with _errors_naming(path):
         if path.exists() and not path.is_file():
             raise InputError("it is not a file. Name an edge list or an npz file.")
         with open(path, "rb") as file:
@@ -34,20 +34,21 @@ def fingerprint(path: Path) -> str:
 
 
 def read_graph(path: Path) -> Graph:
-    with _about(path):
+    with _errors_naming(path):
         with open(path, "rb") as file:
             start = file.read(32)
         if start.startswith(_ZIP):
             return read_npz(path)
-        if problem := next((problem for mark, problem in _OTHER_FORMATS.items() if start.startswith(mark)), None):
-            raise InputError(problem)
+        for signature, problem in _OTHER_FORMATS.items():
+            if start.startswith(signature):
+                raise InputError(problem)
         from trainbed.workloads.gnn.edge_list import parse_edge_list  # pandas is slow to import
 
         return parse_edge_list(_text(path, start.startswith(_GZIP)))
 
 
 @contextmanager
-def _about(path: Path) -> Iterator[None]:
+def _errors_naming(path: Path) -> Iterator[None]:
     try:
         yield
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:

@@ -13,7 +13,7 @@ from trainbed.workloads.gnn.dataset import Ids, distinct, seeded
 
 USE_A_PROFILE = "Use a part of the graph, or a size-only profile such as ogbn-products."
 
-_SIGNAL = 2.0  # the length of a class's mean, in standard deviations of the noise: one node alone is a poor witness
+_SIGNAL = 2.0  # the length of a class's mean, in standard deviations of the noise: one node alone tells little
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,18 +65,20 @@ def undirected(nodes: int, sources: Ids, targets: Ids) -> Graph:
     one_way = len(both_ways) - len(arcs)
     graph = Graph(np.searchsorted(both_ways, np.arange(nodes + 1) * nodes), (both_ways % nodes).astype(np.int32))
     changes = [f"made undirected ({counted(one_way, 'edge')} ran one way only)"] if one_way else []
-    if dropped := [counted(*pair) for pair in ((loops, "self-loop"), (repeats, "repeated edge")) if pair[0]]:
+    counts = {"self-loop": loops, "repeated edge": repeats}
+    if dropped := [counted(count, noun) for noun, count in counts.items() if count]:
         changes.append(f"cleared of {' and '.join(dropped)}")
     notes = [f"The graph was {' and '.join(changes)}."] if changes else []
     return graph.noting(*notes, one_way_edges=one_way, self_loops_dropped=loops, repeats_dropped=repeats)
 
 
-def telling_features(labels: NDArray[np.int64], classes: int, width: int, seed: int) -> NDArray[np.float32]:
+def class_features(labels: NDArray[np.int64], classes: int, width: int, seed: int) -> NDArray[np.float32]:
     """Noise around a mean for each class."""
     means = seeded("means", seed).standard_normal((classes, width), np.float32)
     means *= _SIGNAL / np.linalg.norm(means, axis=1, keepdims=True)
     features = _noise(len(labels), width, seed)
-    for first in range(0, len(labels), rows := 1 + 2**20 // width):  # in pieces, to spare a second copy
+    rows = 1 + 2**20 // width
+    for first in range(0, len(labels), rows):  # in chunks, to spare a second copy
         features[first : first + rows] += means[labels[first : first + rows]]
     return features
 
@@ -84,22 +86,20 @@ def telling_features(labels: NDArray[np.int64], classes: int, width: int, seed: 
 def with_features_and_labels(graph: Graph, width: int, classes: int, seed: int) -> Graph:
     """Generates those that it lacks. Generated features never give away real labels."""
     features, labels = graph.features, graph.labels
-    lacks = {"features": features is None, "labels": labels is None}
-    if labels is None:
-        labels = seeded("labels", seed).integers(classes, size=graph.nodes)
+    generated = {}  # each with its size, in words
     if features is None:
-        features = (
-            telling_features(labels, classes, width, seed) if lacks["labels"] else _noise(graph.nodes, width, seed)
-        )
+        generated["features"] = f"{counted(width, 'feature')} a node"
+    if labels is None:
+        generated["labels"] = f"{classes:,} classes"
+        labels = seeded("labels", seed).integers(classes, size=graph.nodes)
+        features = class_features(labels, classes, width, seed) if features is None else features
+    elif features is None:
+        features = _noise(graph.nodes, width, seed)
     graph = replace(graph, features=features, labels=labels, classes=graph.classes or classes)
-    if not (generated := [name for name, is_lacking in lacks.items() if is_lacking]):
-        return graph.noting(generated=[])
-    sizes = {"features": f"{counted(width, 'feature')} a node", "labels": f"{classes:,} classes"}
-    note = (
-        f"The graph has no {' or '.join(generated)}, so they were generated "
-        f"({', '.join(sizes[name] for name in generated)}). An accuracy on them says nothing about the real data."
-    )
-    return graph.noting(note, generated=generated)
+    if generated:
+        note = f"The graph has no {' or '.join(generated)}, so they were generated ({', '.join(generated.values())})."
+        graph = graph.noting(f"{note} An accuracy on them says nothing about the real data.")
+    return graph.noting(generated=list(generated))
 
 
 def with_split(graph: Graph, train_share: float, seed: int) -> Graph:

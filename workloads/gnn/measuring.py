@@ -73,7 +73,8 @@ def batch_details(traffic: GnnTraffic, training_nodes: int, sage: Sage) -> dict[
     for sampler, batches in enumerate(traffic.batches):
         home = traffic.homes[sampler // traffic.tasks.samplers_a_worker]
         for batch in batches:
-            count, nodes = count + 1, nodes + batch.nodes[-1]
+            count += 1
+            nodes += batch.nodes[-1]
             at_home += batch.from_stores[home] - features_bytes(0, traffic.features)
     return {
         "batch": batch_size(training_nodes, traffic.tasks, sage),

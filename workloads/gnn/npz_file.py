@@ -1,21 +1,16 @@
 """Reads a graph from NumPy's archive of arrays. Nothing is ever unpickled."""
 
-import math
 import zipfile
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
-from numpy.lib import format as npy
+from numpy.lib.format import read_array
 from numpy.typing import NDArray
 
 from trainbed.core.errors import InputError
-from trainbed.core.wording import counted
+from trainbed.core.wording import counted, first_few
 from trainbed.workloads.gnn.catalogue import MOST_CLASSES
 from trainbed.workloads.gnn.dataset import Ids, distinct
 from trainbed.workloads.gnn.graph import USE_A_PROFILE, Graph, check_size, undirected
@@ -24,38 +19,38 @@ MOST_UNPACKED_BYTES = 2_000_000_000  # of the arrays that are read
 
 _FEATURES = ("x", "features", "attr_matrix", "node_feat", "node_features", "feat", "feature")
 _LABELS = ("y", "labels", "label", "node_label", "node_labels")
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError, SyntaxError, TokenError)
 _SAVE_AGAIN = "Save it again with numpy.savez."
 
 
 def read_npz(path: Path) -> Graph:
-    with _readable("it"), zipfile.ZipFile(path) as file:
+    try:
+        file = zipfile.ZipFile(path)
+    except (zipfile.BadZipFile, ValueError, RuntimeError) as error:
+        raise _damaged("it", error) from None
+    with file:
         if not any(name.endswith(".npy") for name in file.namelist()):
             raise InputError("it is a zip file without NumPy arrays. Unpack it, or save a spreadsheet as CSV.")
         archive = _Archive(file)
         features = _features(archive)
-        graph = _edges(archive, features)
+        graph = _adjacency_matrix(archive) or _edge_index(archive, features)
         if features is not None and len(features) != graph.nodes:
             raise InputError(f"it has features for {len(features):,} nodes, of {graph.nodes:,}. Save a row for each.")
-        graph = _with_split(_with_labels(replace(graph, features=features), archive), archive)
+        graph = _with_labels(replace(graph, features=features), archive)
+        graph = _with_split(graph, archive)
     unused = [name for name in archive.unread() if not name.endswith(("_names", "_is_array"))]
     return graph.noting(f"These arrays of the graph's file are not used: {_listed(unused)}.") if unused else graph
 
 
-@contextmanager
-def _readable(what: str) -> Iterator[None]:
-    try:
-        yield
-    except _DAMAGE as error:
-        raise InputError(f"{what} is damaged or cut short ({str(error)[:100]}). {_SAVE_AGAIN}") from None
+def _damaged(what: str, error: Exception) -> InputError:
+    return InputError(f"{what} is damaged or cut short ({str(error)[:100]}). {_SAVE_AGAIN}")
 
 
 def _listed(names: list[str]) -> str:
-    return ", ".join(repr(name[:40]) for name in names[:12]) + (", ..." if len(names) > 12 else "")
+    return first_few((repr(name[:40]) for name in names), most=12)
 
 
 class _Archive:
-    """Reads an array only once its header has shown it to be plain, and small enough."""
+    """Reads an array only if it is small enough. zipfile unpacks no more of a member than its stated size."""
 
     def __init__(self, file: zipfile.ZipFile) -> None:
         self._file = file
@@ -71,27 +66,31 @@ class _Archive:
     def array(self, name: str) -> NDArray[Any]:
         if name not in self._members:
             raise InputError(f"it lacks the array '{name}'. Save that with the others.")
-        if self._members[name].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        member = self._members[name]
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # others unpack without a bound
             raise InputError(f"'{name}' is compressed in a way that NumPy does not use. {_SAVE_AGAIN}")
-        with _readable(f"'{name}'"), self._file.open(self._members[name]) as member:
-            if npy.read_magic(member) != (1, 0):  # later versions are for records, and their header may be of any size
-                raise InputError(f"'{name}' is not a plain array. {_SAVE_AGAIN}")
-            shape, _, dtype = npy.read_array_header_1_0(member)
-            if dtype.hasobject:
-                remedy = "Save it as a plain array of numbers."
-                raise InputError(f"'{name}' holds pickled objects, which could run code and are never loaded. {remedy}")
-            self._sizes[name] = abs(math.prod(shape)) * max(1, dtype.itemsize)
-            if (total := sum(self._sizes.values())) > MOST_UNPACKED_BYTES:
-                problem = f"with '{name}' it unpacks to {total / 1e9:.3g} GB"
-                raise InputError(f"{problem}, and the limit is {MOST_UNPACKED_BYTES / 1e9:g} GB. {USE_A_PROFILE}")
-            member.seek(0)
-            return npy.read_array(member, allow_pickle=False)
+        self._sizes[name] = member.file_size
+        total = sum(self._sizes.values())
+        if total > MOST_UNPACKED_BYTES:
+            problem = f"with '{name}' it unpacks to {total / 1e9:.3g} GB"
+            raise InputError(f"{problem}, and the limit is {MOST_UNPACKED_BYTES / 1e9:g} GB. {USE_A_PROFILE}")
+        try:
+            with self._file.open(member) as content:
+                return read_array(content, allow_pickle=False)
+        except Exception as error:  # NumPy evaluates the header, so a damaged one may raise nearly anything
+            if "Object arrays" in str(error):
+                problem = f"'{name}' holds pickled objects, which could run code and are never loaded."
+                raise InputError(f"{problem} Save it as a plain array of numbers.") from None
+            raise _damaged(f"'{name}'", error) from None
 
     def numbers(self, name: str) -> NDArray[Any]:
         return _finite(name, self.array(name))
 
-    def whole(self, name: str) -> Ids:
-        return _whole(name, self.array(name))
+    def integers(self, name: str) -> Ids:
+        return _integers(name, self.array(name))
+
+    def ids(self, name: str, end: int) -> Ids:
+        return _below(name, self.integers(name).ravel(), end)
 
 
 def _finite(name: str, array: NDArray[Any]) -> NDArray[Any]:
@@ -102,7 +101,7 @@ def _finite(name: str, array: NDArray[Any]) -> NDArray[Any]:
     return array
 
 
-def _whole(name: str, array: NDArray[Any]) -> Ids:
+def _integers(name: str, array: NDArray[Any]) -> Ids:
     if _finite(name, array).dtype.kind == "f":
         _refuse(name, array, (array != np.floor(array)) | (np.abs(array) > np.float64(2**53)), "Use whole numbers.")
     return array.astype(np.int64, copy=False)
@@ -124,26 +123,27 @@ def _misshapen(name: str, array: NDArray[Any], wanted: str) -> InputError:
 
 
 def _sparse(archive: _Archive, prefix: str) -> tuple[tuple[int, int], Ids, Ids, NDArray[Any]]:
-    """A matrix's shape, and the row, column and value of each entry."""
-    shape = archive.whole(f"{prefix}shape")
+    """A matrix's shape, and the row, column and value of each entry. SciPy would be slow to import for this."""
+    shape = archive.integers(f"{prefix}shape")
     if shape.shape != (2,) or shape.min() < 1:
         raise InputError(f"'{prefix}shape' is not the shape of a matrix. Save its numbers of rows and of columns.")
     height, width = shape.tolist()
     check_size(height)
     values = archive.numbers(f"{prefix}data").ravel()
     check_size(height, 0 if prefix.startswith("attr") else len(values))
-    named = archive.array(name).flat[:1].tolist() if (name := archive.find(f"{prefix}format")) else ["csr"]
-    layout = "".join(word.decode("latin-1") if isinstance(word, bytes) else str(word) for word in named)[:20]
+    layout = "csr"
+    if archive.find(f"{prefix}format"):
+        words = archive.array(f"{prefix}format").flat[:1].tolist()
+        layout = "".join(word.decode("latin-1") if isinstance(word, bytes) else str(word) for word in words)[:20]
     if layout == "coo":
-        rows = _below(f"{prefix}row", archive.whole(f"{prefix}row").ravel(), height)
-        columns = _below(f"{prefix}col", archive.whole(f"{prefix}col").ravel(), width)
+        rows, columns = archive.ids(f"{prefix}row", height), archive.ids(f"{prefix}col", width)
     elif layout in ("csr", "csc"):
         lines, length = (height, width) if layout == "csr" else (width, height)
-        starts = archive.whole(f"{prefix}indptr")
+        starts = archive.integers(f"{prefix}indptr")
         if starts.shape != (lines + 1,) or starts[0] or starts[-1] != len(values) or (starts[1:] < starts[:-1]).any():
             raise InputError(f"'{prefix}indptr' does not rise from 0 to {len(values)} in {lines} steps. {_SAVE_AGAIN}")
         major = np.repeat(np.arange(lines), np.diff(starts))
-        minor = _below(f"{prefix}indices", archive.whole(f"{prefix}indices").ravel(), length)
+        minor = archive.ids(f"{prefix}indices", length)
         rows, columns = (major, minor) if layout == "csr" else (minor, major)
     else:
         raise InputError(f"its matrix is in the format {layout!r}. Convert it with .tocsr() before you save it.")
@@ -176,18 +176,23 @@ def _features(archive: _Archive) -> NDArray[np.float32] | None:
     return features
 
 
-def _edges(archive: _Archive, features: NDArray[np.float32] | None) -> Graph:
-    if (prefix := _prefix(archive, "adj_", "adj_matrix.", "")) is not None:
-        (nodes, width), rows, columns, values = _sparse(archive, prefix)
-        if nodes != width:
-            raise InputError(f"its matrix is {nodes:,} by {width:,}. Save a square one, a row and a column a node.")
-        graph = undirected(nodes, rows[values != 0], columns[values != 0])
-        if zeros := np.count_nonzero(values == 0):
-            graph = graph.noting(f"The graph's matrix stores {counted(int(zeros), 'zero')}, and a zero is no edge.")
-        return (
-            graph.noting("The graph's edge weights are not used.") if ((values != 0) & (values != 1)).any() else graph
-        )
-    if not (name := archive.find("edge_index", "edges")):
+def _adjacency_matrix(archive: _Archive) -> Graph | None:
+    prefix = _prefix(archive, "adj_", "adj_matrix.", "")
+    if prefix is None:
+        return None
+    (nodes, width), rows, columns, values = _sparse(archive, prefix)
+    if nodes != width:
+        raise InputError(f"its matrix is {nodes:,} by {width:,}. Save a square one, a row and a column a node.")
+    is_edge = values != 0
+    graph = undirected(nodes, rows[is_edge], columns[is_edge])
+    if zeros := np.count_nonzero(~is_edge):
+        graph = graph.noting(f"The graph's matrix stores {counted(int(zeros), 'zero')}, and a zero is no edge.")
+    return graph.noting("The graph's edge weights are not used.") if (values[is_edge] != 1).any() else graph
+
+
+def _edge_index(archive: _Archive, features: NDArray[np.float32] | None) -> Graph:
+    name = archive.find("edge_index", "edges")
+    if not name:
         raise InputError(
             f"it has no edges among its arrays ({_listed(archive.unread())}). Save them as `edge_index`, of shape "
             "(2, edges), or save an adjacency matrix with scipy.sparse.save_npz."
@@ -196,9 +201,10 @@ def _edges(archive: _Archive, features: NDArray[np.float32] | None) -> Graph:
     check_size(0, ends.size // 2)
     if ends.ndim != 2 or 2 not in ends.shape or not ends.size:
         raise _misshapen(name, ends, "the shape (2, edges), and at least one edge")
-    ends = _whole(name, ends)
+    ends = _integers(name, ends)
     if archive.find("num_nodes"):
-        if (given := archive.whole("num_nodes")).size != 1:
+        given = archive.integers("num_nodes")
+        if given.size != 1:
             raise _misshapen("num_nodes", given, "one number")
         nodes = int(given.item())
     elif features is not None:
@@ -213,7 +219,8 @@ def _edges(archive: _Archive, features: NDArray[np.float32] | None) -> Graph:
 
 
 def _with_labels(graph: Graph, archive: _Archive) -> Graph:
-    if not (name := archive.find(*_LABELS)):
+    name = archive.find(*_LABELS)
+    if not name:
         return graph
     given = archive.array(name)
     if given.ndim not in (1, 2) or len(given) != graph.nodes or not given.size:
@@ -225,7 +232,7 @@ def _with_labels(graph: Graph, archive: _Archive) -> Graph:
             raise _misshapen(name, given, "one class a node: several labels a node are not supported")
         given = np.where(given.any(axis=1), given.argmax(axis=1), -1)
     given = given.ravel()
-    codes = _text_codes(given) if given.dtype.kind in "SU" else _whole(name, given)
+    codes = _text_codes(given) if given.dtype.kind in "SU" else _integers(name, given)
     used = distinct(codes[codes >= 0])
     if not 2 <= len(used) <= MOST_CLASSES:
         raise InputError(f"'{name}' has {counted(len(used), 'different label')}. Use from 2 to {MOST_CLASSES:,}.")
@@ -246,25 +253,26 @@ def _text_codes(labels: NDArray[Any]) -> Ids:
 
 
 def _with_split(graph: Graph, archive: _Archive) -> Graph:
-    train, test = _chosen(graph, archive, "train"), _chosen(graph, archive, "test")
+    train, test = _selected(graph, archive, "train"), _selected(graph, archive, "test")
     if train is None and test is None:
         return graph
-    splits = _splits(archive)
+    masks = filter(None, (_mask_name(archive, "train"), _mask_name(archive, "test")))
+    splits = max((archive.array(name).size // graph.nodes for name in masks), default=1)
     if splits > 1:
         graph = graph.noting(f"The graph's masks hold {splits:,} splits, a column each. The first is used.")
     if train is None or test is None:
         rest = np.ones(graph.nodes, bool) if graph.labels is None else graph.labels >= 0
-        for taken in train, test, _chosen(graph, archive, "val"), _chosen(graph, archive, "valid"):
+        for taken in train, test, _selected(graph, archive, "val"), _selected(graph, archive, "valid"):
             if taken is not None:
                 rest[taken] = False
         lacking = "training" if train is None else "test"
         if not rest.any():
-            raise InputError(
-                f"its split leaves no {lacking} nodes. Save both `train_mask` and `test_mask`, or neither."
-            )
+            remedy = "Save both `train_mask` and `test_mask`, or neither."
+            raise InputError(f"its split leaves no {lacking} nodes. {remedy}")
         graph = graph.noting(f"The graph names no {lacking} nodes, so they are those that its split leaves over.")
         train, test = (np.flatnonzero(rest) if ids is None else ids for ids in (train, test))
-    if len(shared := np.intersect1d(train, test, assume_unique=True)):
+    shared = np.intersect1d(train, test, assume_unique=True)
+    if shared.size:
         raise InputError(f"node {shared[0]} is both a training node and a test node. Keep the two sets apart.")
     return replace(graph, split=(train, test))
 
@@ -273,12 +281,8 @@ def _mask_name(archive: _Archive, use: str) -> str | None:
     return archive.find(f"{use}_mask", f"mask_{use}")
 
 
-def _splits(archive: _Archive) -> int:
-    names = filter(None, (_mask_name(archive, use) for use in ("train", "test")))
-    return max((math.prod(archive.array(name).shape[1:]) for name in names), default=1)
-
-
-def _chosen(graph: Graph, archive: _Archive, use: str) -> Ids | None:
+def _selected(graph: Graph, archive: _Archive, use: str) -> Ids | None:
+    """The nodes of a mask, or of a list of ids."""
     if name := _mask_name(archive, use):
         mask = archive.numbers(name)
         if mask.ndim not in (1, 2) or len(mask) != graph.nodes or not mask.size:
@@ -286,14 +290,15 @@ def _chosen(graph: Graph, archive: _Archive, use: str) -> Ids | None:
         _refuse(name, mask, (mask != 0) & (mask != 1), f"Use true and false, or save ids as '{use}_idx'.")
         ids: Ids = np.flatnonzero(mask.reshape(graph.nodes, -1)[:, 0])
     elif name := archive.find(f"{use}_idx", f"idx_{use}"):
-        if (given := archive.array(name)).dtype == bool:
+        if archive.array(name).dtype == bool:
             raise InputError(f"'{name}' holds truth values, not ids. Save it as '{use}_mask'.")
-        ids = distinct(_below(name, _whole(name, given), graph.nodes).ravel())
+        ids = distinct(archive.ids(name, graph.nodes))
     else:
         return None
     if use in ("train", "test"):
-        if not len(ids):
+        if not ids.size:
             raise InputError(f"'{name}' selects no node. Select some, or leave it out.")
-        if graph.labels is not None and len(bare := ids[graph.labels[ids] < 0]):
-            raise InputError(f"'{name}' selects node {bare[0]}, which has no label. Label it, or leave it out.")
+        unlabelled = ids[:0] if graph.labels is None else ids[graph.labels[ids] < 0]
+        if unlabelled.size:
+            raise InputError(f"'{name}' selects node {unlabelled[0]}, which has no label. Label it, or leave it out.")
     return ids

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trainbed.workloads.gnn.dataset import seeded
-from trainbed.workloads.gnn.graph import Graph, check_size, telling_features, undirected
+from trainbed.workloads.gnn.graph import Graph, check_size, class_features, undirected
 
 _TAIL = 2.0  # of the Pareto law of expected degrees: as in preferential attachment
 
@@ -25,7 +25,7 @@ def synthetic_graph(
     points[strays] = random.uniform(0, line[-1], np.count_nonzero(strays))
     drawn = undirected(nodes, sources, np.searchsorted(line[1:-1], points, side="right"))
     labels = community % classes
-    graph = Graph(drawn.indptr, drawn.indices, telling_features(labels, classes, features, seed), labels, classes)
+    graph = Graph(drawn.indptr, drawn.indices, class_features(labels, classes, features, seed), labels, classes)
     return graph.noting(
         f"The graph is synthetic, and so are its features and labels: {nodes:,} nodes and {graph.edges:,} edges.",
         generated=["edges", "features", "labels"],

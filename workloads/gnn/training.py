@@ -49,8 +49,11 @@ class Training:
     def first_weights(self) -> Floats:
         """Glorot's uniform matrices, and no bias. Every rank makes the same, so they need not be sent."""
         random = seeded("weights", self.seed)
-        limits = ((shape, (6 / sum(shape)) ** 0.5 * (len(shape) == 2)) for _, shape in self.shapes())
-        return np.concatenate([random.uniform(-most, most, prod(shape)) for shape, most in limits], dtype=np.float32)
+        tensors = []
+        for _, shape in self.shapes():
+            limit = (6 / sum(shape)) ** 0.5 if len(shape) == 2 else 0.0
+            tensors.append(random.uniform(-limit, limit, prod(shape)))
+        return np.concatenate(tensors, dtype=np.float32)
 
     def graph_memory(self) -> int:
         return sum(value.nbytes for value in vars(self.dataset).values() if isinstance(value, np.ndarray))

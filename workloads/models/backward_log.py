@@ -5,6 +5,7 @@ first: the microseconds since the gradient before it, and its bytes in fp32.
 """
 
 import re
+from itertools import pairwise
 from statistics import mean
 
 from trainbed.core.errors import InputError
@@ -18,27 +19,33 @@ _MOST_BYTES = 10**12
 
 def read_backward_log(text: str, file: str) -> list[tuple[int, int]]:
     """Each gradient's elements, and its wait in nanoseconds, which is the mean of the passes."""
-    lines = [(number, _cells(line, f"{file}:{number}")) for number, line in enumerate(text.splitlines(), start=1)]
-    lines = [(number, cells) for number, cells in lines if cells and not cells[0].startswith(("#", "```"))]
-    counts = [int(cells[0]) if len(cells) == 1 and re.fullmatch("[0-9]{1,9}", cells[0]) else 0 for _, cells in lines]
-    first = next((index for index in range(len(lines) - 1) if counts[index] and counts[index + 1]), None)
+    texts = {f"{file}:{number}": line for number, line in enumerate(text.splitlines(), start=1)}
+    lines = {place: _cells(line, place) for place, line in texts.items()}
+    places = [place for place, cells in lines.items() if cells and not cells[0].startswith(("#", "```"))]
+    counts = [_count(lines[place]) for place in places]
+    first = next((index for index, pair in enumerate(pairwise(counts)) if all(pair)), None)
     if first is None:
         raise InputError(
             f"{file}: it is no profile. Give a JSON file from `trainbed profile`, or a *.bk.log, which has a line of "
             "text, the number of passes, the number of tensors, and then `wait,size` for each."
         )
     passes, tensors = counts[first : first + 2]
-    amounts = (cell for _, cells in lines[first + 2 :] for cell in cells)
-    mark = decimal_mark(amounts, line_delimiter(text.splitlines()[lines[-1][0] - 1].strip()))
-    rows = [_row(cells, f"{file}:{number}", mark) for number, cells in lines[first + 2 :]]
+    announced_at, *row_places = places[first + 1 :]
+    amounts = (cell for place in row_places for cell in lines[place])
+    mark = decimal_mark(amounts, line_delimiter(texts[places[-1]].strip()))
+    rows = [_row(lines[place], place, mark) for place in row_places]
     if len(rows) not in (tensors, passes * tensors):
         promise = f"it announces {tensors} tensors, and {len(rows)} rows follow"
-        raise InputError(f"{file}:{lines[first + 1][0]}: {promise}. Check that the file is whole.")
-    for index, (elements, _) in enumerate(rows):
-        if elements != rows[index % tensors][0]:
-            place = f"{file}:{lines[first + 2 + index][0]}"
+        raise InputError(f"{announced_at}: {promise}. Check that the file is whole.")
+    sizes, waits = zip(*rows, strict=True)
+    for index, place in enumerate(row_places):
+        if sizes[index] != sizes[index % tensors]:
             raise InputError(f"{place}: this tensor has another size in the first pass. Log one model in a file.")
-    return [(rows[index][0], round(mean(wait for _, wait in rows[index::tensors]))) for index in range(tensors)]
+    return [(sizes[index], round(mean(waits[index::tensors]))) for index in range(tensors)]
+
+
+def _count(cells: list[str]) -> int:
+    return int(cells[0]) if len(cells) == 1 and re.fullmatch("[0-9]{1,9}", cells[0]) else 0
 
 
 def _cells(line: str, place: str) -> list[str]:

@@ -61,7 +61,7 @@ def _vgg_modules(normalised: bool) -> Iterator[Module]:
             yield _convolution(f"features.{position}", channels, width, 3, side, bias=True)
             if normalised:
                 yield norm(f"features.{position + 1}", width, side**2)
-            channels, position = width, position + 2 + normalised
+            channels, position = width, position + (3 if normalised else 2)
         side, position = side // 2, position + 1
     yield linear("classifier.0", channels * side**2, VGG_WIDTH)
     yield linear("classifier.3", VGG_WIDTH, VGG_WIDTH)

@@ -15,11 +15,12 @@ _MEMORY_EFFICIENCY = 0.5
 def estimate_step(model: Architecture, batch: int, dtype: Precision, flops: float, optimizer: int) -> TrainingStep:
     """`flops` is what the GPU sustains. A module's backward pass takes twice as long as its forward one."""
     layers = [ModelLayer(m.name, round(batch * m.operations / flops * SECOND), m.elements) for m in model.modules]
-    gradients = [
-        Gradient(math.prod(shape), index, 0 if place else (2 + module.recomputed) * layers[index].forward)
-        for index, module in reversed(list(enumerate(model.modules)))
-        for place, shape in enumerate(module.shapes.values())
-    ]
+    gradients = []
+    for index, module in reversed(list(enumerate(model.modules))):
+        wait = (3 if module.recomputed else 2) * layers[index].forward
+        for shape in module.shapes.values():
+            gradients.append(Gradient(math.prod(shape), index, wait))
+            wait = 0  # a module's gradients all appear at once
     return TrainingStep(tuple(layers), tuple(gradients), optimizer, dtype, measured=False)
 
 

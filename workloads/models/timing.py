@@ -52,7 +52,8 @@ class _Clock:
 
     def mark(self, mark: _Mark, *_: object) -> None:
         """A module that runs again, as when it is recomputed, counts from its first time."""
-        if mark[0] != "module" or mark not in self._marks:
+        kind, _name = mark
+        if kind != "module" or mark not in self._marks:
             self._marks[mark] = self._now()
 
     def read(self) -> dict[_Mark, int]:
@@ -111,7 +112,8 @@ def _as_step(reading: Mapping[_Mark, int], parameters: Mapping[str, Tensor], dty
     for (what, name), moment in in_order:
         if what == "gradient":
             gradient = Gradient(parameters[name].numel(), _layer_of(name, places), moment - before)
-            gradients += [gradient] * bool(gradient.elements)
+            if gradient.elements:
+                gradients.append(gradient)
             elements[gradient.layer] += gradient.elements
             before = moment
     bounds = [0, *list(starts.values())[1:], forward]
@@ -153,13 +155,14 @@ def _own_loss(output: Any) -> Tensor:
     """The model's own if it gives one. Otherwise any that reaches all of its outputs, at little cost."""
     if isinstance(output, Mapping) and isinstance(output.get("loss"), Tensor):
         output = output["loss"]
-    if not (tensors := _trainable(output)):
+    tensors = _trainable(output)
+    if not tensors:
         raise InputError("the model's output has no tensor with a gradient. Return a loss function as a third value.")
     return torch.stack([tensor.float().square().mean() for tensor in tensors]).sum()
 
 
 def _trainable(output: Any) -> list[Tensor]:
     if isinstance(output, Tensor):
-        return [output] * output.requires_grad
-    items = output.values() if isinstance(output, Mapping) else output if isinstance(output, tuple | list) else ()
-    return [tensor for item in items for tensor in _trainable(item)]
+        return [output] if output.requires_grad else []
+    items = list(output.values()) if isinstance(output, Mapping) else output
+    return [tensor for item in items for tensor in _trainable(item)] if isinstance(items, tuple | list) else []

@@ -77,7 +77,9 @@ class _Vgg16(nn.Sequential):
         for width, convolutions in convolutional.VGG_STAGES:
             for _ in range(convolutions):
                 self.features.append(nn.Conv2d(channels, width, 3, padding=1))
-                self.features.extend([*[nn.BatchNorm2d(width)] * normalised, nn.ReLU(inplace=True)])
+                if normalised:
+                    self.features.append(nn.BatchNorm2d(width))
+                self.features.append(nn.ReLU(inplace=True))
                 channels = width
             self.features.append(nn.MaxPool2d(2))
             side //= 2
@@ -105,16 +107,16 @@ class _Block(nn.Module):
     def _run(self, x: Tensor) -> Any:
         if self.shape.is_encoder:
             x = self.norm1(x + self._attend(self.query(x), self.key(x), self.value(x)))
-            return self.norm2(x + self._perceive(x))
+            return self.norm2(x + self._feedforward(x))
         x = x + self._attend(*self.qkv(self.norm1(x)).chunk(3, dim=-1))
-        return x + self._perceive(self.norm2(x))
+        return x + self._feedforward(self.norm2(x))
 
     def _attend(self, *parts: Tensor) -> Any:
         query, key, value = (torch.unflatten(part, -1, (self.shape.head_count, -1)).transpose(1, 2) for part in parts)
         mixed = functional.scaled_dot_product_attention(query, key, value, is_causal=not self.shape.is_encoder)
         return self.drop(self.mix(mixed.transpose(1, 2).flatten(2)))
 
-    def _perceive(self, x: Tensor) -> Any:
+    def _feedforward(self, x: Tensor) -> Any:
         return self.drop(self.down(functional.gelu(self.up(x))))
 
 

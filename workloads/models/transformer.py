@@ -59,11 +59,9 @@ class Transformer:
             inputs = [linear("qkv", hidden, 3 * hidden, tokens)]
         inputs[-1] = inputs[-1]._replace(operations=inputs[-1].operations + 4 * tokens**2 * hidden)
         attention = [*inputs, linear("mix", hidden, hidden, tokens)]
-        perceptron = [linear("up", hidden, self.inner, tokens), linear("down", self.inner, hidden, tokens)]
+        mlp = [linear("up", hidden, self.inner, tokens), linear("down", self.inner, hidden, tokens)]
         first, second = (norm(name, hidden, tokens) for name in ("norm1", "norm2"))
-        modules = (
-            [*attention, first, *perceptron, second] if self.is_encoder else [first, *attention, second, *perceptron]
-        )
+        modules = [*attention, first, *mlp, second] if self.is_encoder else [first, *attention, second, *mlp]
         return [module._replace(name=f"blocks.{index}.{module.name}", recomputed=self.recompute) for module in modules]
 
     def head(self) -> Module:
