@@ -307,7 +307,7 @@ def test_a_refusal_never_repeats_a_huge_value(path, tmp_path):
     longest = 0
     for index in last_uses.values():
         try:
-            read(tmp_path, path, "".join([*pieces[:index], "x" * 3000, *pieces[index + 1 :]]))
+            read(tmp_path, path, "".join([*pieces[:index], "x" * 1000, *pieces[index + 1 :]]))
         except InputError as error:
             longest = max(longest, len(str(error)))
     assert 0 < longest < 900

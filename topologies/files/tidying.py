@@ -46,7 +46,7 @@ def leave_out_unlinked(listing: Listing) -> None:
 def keep_largest_component(listing: Listing) -> None:
     """Maps of real networks have nodes and whole regions whose links were not published."""
     _check_ends(listing)
-    largest = set(max(components(listing.neighbours()), key=len))
+    largest = max(map(set, components(listing.neighbours())), key=len)
     others = [node for node in listing.places if node not in largest]
     kept = f"Its largest connected part is used, with {len(largest)} of the {len(listing.places)} nodes"
     listing.leave_out(others, f"The graph is disconnected. {kept}. Left out")
