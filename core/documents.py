@@ -120,14 +120,16 @@ def parse_yaml(text: str, name: str, spell: Spelling = as_written, *, allow_blan
             _measure(root, name, {})
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1
-        remedy = "Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else "Check indentation and brackets."
+        remedy = "Check the quotes" if "quoted" in str(error.context) else "Check indentation and brackets"
+        if "'\\t'" in str(error.problem):
+            remedy = "Indent with spaces, not tabs"
         if error.context_mark and error.context_mark.line + 1 != line:
-            remedy = f"{remedy[:-1]}, from line {error.context_mark.line + 1} on."
-        raise InputError(f"{name}:{line}: not valid YAML: {error.problem}. {remedy}") from None
+            remedy += f", from line {error.context_mark.line + 1} on"
+        raise InputError(f"{name}:{line}: not valid YAML: {error.problem}. {remedy}.") from None
     except RecursionError:
         raise InputError(f"{name}: {TOO_DEEP}") from None
     except (YAMLError, ValueError, OverflowError, AssertionError) as error:  # bad escapes and versions are no YAMLError
-        problem = str(error).partition("\n")[0]
+        problem = "a \\U escape is no character" if isinstance(error, OverflowError) else str(error).partition("\n")[0]
         raise InputError(f"{name}: not valid YAML: {problem}. Is it the right file?") from None
     document = Document(name)
     if root is not None:

@@ -27,7 +27,7 @@ COMMENTED_OUT = "it is commented out with #"
 _TOTALS = "it is a row of totals"
 _TOTAL_LABELS = ("total", "totals", "grand total", "subtotal", "sum")
 
-_SPACED_NUMBERS = re.compile(r"\s*\d+( +|\t\t+)\d+(\s.*)?")
+_SPACED_NUMBERS = re.compile(r"\s*(?!\d{1,3}( \d{3})+;\S)\d+( +|\t\t+)\d+(\s.*)?")  # but not 1 000 000;0,5
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 # With any unit or currency.
 _AMOUNT = re.compile(r"(?:US)?\$?\s*[-+]?(?P<digits>\d[\d.,]*+)(?P<exponent>[eE][-+]?\d+)?\s*(?:[^\W\d]|[%$/ ])*+")

@@ -16,6 +16,7 @@ from trainbed.workloads.background import LARGEST_FLOW, MOST_POINTS
 
 _NUMBER = re.compile(r"(\d[\d.,]{0,40}|\.\d{1,40})([eE][-+]?\d{1,2})?")
 _BEGINS_AS_A_POINT = re.compile(r"""[\s"',;|]*[-+]?\.?\d""")
+_LIKE_A_SHARE = re.compile(r"0|\d{0,2}[.,]\d+|[\d.,]+ ?%")  # but not the 4 of a title such as Figure 4
 _OTHER_UNIT = re.compile(r"(?<![a-z])([kmg]i?b(ytes?)?|(kilo|mega)bytes?|bits|packets|pkts|segments)(?![a-z])", re.I)
 _EITHER_MARK = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _ROUNDING = Decimal("1e-5")  # of the last share, where a program has summed them
@@ -58,17 +59,24 @@ def _points(path: Path, unit: int | None) -> Iterator[_Point]:
     has_begun = False
     for number, whole_line in enumerate(read_text(path).split("\n"), 1):
         place, line = f"{path}:{number}", whole_line.partition("#")[0].strip()
-        has_begun = has_begun or bool(_BEGINS_AS_A_POINT.match(line))
-        other_unit = None if has_begun or unit else _OTHER_UNIT.search(whole_line)
-        if other_unit:
-            remedy = "Say what a size counts with `size_unit`, as in 'size_unit: 1kB' or 'size_unit: 1B'."
-            raise InputError(f"{place}: '{other_unit[0]}' suggests that the sizes are not bytes. {remedy}")
         try:
             cells = [cell for cell in line_cells(line, line_delimiter(line)) if cell]
-            if has_begun and cells and not line.startswith("```"):
+            if not has_begun and not _BEGINS_AS_A_POINT.match(line):
+                _check_title(whole_line, cells, unit)
+            elif cells and not line.startswith("```"):
+                has_begun = True
                 yield _point(place, cells, unit)
         except (ValueError, InputError) as error:
             raise InputError(f"{place}: {error}") from None
+
+
+def _check_title(line: str, cells: list[str], unit: int | None) -> None:
+    if len(cells) == 2 and _LIKE_A_SHARE.fullmatch(cells[1]):
+        raise ValueError(f"'{cells[0][:60]}' is not a size. Correct it, or put # before a title.")
+    other_unit = _OTHER_UNIT.search(line)
+    if other_unit and not unit:
+        remedy = "Say what a size counts with `size_unit`, as in 'size_unit: 1kB' or 'size_unit: 1B'."
+        raise ValueError(f"'{other_unit[0]}' suggests that the sizes are not bytes. {remedy}")
 
 
 def _point(place: str, cells: list[str], unit: int | None) -> _Point:

@@ -116,7 +116,6 @@ def _sharer(key: str) -> Sharer:
 
 
 def _rate(value: Any) -> float:
-    rate = float(value)
-    if not 0 <= rate < math.inf:
+    if isinstance(value, bool) or not 0 <= float(value) < math.inf:
         raise ValueError(f"the rate {value}")
-    return rate
+    return float(value)

@@ -195,6 +195,11 @@ def test_both_of_gavels_layouts(read):
     assert reasons(trace) == {"job3": "it does not have 7 or 10 fields", "job4": "steps is not a plain whole number"}
 
 
+def test_a_title_above_gavels_jobs_is_counted_as_skipped_and_takes_no_number(read):
+    trace = read("Measured in March\n\nA3C\trun\t--max-steps\t0\t50\t1\t1\n")
+    assert ([job.name for job in trace.jobs], reasons(trace)) == (["job1"], {"": "it does not have 7 or 10 fields"})
+
+
 SACCT = [
     ("JobID", "JobName", "Submit", "Elapsed", "State", "AllocTRES"),
     ("7", '"bert', "2026-01-02T09:00:00", "1-02:00:03", "COMPLETED", "gres/gpu:a100=4,gres/gpu=4,gres/gpumem=9"),

@@ -7,6 +7,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
+from trainbed.core.errors import InputError
 from trainbed.experiment.config.loading import load
 from trainbed.experiment.sections.model_profile import read_model_profile
 from trainbed.experiment.sections.script_profile import read_replayable
@@ -16,6 +17,7 @@ from trainbed.schedulers.pipeline.sailor import read_profile
 from trainbed.schedulers.traces.loading import load_trace
 from trainbed.schedulers.traces.profiles import read_profiles
 from trainbed.topologies.regions import RoundTrips
+from trainbed.workloads.cdf_file import read_cdf
 from trainbed.workloads.gnn.files import read_graph
 from trainbed.workloads.recording import replay_programs
 
@@ -47,13 +49,24 @@ def _plain(value):
     return _plain(vars(value)) if hasattr(value, "__dict__") else value
 
 
+def _refuse_left_out(path, notes):
+    """The user is told of a row or column that is left out, so that counts as a refusal."""
+    left_out = [note for note in notes if re.search(r"skipped:|columns? .* not used", note)]
+    if left_out:
+        raise InputError(f"{path}: " + "\n".join(left_out))
+
+
 def _trace(path):
     trace = load_trace(path)
-    return [(job.name, job.arrival, job.gpus, job.iterations, job.deadline) for job in trace.jobs]
+    _refuse_left_out(path, [*trace.explain_skipped(), *trace.notes])
+    keys = ("name", "arrival", "gpus", "iterations", "duration", "data_bytes", "deadline")
+    return [{key: getattr(job, key) for key in keys} for job in trace.jobs]
 
 
 def _throughputs(path):
-    return _plain(read_profiles(path, "V100").families)
+    profiles = read_profiles(path, "V100")
+    _refuse_left_out(path, profiles.notes)
+    return _plain(profiles.families)
 
 
 def _round_trips(path):
@@ -189,5 +202,6 @@ SAMPLES = {
         "rtt.csv", _round_trips, "source,target,rtt_ms\nparis,tokyo,210.512\nparis,oslo,30.25\noslo,tokyo,1240.5\n"
     ),
     "bk.log": Sample("m.bk.log", read_model_profile, "wait and size\n1\n3\n483.5393,4000\n41.876,16384000\n0,64\n"),
+    "flow sizes": Sample("sizes.txt", lambda path: read_cdf(path, None), "0 0\n2000 25\n30000 87.5\n1000000 100\n"),
     "edge list": Sample("edges.csv", _graph, "source,target,weight\n0,1,0.5\n1,2,1.5\n2,3,1\n"),
 }
