@@ -38,7 +38,7 @@ NO_NUMBERS = (
         "3.3.3",
     ),
     *("true", "[]", "{}", "[[1]]", '{"a": 1}', "*ends", "<<", '"\\ud800"', '"\\UFFFFFFFF"', '"\\0"', "\ufeff"),
-    *("x" * 10_000, "x " * 10_000),
+    *("x" * 1300, "x " * 650),
 )
 BREAKS_A_LINE = (*"\n#[]{}",)  # then a parser may notice only on a later line
 

@@ -1,15 +1,17 @@
 """Which torch is admitted, and what a user is told who has another, or none."""
 
 import configparser
+import functools
 import json
 import shutil
 import subprocess
 import sys
+from unittest.mock import patch
 
 import pytest
-from harness import ROOT, job, trainbed, write_experiment
+from harness import ROOT, forked_trainbed, job, trainbed, write_experiment
 from packaging.requirements import Requirement
-from pythons import make_python, trainbed_under
+from pythons import make_python
 
 from trainbed.core.torch_versions import PREFERRED, REQUIREMENT, is_supported
 
@@ -57,6 +59,17 @@ def folder(tmp_path):
     write_experiment(tmp_path, topology=PAIR, jobs=[job("a", "allreduce", [0, 1], bytes="1MB", iterations=2)])
     (tmp_path / "train.py").write_text("try:\n    import torch\nexcept BaseException:\n    pass\nopen('worked', 'w')\n")
     return tmp_path
+
+
+@functools.cache
+def forked_under(python):
+    """One process for each Python does the imports for all of its commands."""
+    with patch("sys.executable", str(python)):
+        return forked_trainbed.__wrapped__()
+
+
+def trainbed_under(python, *arguments, cwd=None):
+    return subprocess.run([*forked_under(python), *arguments], capture_output=True, text=True, timeout=600, cwd=cwd)
 
 
 def assert_names_the_mismatch(text, python):

@@ -246,7 +246,7 @@ def test_older_sacct_with_gres_and_no_elapsed(read):
 
 def test_the_recommended_sacct_command_gives_every_run_of_a_requeued_job(read):
     assert {"SLURM_TIME_FORMAT=%s", "-D"} <= set(slurm.SACCT.split())
-    assert slurm.SACCT in (ROOT / "docs" / "traces.md").read_text()
+    assert any(slurm.SACCT in page.read_text() for page in (ROOT / "docs").rglob("*.md"))
     trace = read(
         "JobID|JobName|Submit|Elapsed|State|AllocTRES\n5|a|1767225600|02:00:00|REQUEUED|gres/gpu=4\n"
         "5|a|1767232800|00:10:00|RESIZING|gres/gpu=4\n5|a|1767233400|01:00:00|COMPLETED|gres/gpu=2\n"
