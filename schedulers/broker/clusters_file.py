@@ -91,13 +91,11 @@ class _Value:
 
 def _check_start(table: _Value, start: float, starts: _Starts) -> None:
     """Time 0 is one date for all of a file's price tables."""
-    starts.setdefault(start, table.data)
-    for other_start, other in starts.items():
-        if other_start != start:
-            raise table.error(
-                f"'{table.data}' begins at {_date(start)} and '{other}' at {_date(other_start)}, so their "
-                "prices would not line up. Make both begin at the same date and time."
-            )
+    first = next(iter(starts), start)
+    first_table = starts.setdefault(first, table.data)
+    if start != first:
+        problem = f"'{table.data}' begins at {_date(start)} and '{first_table}' at {_date(first)}"
+        raise table.error(f"{problem}, so their prices would not line up. Make both begin at the same date and time.")
 
 
 def _date(seconds: float) -> str:

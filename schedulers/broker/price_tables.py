@@ -9,6 +9,7 @@ from trainbed.core.errors import InputError, suggest
 from trainbed.core.units import parse_span
 from trainbed.core.user_tables import Row, read_user_table
 from trainbed.schedulers.broker.amounts import parse_dollars
+from trainbed.schedulers.traces.entries import count
 
 _SHORT_YEAR = re.compile(r"^(\d\d?[/.-]\d\d?[/.-])(?=\d\d(?!\d))")  # as in 2/24/20
 _DEAREST_HOUR = 999  # dollars for an instance. It only tells decimals from thousands
@@ -50,21 +51,15 @@ def _time(row: Row, order: str) -> float:
 
 def read_instance(path: Path, instance: str) -> tuple[str, int]:
     """The GPU type of an instance, and how many it has."""
-    columns = {"instance": ("instance", "instance type"), "type": ("GPU type",), "gpus": ("GPUs", "GPU count")}
+    columns = {"instance": ("instance", "instance type"), "type": ("GPU type",), "GPUs": ("GPUs", "GPU count")}
     rows = read_user_table(path, columns)
     if not any(row.cells["instance"] for row in rows):
         raise InputError(f"{path}: it names no instances. Add a row for each below the headings.")
     own = [row for row in rows if row.cells["instance"].casefold() == instance.casefold()]
     if not own:
         raise InputError(f"{path}: it lacks '{instance}'. {suggest(instance, (row.cells['instance'] for row in rows))}")
+    gpus = own[0].cells["type"], count(own[0], "GPUs")
     for row in own:
-        if _gpus(row) != _gpus(own[0]):
+        if (row.cells["type"], count(row, "GPUs")) != gpus:
             raise row.error("instance", f"'{instance}' already has other GPUs. Keep one of the two rows.")
-    return _gpus(own[0])
-
-
-def _gpus(row: Row) -> tuple[str, int]:
-    match = re.fullmatch(r"([1-9]\d{0,3})(?:[.,]0{1,2})?", row.cells["gpus"])
-    if not match:
-        raise row.error("GPUs", f"'{row.cells['gpus']}' is not a count. Write digits only, as in '4'.")
-    return row.cells["type"], int(match[1])
+    return gpus

@@ -1,10 +1,11 @@
 """Finds and reads throughput tables: our own, ElasticFlow's, Pollux's (adaptdl) and Gavel's."""
 
+import glob
 import math
-import os
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from trainbed.core.documents import read_text
@@ -30,6 +31,7 @@ _ELASTICFLOW = {"global_batch_size": ("global_batch_size",)}
 _STEP_TIMES = {key: (key,) for key in ("local_bsz", "step_time", "sync_time")}
 _PLACES = {key: (key,) for key in ("placement", "num_nodes", "num_replicas")}
 _PROGRESS = {key: (key,) for key in ("progress", "iteration")}
+_TABLE_FILE = re.compile(r"(?i)((?!__)[^/]+/)*[^/]+\.(csv|tsv|json)")  # in no folder such as __MACOSX
 _POLLUX_FILE = re.compile(r"(placements|scalability|validation-(?P<batch>\d+))\.csv")
 
 _Layout = tuple[int, str]  # the number of nodes, and the GPUs on each if known
@@ -63,15 +65,10 @@ def _files(path: Path) -> list[Path]:
         # Pollux spreads one model's table over several files.
         siblings = path.parent.iterdir() if _POLLUX_FILE.fullmatch(path.name) and path.exists() else ()
         return sorted({path, *(file for file in siblings if _POLLUX_FILE.fullmatch(file.name))})
-    files: list[Path] = []
-    seen = 0
-    for folder, folders, names in os.walk(path, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith((".", "__"))]
-        files += [Path(folder, name) for name in names if re.fullmatch(r"(?i)[^.].*\.(csv|tsv|json)", name)]
-        seen += 1 + len(names)
-        if seen > _MOST_FILES:
-            raise InputError(f"{path}: it holds over {_MOST_FILES:,} files. Name the folder that has the tables.")
-    return sorted(files)
+    names = list(islice(glob.iglob("**", root_dir=path, recursive=True), _MOST_FILES + 1))
+    if len(names) > _MOST_FILES:
+        raise InputError(f"{path}: it holds over {_MOST_FILES:,} files. Name the folder that has the tables.")
+    return sorted(path / name for name in names if _TABLE_FILE.fullmatch(name) and not (path / name).is_dir())
 
 
 def _read_file(file: Path, profiles: Profiles, usual_gpu: str, layouts: dict[tuple[str, int], _Layout]) -> bool:

@@ -30,9 +30,6 @@ class Interval(NamedTuple):
     end: datetime
     elapsed: float
 
-    def error_in(self, zone: tzinfo) -> float:
-        return abs(timestamp(self.end, zone) - timestamp(self.start, zone) - self.elapsed)
-
 
 def local_zone(intervals: Iterable[Interval]) -> tuple[tzinfo, str]:
     """The zone, and a note that says how it was found."""
@@ -41,7 +38,9 @@ def local_zone(intervals: Iterable[Interval]) -> tuple[tzinfo, str]:
     # A job that ran through a change is an hour off. So may a suspended one be, but then no zone explains it.
     off = [job for job in intervals if abs((job.end - job.start).total_seconds() - job.elapsed) == _HOUR]
     zones = filter(None, (named, *map(_zone, _ZONES))) if off else ()
-    explained = {zone: sum(job.error_in(zone) == 0 for job in off) for zone in zones}
+    explained = {
+        zone: sum(timestamp(job.end, zone) - timestamp(job.start, zone) == job.elapsed for job in off) for zone in zones
+    }
     if any(explained.values()):
         shown = max(explained, key=explained.__getitem__)
         return shown, f"Jobs' elapsed times show a change of summer time, so dates are read as in {shown.key}."
