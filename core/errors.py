@@ -2,7 +2,8 @@
 
 import errno
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from trainbed.core.spelling import intended
 from trainbed.core.wording import first_few
@@ -48,6 +49,17 @@ class SettingError(InputError):
 
     def __str__(self) -> str:
         return abridged(self.message)
+
+
+@contextmanager
+def blamed_on(*key: str | int) -> Iterator[None]:
+    """Gives an error from a file, or from a part of the experiment, the key at which the user can mend it."""
+    try:
+        yield
+    except SettingError as error:
+        raise SettingError((*key, *error.path), error.message) from None
+    except InputError as error:
+        raise SettingError(key, str(error)) from None
 
 
 def abridged(message: str) -> str:

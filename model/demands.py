@@ -12,7 +12,7 @@ from trainbed.model.plan import Plan
 from trainbed.topologies.network import LinkSettings, Port
 from trainbed.topologies.routes import Routes
 from trainbed.workloads.buffers import rank_memory
-from trainbed.workloads.program import PLAIN_TCP_CHUNK, Job
+from trainbed.workloads.program import PLAIN_TCP_CHUNK, Job, Pattern
 from trainbed.workloads.script import GUESSED_ITERATIONS
 
 _SAMPLES = 250
@@ -81,10 +81,11 @@ def rough_iteration_time(plan: Plan, job: Job) -> int:
         ports = plan.routes.ports_on(path)
         links = [port.settings for port in ports]
         wire = job.volumes[pair] * 8 * SECOND // min(link.rate for link in links)
-        transfers.append(wire + (2 * sum(link.delay for link in links) if job.kind != "bulk" else 0))
-        if job.kind == "incast":  # all answers cross the receiver's links
-            at_hosts[ports[-1]] += job.volumes[pair] * (pair[1] == 0)
-        elif job.uses_gloo and job.kind != "pipeline":  # a rank may send to many at once
+        round_trip = 2 * sum(link.delay for link in links)
+        transfers.append(wire if job.pattern is Pattern.STREAM else wire + round_trip)
+        if job.pattern is Pattern.FAN_IN and pair[1] == 0:
+            at_hosts[ports[-1]] += job.volumes[pair]
+        elif job.pattern is Pattern.FAN_OUT:
             at_hosts[ports[0]] += job.volumes[pair]
     transfers += (volume * 8 * SECOND // port.settings.rate for port, volume in at_hosts.items())
     compute = max(job.compute_time(rank) * job.variation.mean_factor(rank) for rank in range(len(job.hosts)))
@@ -99,10 +100,8 @@ def longest_silence(plan: Plan) -> int:
             return _RAREST_GAP * SECOND / job.traffic.flows_a_second if plan.duration else 0
         return sum(job.compute_time(rank) * job.variation.largest_factor(rank) for rank in range(len(job.hosts)))
 
-    # TCP doubles its timeout, so after an outage it may wait as long again.
-    return max(job.start + round(pause(job) * _worst_slowdown(plan)) for job in plan.jobs) + 2 * outage_span(
-        plan.faults
-    )
+    longest = max(job.start + round(pause(job) * _worst_slowdown(plan)) for job in plan.jobs)
+    return longest + 2 * outage_span(plan.faults)  # TCP doubles its timeout, so it may wait as long again
 
 
 def _worst_slowdown(plan: Plan) -> float:
@@ -202,7 +201,8 @@ def socket_memory(plan: Plan) -> int:
             total += len(job.hosts) * max(_LONG_FLOWS_A_RANK * each, _SMALLEST_SOCKET_BUFFER)
             continue
         for (source, _), volume in job.volumes.items():
-            total += (
-                buffers[source] if job.kind == "bulk" and volume else min(job.connections * buffers[source], volume)
-            )
+            if job.pattern is Pattern.STREAM and volume:
+                total += buffers[source]
+            else:
+                total += min(job.connections * buffers[source], volume)
     return total

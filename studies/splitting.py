@@ -15,8 +15,9 @@ from trainbed.core.units import SECOND
 from trainbed.experiment.config.bundle import with_scheme_at
 from trainbed.experiment.config.job_expansion import expand_jobs
 from trainbed.experiment.config.loading import interpret, validate
-from trainbed.experiment.config.outside_tables import read_outside_tables
-from trainbed.experiment.config.planning import check_jobs, make_network
+from trainbed.experiment.config.network import make_network
+from trainbed.experiment.config.outside_files import read_outside_files
+from trainbed.experiment.config.planning import check_jobs
 from trainbed.experiment.config.topology_files import read_topology_files
 from trainbed.experiment.jobs.pipeline.entry import PipelineJob
 from trainbed.experiment.predict.prediction import predict_experiment
@@ -77,7 +78,7 @@ class Splitter:
             raise SettingError(
                 ("events",), "`plan` ranks splits on a network that does not change. Add --set 'events=[]'."
             )
-        read_outside_tables(experiment, self._document)
+        read_outside_files(experiment, self._document)
         self._seed, self._network = experiment.seed, make_network(experiment)
         check_jobs(experiment, self._network)
         job = next(job for entry, job in expand_jobs(experiment, self._network) if entry == self._index)

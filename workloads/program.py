@@ -101,6 +101,15 @@ class Step(NamedTuple):
 Program = tuple[Step, ...]
 
 
+class Pattern(StrEnum):
+    """The shape of a job's traffic. It only guides rough estimates, such as how often to sample."""
+
+    FAN_OUT = "fan-out"  # a rank may send to many at once
+    FAN_IN = "fan-in"  # all send to rank 0 at once
+    PAIRS = "pairs"  # one connection's transfer sets the pace
+    STREAM = "stream"  # the same, with no pause for an answer, so the socket stays full
+
+
 @dataclass(frozen=True)
 class Job:
     name: str
@@ -111,6 +120,7 @@ class Job:
     start: int = 0
     priority: int = 0
     uses_gloo: bool = True  # otherwise plain TCP sockets
+    pattern: Pattern = Pattern.FAN_OUT
     congestion_control: str | None = None  # None leaves it to the scheme
     variation: Variation = field(default_factory=Variation)
     # With it the job is open-loop: it has no iterations, and its steps only say which ranks exchange flows.
@@ -186,6 +196,15 @@ class Job:
     def compute_time(self, rank: int) -> int:
         """In an iteration, before jitter and stragglers."""
         return sum(step.duration for step in self.programs[rank] if step.kind is Kind.COMPUTE)
+
+    @property
+    def computes(self) -> bool:
+        return any(self.compute_time(rank) for rank in range(len(self.hosts)))
+
+    @property
+    def cpu_ranks(self) -> frozenset[int]:
+        """Those whose compute is not a GPU's."""
+        return frozenset()
 
     def step_duration(self, rank: int, iteration: int, index: int) -> int:
         """Of the compute step at this index of the rank's program, with jitter and stragglers."""

@@ -1,10 +1,10 @@
 """One GPU's training step as plain data, and the program that DistributedDataParallel makes of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Any, Literal, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-from trainbed.workloads.program import ELEMENT_BYTES, Job, Kind, Program, Step
+from trainbed.workloads.program import ELEMENT_BYTES, Kind, Program, Step
 
 Precision = Literal["fp32", "fp16", "bf16"]
 
@@ -55,18 +55,6 @@ class TrainingStep:
     @property
     def bytes(self) -> int:
         return self.elements * self.element_bytes
-
-
-@dataclass(frozen=True, kw_only=True)
-class TrainingJob(Job):
-    """A data-parallel job that keeps what it was compiled from, at full size whatever the `scale`."""
-
-    training: TrainingStep
-    bucket: int | None = None
-
-    @classmethod
-    def of(cls, job: Job, **more: Any) -> Self:
-        return cls(**{field.name: getattr(job, field.name) for field in fields(Job)} | more)
 
 
 def assign_buckets(sizes: Sequence[int], bucket: int | None = None) -> list[range]:

@@ -1,6 +1,5 @@
 """An experiment and the files that it names, as one folder that runs anywhere."""
 
-import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +8,6 @@ from trainbed.core.layout import SOURCES
 from trainbed.experiment.config.congestion import is_source
 from trainbed.experiment.config.loading import Loaded
 from trainbed.experiment.config.scheme_choice import BASE
-from trainbed.experiment.jobs.gnn.keys import GnnJob
-from trainbed.experiment.jobs.script import ProfiledJob
-from trainbed.experiment.sections.script_profile import as_text
 
 
 def bundle(loaded: Loaded) -> tuple[dict[str, Any], dict[str, bytes]]:
@@ -27,13 +23,9 @@ def bundle(loaded: Loaded) -> tuple[dict[str, Any], dict[str, bytes]]:
             section["cc"] = f"{SOURCES}/{module.name}.c"
             files[section["cc"]] = module.source
     for section, job in zip(resolved["jobs"], loaded.experiment.jobs, strict=True):
-        if isinstance(job, ProfiledJob) and (recording := job.recording()):
-            text = as_text(recording).encode()
-            section["profile"] = f"{SOURCES}/profile-{hashlib.sha256(text).hexdigest()[:8]}.json"
-            files[section["profile"]] = text
-        if isinstance(job, GnnJob):
-            section["graph"], graph_files = job.graph.bundled()
-            files |= graph_files
+        keys, own_files = job.bundled()
+        section.update(keys)
+        files |= own_files
     return resolved, files
 
 

@@ -1,6 +1,5 @@
 """Findings on settings that are valid, but will not act quite as they read."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from trainbed.core.findings import Finding, note, untrustworthy, warning
@@ -9,7 +8,6 @@ from trainbed.core.units import format_time
 from trainbed.core.wording import first_few
 from trainbed.model.plan import LARGEST_TCP_WINDOW, USUAL_INITIAL_WINDOW, Plan
 from trainbed.model.stages import shaping_error
-from trainbed.topologies.network import Port
 from trainbed.topologies.sizing import MAX_BUFFER, THRESHOLD_FRAMES, longest_round_trips
 from trainbed.workloads.program import Job, Kind
 from trainbed.workloads.script import ScriptJob
@@ -35,6 +33,7 @@ def caveats(plan: Plan, scheme: Scheme) -> Iterator[Finding]:
     yield from _on_shared_hosts(plan)
     yield from _on_links(plan)
     yield from _on_windows(plan)
+    yield from _on_several_links(plan)
 
 
 def _on_congestion_control(plan: Plan, scheme: Scheme) -> Iterator[Finding]:
@@ -53,21 +52,6 @@ def _on_jobs(plan: Plan) -> Iterator[Finding]:
         if _is_silent(job):
             problem = f"job '{job.name}' is on several hosts, but its ranks send each other nothing"
             yield untrustworthy("silent-job", problem, job.name)
-        varied = {straggler.rank for straggler in job.variation.stragglers} | (
-            {None} if job.variation.jitter else set()
-        )
-        if varied and not any(map(job.compute_time, range(len(job.hosts)))):
-            text = f"Job '{job.name}' has no compute time, so `jitter` and `stragglers` do nothing."
-            yield note("unused-setting", text, job.name)
-        elif job.kind == "incast" and 0 in varied:
-            text = f"Rank 0 of job '{job.name}' only receives, so it cannot straggle."
-            yield note("unused-setting", text, job.name)
-        if full := next(_overloaded_links(plan, job), None):
-            text = (
-                f"Job '{job.name}' offers more than the link of {full} carries, so its flows take ever longer, and "
-                "leave ever less of that link to other jobs."
-            )
-            yield warning("overload", text, job.name)
 
 
 def _is_silent(job: Job) -> bool:
@@ -75,19 +59,6 @@ def _is_silent(job: Job) -> bool:
     if isinstance(job, ScriptJob) or job.traffic:
         return False
     return len(set(job.hosts)) > 1 and not any(job.crossings.values())
-
-
-def _overloaded_links(plan: Plan, job: Job) -> Iterator[str]:
-    """A host's link goes by the host's name."""
-    if not job.traffic:
-        return
-    offered: dict[Port, float] = defaultdict(float)
-    for (source, _), path in plan.cluster.jobs[job.name].paths.items():
-        for port in plan.routes.ports_on(path):
-            offered[port] += job.traffic.loads[source] / (len(job.hosts) - 1)
-    for port, load in offered.items():
-        if load >= port.settings.goodput:
-            yield port.node if port.node in job.hosts else port.name
 
 
 def _on_shared_hosts(plan: Plan) -> Iterator[Finding]:
@@ -145,4 +116,18 @@ def _on_windows(plan: Plan) -> Iterator[Finding]:
                 share = LARGEST_TCP_WINDOW / in_flight
                 text = f"TCP's window ends at 1 GiB, so one connection fills {share:.0%} of {path[0]} to {path[-1]}."
                 yield warning("window-limit", text)
+                return
+
+
+def _on_several_links(plan: Plan) -> Iterator[Finding]:
+    for host in plan.ranks_by_host:
+        if len(plan.network.nics(host)) == 1:
+            continue
+        for peer in plan.peers(host):
+            if len(plan.routes.next_ports(host, peer)) > 1:
+                text = (
+                    f"Several links of {host} are equally near to {peer}. A host sends to each other host over one "
+                    f"link, here {plan.routes.exit(host, peer).name}, whatever the seed or the scheme."
+                )
+                yield note("several-links", text)
                 return

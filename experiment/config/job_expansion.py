@@ -32,8 +32,9 @@ def expand_jobs(experiment: Experiment, network: Network) -> list[Expanded]:
     for entry, job in copies:
         hosts = _by_rank(job, job.hosts)
         if job.ranks:
-            if (count := job.ranks // (job.ranks_per_host or 1)) > len(positions):
-                remedy = "Lower it" + ", or raise `ranks_per_host`" * job.may_share_hosts
+            count = job.ranks // (job.ranks_per_host or 1)
+            if count > len(positions):
+                remedy = "Lower it, or raise `ranks_per_host`" if job.may_share_hosts else "Lower it"
                 problem = f"the topology has only {len(positions)} hosts, and the job needs {count}. {remedy}."
                 raise SettingError(("jobs", entry, "ranks"), problem)
             hosts = _by_rank(job, place(job.placement or "packed", count, positions, use, (experiment.seed, job.name)))
@@ -71,11 +72,18 @@ def arrival_findings(experiment: Experiment, expanded: Sequence[Expanded]) -> li
 def sharing_findings(experiment: Experiment, expanded: Sequence[Expanded]) -> list[Finding]:
     use = Counter(host for _, job in expanded for host in set(job.hosts))
     placed = (job for entry, job in expanded if experiment.jobs[entry].ranks)
-    if not (names := [f"'{job.name}'" for job in placed if any(use[host] > 1 for host in job.hosts)]):
+    names = [f"'{job.name}'" for job in placed if any(use[host] > 1 for host in job.hosts)]
+    if not names:
         return []
     listed = first_few(names)
     text = f"Too few hosts were free, so these placed jobs share hosts, and their links, with other jobs: {listed}."
     return [note("shared-hosts", text)]
+
+
+def placement_findings(experiment: Experiment, network: Network) -> Iterator[Finding]:
+    if any(job.ranks for job in experiment.jobs) and any(len(network.nics(host)) > 1 for host in network.hosts):
+        text = "`placement` groups hosts by the switch of their first link, and ignores their other links."
+        yield note("several-links", text)
 
 
 def _copies(experiment: Experiment) -> Iterator[Expanded]:

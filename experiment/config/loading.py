@@ -15,7 +15,7 @@ from trainbed.core.findings import Finding, notes_among
 from trainbed.core.progress import Progress, no_progress
 from trainbed.experiment.config.congestion import locate_sources
 from trainbed.experiment.config.key_spelling import read_experiment_text
-from trainbed.experiment.config.outside_tables import read_outside_tables
+from trainbed.experiment.config.outside_files import read_outside_files
 from trainbed.experiment.config.overrides import apply_assignment, apply_value
 from trainbed.experiment.config.planning import make_plan
 from trainbed.experiment.config.scale_check import check_scale
@@ -82,7 +82,7 @@ def interpret(document: Document, progress: Progress = no_progress) -> Loaded:
         with redirect_stdout(sys.stderr):  # what a user's scheme prints must not spoil --json
             choice = choose_scheme(experiment, document)
             locate_sources(experiment, document)
-            read_outside_tables(experiment, document)
-            return Loaded(*make_plan(experiment, choice, experiment.clock, progress))
+            read_outside_files(experiment, document)
+            return Loaded(*make_plan(experiment, document, choice, experiment.clock, progress))
     except SettingError as error:
         raise InputError(document.describe(error.path, error.message)) from None

@@ -13,13 +13,11 @@ from trainbed.core.units import SECOND, format_size
 from trainbed.core.wording import named_jobs
 from trainbed.experiment.config.job_expansion import Expanded
 from trainbed.experiment.config.job_limits import STEPS
-from trainbed.experiment.jobs.allreduce import AllReduceJob
 from trainbed.model.flow.ring import idle_sum_time
 from trainbed.topologies.network import Network
 from trainbed.topologies.routes import Routes
 from trainbed.workloads.program import Job
-from trainbed.workloads.reordering import reordered_program
-from trainbed.workloads.training import TrainingJob
+from trainbed.workloads.training import TrainingStep
 
 _SMALL_SUM = 500_000  # at 200 kB, VGG16 ran 8% slower on packets than at 800 kB
 
@@ -30,14 +28,24 @@ def reorder_jobs(
     """The jobs as they will run, and what to know of that. `entries` are what they were compiled from."""
     if type(scheme).order_gradients is Scheme.order_gradients:
         return tuple(jobs), []
-    routes, changed, steps = Routes(network), dict[str, Job](), 0
+    routes = Routes(network)
+    changed: dict[str, Job] = {}
+    unsuited: list[str] = []
+    steps = 0
     for job, (_, entry) in zip(jobs, entries, strict=True):
-        if isinstance(job, TrainingJob) and (order := _order(scheme, _backward_pass(job, scheme, routes))):
-            assert isinstance(entry, AllReduceJob)
-            changed[job.name] = entry.summed_by(job, reordered_program(job.training, order), "partition")
-            if (steps := steps + sum(map(len, changed[job.name].programs))) > STEPS.most:
-                problem = f"its partitions make over {STEPS.most:,} {STEPS.what}, the limit."
-                raise InputError(f"{problem} Use larger ones, or fewer ranks.")
+        training = entry.reorderable_step()
+        if training is None:
+            if not job.traffic:
+                unsuited.append(job.name)
+            continue
+        order = _order(scheme, _backward_pass(job, training, scheme, routes))
+        if not order:
+            continue
+        changed[job.name] = entry.reordered(job, order)
+        steps += sum(map(len, changed[job.name].programs))
+        if steps > STEPS.most:
+            problem = f"its partitions make over {STEPS.most:,} {STEPS.what}, the limit."
+            raise InputError(f"{problem} Use larger ones, or fewer ranks.")
     findings = []
     if changed:
         text = (
@@ -51,9 +59,9 @@ def reorder_jobs(
             "all-reduce wastes more time than at full size, which can hide the scheme's gain. Lower `scale` to check."
         )
         findings.append(warning("scale-small-partitions", text))
-    if others := [job.name for job in jobs if not isinstance(job, TrainingJob) and not job.traffic]:
+    if unsuited:
         text = (
-            f"The scheme cannot reorder {named_jobs(others)}: that takes an unsharded `allreduce` job with a `model` "
+            f"The scheme cannot reorder {named_jobs(unsuited)}: that takes an unsharded `allreduce` job with a `model` "
             f"or `profile`. There it sends in the usual order, on {scheme.congestion_control}."
         )
         findings.append(note("not-reordered", text))
@@ -72,8 +80,7 @@ def _order(scheme: Scheme, backward: BackwardPass) -> list[Partition]:
     return order
 
 
-def _backward_pass(job: TrainingJob, scheme: Scheme, routes: Routes) -> BackwardPass:
-    training = job.training
+def _backward_pass(job: Job, training: TrainingStep, scheme: Scheme, routes: Routes) -> BackwardPass:
     times = accumulate(gradient.wait for gradient in training.gradients)
     gradients = [
         GradientInfo(gradient.elements * training.element_bytes, gradient.layer, time / SECOND)

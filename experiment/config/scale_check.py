@@ -19,6 +19,7 @@ from trainbed.core.layout import COLUMNS, FLOWS
 from trainbed.core.scheme import Queue, Scheme
 from trainbed.core.units import SECOND, format_share
 from trainbed.experiment.config.events import at_its_worst
+from trainbed.experiment.jobs.kinds import kind_of
 from trainbed.model.demands import rough_iteration_time
 from trainbed.model.flow.limits import Limit
 from trainbed.model.flow.ring import TWO_SEGMENTS
@@ -31,7 +32,6 @@ _HIDDEN, _DISTORTED, _NOTABLE = 0.03, 0.05, 0.01  # shares of a job's time
 _STEPS, _FLOWS = 10_000, 3000  # enough of a run to judge by
 _FEWEST_ITERATIONS, _MOST_ITERATIONS = 3, 100
 _MOST_WORK = 2_000_000
-_REMEDIES = {("pipeline", TWO_SEGMENTS): ". `connections` puts more in flight"}
 _JOB, _TIME = (COLUMNS[FLOWS].index(column) for column in ("job", "fct_s"))
 
 
@@ -139,10 +139,13 @@ def _loss_bounds(simulation: Simulation, job: Job, plan: Plan) -> Iterator[str]:
 def _compare(job: Job, scaled: Plan, *figures: _Figures) -> Iterator[Finding]:
     real, ideal, shown = figures
     what = "a flow" if job.traffic else "an iteration"
-    if real.usual > (1 + _HIDDEN) * ideal.usual and (cause := _cause(real, ideal)):
+    cause = _cause(real, ideal) if real.usual > (1 + _HIDDEN) * ideal.usual else None
+    if cause:
+        has_key = "connections" in kind_of(job).model_fields
+        remedy = ". `connections` puts more in flight" if cause == TWO_SEGMENTS and has_key else ""
         problem = (
             f"`scale` hides that job '{job.name}' is bound by {cause}: at full size {what} is predicted to take "
-            f"{_ms(real.usual)}, and without that bound {_ms(ideal.usual)}{_REMEDIES.get((job.kind, cause), '')}"
+            f"{_ms(real.usual)}, and without that bound {_ms(ideal.usual)}{remedy}"
         )
         yield untrustworthy("scale-hides", problem, job.name)
     elif abs(shown.usual / real.usual - 1) > _DISTORTED:

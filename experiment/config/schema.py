@@ -4,12 +4,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, field_validator
 
-from trainbed.core.secret_references import conceal, from_environment, references
+from trainbed.core.secret_references import conceal
 from trainbed.core.spelling import spelled
 from trainbed.core.units import MILLISECOND, format_size, parse_size
 from trainbed.experiment.jobs.base import MAX_JOBS
 from trainbed.experiment.jobs.kinds import AnyJob
-from trainbed.experiment.jobs.script import CommandJob
 from trainbed.experiment.sections.events import MAX_EVENTS, EventSection
 from trainbed.experiment.sections.fields import Interval, NodeName, Section, Time, Timeout
 from trainbed.experiment.sections.hosts import HostSection
@@ -111,9 +110,10 @@ class Experiment(Section):
 
     def credentials(self) -> dict[str, str]:
         """What the references in `resolved` stand for, by name."""
-        scripts = [job for job in self.jobs if isinstance(job, CommandJob)]
-        _, written_out = conceal([job.model_dump(include={"kind", "command", "env"}) for job in scripts])
-        return written_out | from_environment(name for job in scripts for name in references(job.command, job.env))
+        _, found = conceal([job.model_dump(include={"kind", "command", "env"}) for job in self.jobs])
+        for job in self.jobs:
+            found |= job.credentials()
+        return found
 
 
 def _kind_first(value: Any) -> Any:

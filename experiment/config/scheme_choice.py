@@ -14,7 +14,6 @@ from trainbed.core.scheme import Scheme
 from trainbed.core.spelling import spelled
 from trainbed.core.tuning import USUAL_TUNING, Tuning
 from trainbed.experiment.config.schema import Experiment
-from trainbed.experiment.jobs.gnn.planner_schemes import check_planners
 from trainbed.experiment.sections.complaints import first_complaint
 from trainbed.experiment.sections.fields import Section
 
@@ -45,7 +44,6 @@ def choose_scheme(experiment: Experiment, document: Document) -> SchemeChoice:
             raise SettingError(("schemes", name), f"'{twin}' is the same scheme, and has an entry too. Write both so.")
         _resolve(name, ("schemes", name), entries, document)
     choice, written = _resolve(experiment.scheme, ("scheme",), entries, document)
-    check_planners(experiment, choice.kind, document)
     if choice.cc_entry:
         experiment.cc = entries[choice.cc_entry][CC]
         document.places[CC,] = document.places.get(("schemes", choice.cc_entry, CC), document.name)

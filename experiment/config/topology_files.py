@@ -8,10 +8,9 @@ from unicodedata import normalize
 from pydantic import ValidationError
 
 from trainbed.core.documents import Document
-from trainbed.core.errors import InputError, KeyPath, SettingError
+from trainbed.core.errors import InputError, KeyPath, SettingError, blamed_on
 from trainbed.core.units import format_rate, format_time
 from trainbed.experiment.config.schema import Experiment
-from trainbed.experiment.jobs.gnn.keys import GnnJob
 from trainbed.experiment.sections.complaints import first_complaint
 from trainbed.experiment.sections.topology import CrossDc, FileLink, FileSite, FileTopology, Topology
 from trainbed.topologies.builders import Draft
@@ -217,7 +216,5 @@ def _rename(experiment: Experiment, names: _Names) -> None:
         if event.host is not None:
             (event.host,) = names.hosts([event.host], ("events", index, "host"))
     for index, job in enumerate(experiment.jobs):
-        job.hosts = names.hosts(job.hosts, ("jobs", index, "hosts"))
-        if isinstance(job, GnnJob) and job.task_hosts:
-            for role, words in job.task_hosts:
-                setattr(job.task_hosts, role, names.hosts(words, ("jobs", index, "task_hosts", role)))
+        with blamed_on("jobs", index):
+            job.rename_hosts(names.hosts)

@@ -1,48 +1,31 @@
-"""An entry of `jobs` of kind `allreduce`: one tensor, or a model's gradients as DistributedDataParallel sums them."""
+"""Jobs of kind `allreduce`: one tensor, or a model's gradients as DistributedDataParallel sums them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from trainbed.core.gradient_order import Partition
 from trainbed.core.units import SECOND, format_time
-from trainbed.experiment.jobs.sharding import ShardableJob
-from trainbed.experiment.jobs.training import ModelJob
-from trainbed.experiment.sections.fields import TIMES, Interval, Size, Time, key_error
+from trainbed.core.wording import counted
+from trainbed.experiment.jobs.common.gradients import GradientJob
+from trainbed.experiment.jobs.common.sharding import ShardableJob
+from trainbed.experiment.jobs.context import Context, Cost
+from trainbed.experiment.sections.fields import TIMES, Interval, Time, key_error
 from trainbed.report.assumed_speed import ASSUMED
-from trainbed.topologies.network import Network
 from trainbed.workloads import simple
-from trainbed.workloads.program import ELEMENT_BYTES, Job, Program
-from trainbed.workloads.training import TrainingJob, ddp_programs
+from trainbed.workloads.program import Job, Program
+from trainbed.workloads.reordering import reordered_program
+from trainbed.workloads.sharding import fsdp_units
+from trainbed.workloads.training import TrainingStep, ddp_programs
 
 MOST_PASSES = 10_000
 
 
-class GradientJob(ModelJob):
-    """Its ranks exchange one tensor of `bytes`, or a model's gradients in buckets."""
-
-    bytes: Size | None = None
-    compute: Time | None = None
-    bucket: Size | None = Field(None, description="of gradients, as DDP's bucket_cap_mb\nDefault: 1MiB, then 25MiB")
-
-    @model_validator(mode="after")
-    def _sized_one_way(self) -> Self:
-        if self.trains:
-            if clash := self.first_given("bytes", "compute"):
-                other = ", or set `gpu: {type: A100, efficiency: 30%}`" * (clash == "compute" and bool(self.model))
-                raise key_error(clash, f"it follows from `{self.first_given('model', 'profile')}`. Remove one{other}.")
-            return self
-        if self.bytes is None:
-            raise ValueError("`bytes` is missing. Add it, as in 'bytes: 20MB', or a `model`, as in 'model: resnet50'.")
-        if self.bucket:
-            raise key_error("bucket", "`bytes` is one tensor, summed after `compute`. Remove it, or name a `model`.")
-        if lack := -self.bytes % ELEMENT_BYTES[self.dtype or "fp32"]:
-            raise key_error("bytes", f"a tensor of {self.dtype} cannot be {self.bytes}B. Use {self.bytes + lack}B.")
-        self.compute = self.compute or 0
-        return self
-
-
 class AllReduceJob(ShardableJob, GradientJob):
+    spellings = ("all-reduce", "all_reduce")
+
     kind: Literal["allreduce"]
     accumulation: Annotated[int, Field(ge=1, le=MOST_PASSES)] | None = None
     gpu_slowdown: Annotated[float, Field(ge=1, le=1000, allow_inf_nan=False), TIMES] | None = None
@@ -51,37 +34,55 @@ class AllReduceJob(ShardableJob, GradientJob):
 
     @model_validator(mode="after")
     def _has_compute_to_change(self) -> Self:
-        if (key := self.first_given("accumulation", "gpu_slowdown", "overlap")) and not self.compute:
+        key = self.first_given("accumulation", "gpu_slowdown", "overlap")
+        if key and not self.compute:
             remedy = "Give `bytes` and `compute` in place of the model" if self.trains else "Add that"
             raise key_error(key, f"it acts on `compute`, which this job does not have. {remedy}, or remove it.")
         if (self.overlap or 0) > (self.compute or 0):
             raise key_error("overlap", f"it is part of `compute`. Use at most {format_time(self.compute or 0)}.")
         return self
 
-    def compile(self, seed: int, network: Network) -> Job:
-        job = self._compile(seed)
-        return replace(job, details={**job.details, ASSUMED: self.assumed / SECOND}) if self.assumed else job
+    def cost(self) -> Cost:
+        steps_a_bucket = 3 if self.is_sharded else 2
+        steps_a_rank = (self.accumulation or 1) + steps_a_bucket * self.rough_bucket_count()
+        return Cost(steps=self.size * steps_a_rank, pairs=2 * self.size)
 
-    def summed_by(self, job: TrainingJob, program: Program, part: str) -> TrainingJob:
+    def _bucket_count(self, step: TrainingStep) -> int:
+        if self.is_fully_sharded:
+            return 2 * len(fsdp_units(step, self.bucket))  # they are gathered for each pass
+        return super()._bucket_count(step)
+
+    def compile(self, context: Context) -> Job:
+        if self.bytes:
+            job = self.compiled(self._one_tensor(self.bytes), context.seed)
+        elif self.is_sharded:
+            job = self.compile_sharded(context.seed, self.bucket)
+        else:
+            programs = ddp_programs(self.training_step(), len(self.hosts), self.bucket)
+            job = self._summed_by(self.compiled(programs, context.seed), programs[0], "bucket")
+        if self.assumed:
+            return replace(job, details={**job.details, ASSUMED: self.assumed / SECOND})
+        return job
+
+    def reorderable_step(self) -> TrainingStep | None:
+        return self.training_step() if self.trains and not self.is_sharded else None
+
+    def reordered(self, job: Job, order: Sequence[Partition]) -> Job:
+        return self._summed_by(job, reordered_program(self.training_step(), order), "partition")
+
+    def _one_tensor(self, size: int) -> tuple[Program, ...]:
+        slowdown = self.gpu_slowdown or 1
+        one_pass = round((self.compute or 0) * slowdown)
+        overlap = round((self.overlap or 0) * slowdown)
+        return simple.allreduce(self.size, size, one_pass, self.dtype or "fp32", self.accumulation or 1, overlap)
+
+    def _summed_by(self, job: Job, program: Program, part: str) -> Job:
         """With every rank on this program, and the account of it. `part` is the word for one of its all-reduces."""
-        sizes = [item.bytes for item in program if item.kind.is_collective]
-        findings, details = self.account(job.training, f" in {len(sizes)} {part}{'s' * (len(sizes) > 1)}")
+        sizes = [step.bytes for step in program if step.kind.is_collective]
+        findings, details = self.account(self.training_step(), f" in {counted(len(sizes), part)}")
         return replace(
             job,
             programs=(program,) * len(job.hosts),
             findings=(*findings, *self.memory_findings()),
             details={**job.details, "training": details | {"buckets": sizes}},
         )
-
-    def _compile(self, seed: int) -> Job:
-        if self.bytes:
-            one_pass, overlap = (round((time or 0) * (self.gpu_slowdown or 1)) for time in (self.compute, self.overlap))
-            passes = self.accumulation or 1
-            programs = simple.allreduce(self.size, self.bytes, one_pass, self.dtype or "fp32", passes, overlap)
-            return self.compiled(programs, seed)
-        if self.is_sharded:
-            return self.compile_sharded(seed, self.bucket)
-        step = self.training_step()
-        programs = ddp_programs(step, len(self.hosts), self.bucket)
-        job = TrainingJob.of(self.compiled(programs, seed), training=step, bucket=self.bucket)
-        return self.summed_by(job, programs[0], "bucket")

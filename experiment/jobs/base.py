@@ -1,17 +1,25 @@
-"""What every entry of `jobs` has."""
+"""The keys that every entry of `jobs` has, and the interface through which the rest of Trainbed meets a kind of job.
+
+A kind needs its `kind`, its own keys, and `programs`. Every other method has a default. They stand in the order in
+which they are called. The path of a SettingError that one of them raises starts at the entry's own keys.
+"""
 
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from trainbed.core.errors import SettingError
+from trainbed.core.findings import Finding
+from trainbed.core.gradient_order import Partition
 from trainbed.core.spelling import is_plain_line
-from trainbed.experiment.sections.fields import TIMES, NodeName, Portion, Section, Share, Time, key_error
-from trainbed.topologies.network import Network
+from trainbed.experiment.jobs.context import Context, Cost, HostNames, Locate, Run, SummaryPart
+from trainbed.experiment.sections.fields import NodeName, Section, Time, key_error
+from trainbed.model.plan import Plan
 from trainbed.workloads.placement import Policy
-from trainbed.workloads.program import Job, Program
-from trainbed.workloads.variation import Straggler, Variation
+from trainbed.workloads.program import Job, Pattern, Program
+from trainbed.workloads.training import TrainingStep
 
 MAX_JOBS = 1000
 LONGEST_NAME = 100
@@ -19,9 +27,14 @@ MOST_RANKS_A_HOST = 64
 
 
 class BaseJob(Section):
-    uses_gloo: ClassVar[bool] = True
+    spellings: ClassVar[tuple[str, ...]] = ()  # of its `kind`, besides the usual one
+    uses_gloo: ClassVar[bool] = True  # otherwise plain TCP
+    pattern: ClassVar[Pattern] = Pattern.FAN_OUT
     most_ranks: ClassVar[int | None] = None
     may_share_hosts: ClassVar[bool] = True  # among its own ranks
+    needs_iterations: ClassVar[bool] = True  # or else a `duration`
+    ends_by_itself: ClassVar[bool] = True  # otherwise it lasts for as long as the run does
+    shows_prediction: ClassVar[bool] = False  # the report draws its predicted steps above the measured ones
 
     name: Annotated[str, Field(min_length=1, max_length=LONGEST_NAME)]
     kind: str
@@ -59,7 +72,7 @@ class BaseJob(Section):
 
     def _check_sharing(self) -> None:
         each = self.ranks_per_host or 1
-        twice = next((host for host, count in Counter(self.hosts).items() if count > 1), None)
+        twice = self._repeated_host()
         if not self.may_share_hosts:
             reason = f"A job of kind {self.kind} is traffic between hosts"
             if each > 1:
@@ -67,11 +80,15 @@ class BaseJob(Section):
             if twice:
                 raise key_error("hosts", f"'{twice}' is listed twice. {reason}: list each once.")
         if self.size < 2:
-            remedy = "Give at least 2 hosts" + ", or add 'ranks_per_host: 2'" * self.may_share_hosts
-            raise key_error("hosts", f"that is only one rank. {remedy}.")
-        if spare := (self.ranks or 0) % each:
+            other_way = ", or add 'ranks_per_host: 2'" if self.may_share_hosts else ""
+            raise key_error("hosts", f"that is only one rank. Give at least 2 hosts{other_way}.")
+        spare = (self.ranks or 0) % each
+        if spare:
             problem = f"{self.ranks} ranks do not fill hosts of {each}. `ranks` counts all of them"
             raise key_error("ranks", f"{problem}: use {self.size + each - spare}, or list each rank's host in `hosts`.")
+
+    def _repeated_host(self) -> str | None:
+        return next((host for host, count in Counter(self.hosts).items() if count > 1), None)
 
     @model_validator(mode="after")
     def _arrivals_of_copies(self) -> Self:
@@ -86,33 +103,88 @@ class BaseJob(Section):
     def size(self) -> int:
         return self.ranks or len(self.hosts) * (self.ranks_per_host or 1)
 
+    def rename_hosts(self, names: HostNames) -> None:
+        """Where the topology comes from a file, with names of its own."""
+        self.hosts = names(self.hosts, ("hosts",))
+
+    def read_files(self, locate: Locate) -> None:
+        """Reads the files that the entry names, so that a saved experiment needs them no more."""
+
+    def cost(self) -> Cost:
+        return Cost(steps=4 * self.size, pairs=2 * self.size)
+
+    def check(self, duration: int | None) -> None:
+        """Refuses what does not go with the experiment's `duration`."""
+        if self.needs_iterations and self.iterations is None and duration is None:
+            raise SettingError((), "`iterations` is missing. Add it, or a top-level `duration`.")
+        if duration is not None and self.start >= duration:
+            raise SettingError(("start",), "the run is over by then. Lower it, or raise `duration`.")
+
+    def scale_refusal(self) -> str | None:
+        """Why `scale` cannot be used with this job."""
+        return None
+
     def programs(self) -> tuple[Program, ...]:
+        """The steps of one iteration, for each rank. From here on the entry is one copy, and has its `hosts`."""
         raise NotImplementedError
 
-    def compile(self, seed: int, network: Network) -> Job:
-        """Call it once the entry is expanded, and has its hosts."""
-        return self.compiled(self.programs(), seed)
+    def compile(self, context: Context) -> Job:
+        """For a kind that needs more than its own keys, or has findings or details to add."""
+        return self.compiled(self.programs(), context.seed)
 
     def compiled(self, programs: tuple[Program, ...], seed: int) -> Job:
-        placed = self.name, self.kind, tuple(self.hosts), programs
-        return Job(*placed, self.iterations, self.start, self.priority, self.uses_gloo)
+        return Job(
+            self.name,
+            self.kind,
+            tuple(self.hosts),
+            programs,
+            self.iterations,
+            start=self.start,
+            priority=self.priority,
+            uses_gloo=self.uses_gloo,
+            pattern=self.pattern,
+        )
 
+    def reorderable_step(self) -> TrainingStep | None:
+        """The training step whose gradients a scheme may put in an order of its own."""
+        return None
 
-class StragglerSection(Section):
-    rank: Annotated[int, Field(ge=0)] | None = Field(None, description="the rank that is slow\nDefault: any")
-    slowdown: Annotated[float, Field(ge=1, le=1000, allow_inf_nan=False, description="of compute"), TIMES]
-    chance: Portion | None = Field(None, description="the share of iterations that are slow\nDefault: 100%")
+    def reordered(self, job: Job, order: Sequence[Partition]) -> Job:
+        raise NotImplementedError
 
+    def plan_findings(self, job: Job, plan: Plan) -> Iterator[Finding]:
+        """What only the whole plan shows about this job. It may also refuse the job."""
+        yield from ()
 
-class ComputingJob(BaseJob):
-    jitter: Share = Field("0%", description="either side of each compute step")  # type: ignore[assignment]
-    stragglers: Annotated[list[StragglerSection], Field(max_length=100)] | None = Field(None, description="slow ranks")
-
-    @field_validator("stragglers", mode="before")
     @classmethod
-    def _one_or_many(cls, value: Any) -> Any:
-        return [value] if isinstance(value, dict) else value
+    def kind_findings(cls, entries: Sequence[tuple[int, Self]], plan: Plan, context: Context) -> Iterator[Finding]:
+        """The same for all jobs of the kind together, even if there are none. Each comes with its index in `jobs`.
 
-    def compiled(self, programs: tuple[Program, ...], seed: int) -> Job:
-        stragglers = (Straggler(s.slowdown, s.rank, 1 if s.chance is None else s.chance) for s in self.stragglers or ())
-        return replace(super().compiled(programs, seed), variation=Variation(seed, self.jitter, tuple(stragglers)))
+        The paths of its errors start at the top of the file.
+        """
+        yield from ()
+
+    def credentials(self) -> dict[str, str]:
+        """Those that it takes from the environment, by name."""
+        return {}
+
+    def bundled(self) -> tuple[dict[str, Any], dict[str, bytes]]:
+        """The keys that change in the experiment that a result keeps, and the files that go beside it."""
+        return {}, {}
+
+    # What follows comes after planning, when there is only the compiled job.
+
+    @classmethod
+    def for_prediction(cls, job: Job, plan: Plan) -> Job:
+        """What stands for the job in the flow-level model."""
+        return job
+
+    @classmethod
+    def result_files(cls, job: Job) -> list[str]:
+        """Those of its own that a run may write in the result folder."""
+        return []
+
+    @classmethod
+    def summarise(cls, job: Job, run: Run, times: list[float]) -> SummaryPart:
+        """Its own part of a run's summary. `times` are the seconds that its iterations took."""
+        return SummaryPart()

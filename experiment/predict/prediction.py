@@ -4,7 +4,7 @@ import platform
 import sys
 import time
 from contextlib import redirect_stdout
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import metadata
 from itertools import pairwise
@@ -20,14 +20,13 @@ from trainbed.core.units import SECOND
 from trainbed.experiment.config.loading import Loaded
 from trainbed.experiment.endings import ending_findings
 from trainbed.experiment.flow_summary import tally_rows
+from trainbed.experiment.jobs.kinds import kind_of
 from trainbed.experiment.predict.findings import beyond_the_model, cut_off
 from trainbed.experiment.predict.result_folder import save_prediction
 from trainbed.model.flow.simulation import Ending, Record, Simulation
 from trainbed.model.plan import Plan
 from trainbed.report.folder.format import PREDICTED, RESULT_FORMAT, Summary
 from trainbed.workloads.flow_log import Row
-from trainbed.workloads.program import Job
-from trainbed.workloads.recording import mismatch, replay_programs
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,8 @@ def predict_experiment(loaded: Loaded, progress: Progress = no_progress) -> Pred
             "the flow-level model does not follow `events`. Run the experiment, or add --set 'events=[]' to predict it "
             "without them."
         )
-    plan, began = _without_scripts(loaded.plan), time.monotonic()
+    plan = replace(loaded.plan, jobs=tuple(kind_of(job).for_prediction(job, loaded.plan) for job in loaded.plan.jobs))
+    began = time.monotonic()
     ending, failure = None, None
     with redirect_stdout(sys.stderr):  # what a user's scheme prints must not spoil --json
         simulation = Simulation(plan, running_class(plan))
@@ -88,23 +88,6 @@ def predict_experiment(loaded: Loaded, progress: Progress = no_progress) -> Pred
         "versions": {"python": platform.python_version(), "trainbed": metadata.version("trainbed")},
     }
     return Prediction(summary, simulation.record)
-
-
-def _without_scripts(plan: Plan) -> Plan:
-    """The model runs no code, so a script's profile stands in for it."""
-    jobs = {job.name: job for job in plan.jobs}
-    for job in plan.scripts:
-        recording, script = job.charge.recording, f"job '{job.name}' runs a script"
-        if not recording:
-            remedy = "Make one with 'trainbed profile --ranks N -- COMMAND', and give it as the job's `profile`."
-            raise InputError(f"{script}, which cannot be predicted without a profile. {remedy}")
-        if problem := mismatch(recording.ranks):
-            raise InputError(f"{script} whose profile cannot be replayed: {problem}. Measure it with 'trainbed run'.")
-        if not (job.iterations or plan.duration):
-            raise InputError(f"{script}, whose length is not known. Give it `iterations`, or set a `duration`.")
-        plain = {key.name: getattr(job, key.name) for key in fields(Job)}
-        jobs[job.name] = replace(Job(**plain), programs=replay_programs(recording), uses_gloo=True)
-    return replace(plan, jobs=tuple(jobs.values())) if plan.scripts else plan
 
 
 def _jobs(plan: Plan, ends: dict[str, list[int]], flows: list[Row]) -> tuple[dict[str, dict[str, Any]], list[Finding]]:

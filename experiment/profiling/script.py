@@ -12,7 +12,7 @@ from trainbed.core.errors import RunError
 from trainbed.core.progress import Progress
 from trainbed.core.redaction import Redactor
 from trainbed.core.secret_references import masked_command
-from trainbed.experiment.jobs.executable import find_command
+from trainbed.experiment.jobs.common.executable import find_command
 from trainbed.hostagent.probe.line import ADDRESS
 from trainbed.hostagent.script.calls import Call, answer, calls, check_first_group, group_of, listen
 from trainbed.hostagent.script.launch import (

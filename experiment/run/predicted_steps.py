@@ -1,4 +1,4 @@
-"""Saves the prediction of a run's pipelines, for the report to draw above what was measured."""
+"""Saves the prediction of a run's first iterations, for the report to draw above what was measured."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,6 +7,7 @@ from trainbed.core.layout import COLUMNS, PREDICTED_STEPS
 from trainbed.core.tables import TableWriter
 from trainbed.core.units import SECOND
 from trainbed.experiment.config.loading import Loaded
+from trainbed.experiment.jobs.kinds import kind_of
 from trainbed.model.demands import rough_flow_count, rough_iteration_time
 from trainbed.report.folder.format import PREDICTED_ITERATIONS, Summary
 from trainbed.report.folder.manifest import added_to_result
@@ -16,7 +17,8 @@ _MOST_STEPS = 50_000  # a few seconds of predicting
 
 
 def save_predicted_steps(loaded: Loaded, summary: Summary, folder: Path) -> None:
-    times = {job.name: summary["jobs"][job.name]["iteration_s"] for job in loaded.plan.jobs if job.kind == "pipeline"}
+    shown_jobs = [job.name for job in loaded.plan.jobs if kind_of(job).shows_prediction]
+    times = {name: summary["jobs"][name]["iteration_s"] for name in shown_jobs}
     ends = [
         job.start + _MARGIN * SECOND * sum(times[job.name][:PREDICTED_ITERATIONS])
         for job in loaded.plan.jobs

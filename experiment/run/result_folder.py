@@ -11,7 +11,6 @@ from trainbed.core.layout import (
     EVENTS,
     EXPERIMENT,
     LINKS,
-    LOGS,
     PAGE,
     PATHS,
     PREDICTED_STEPS,
@@ -21,6 +20,7 @@ from trainbed.core.tables import TableWriter
 from trainbed.core.units import SECOND
 from trainbed.experiment.config.bundle import bundle
 from trainbed.experiment.config.loading import Loaded
+from trainbed.experiment.jobs.kinds import kind_of
 from trainbed.experiment.run.summary import summarise_so_far
 from trainbed.model.plan import Plan
 from trainbed.report.folder.choosing import check_folder
@@ -62,11 +62,10 @@ def _streamed_files(plan: Plan) -> list[str]:
     if plan.faults:
         names.append(EVENTS)
     names += layout.USUAL_LOGS
-    names += [f"{LOGS}/{log}" for job in plan.scripts for log in job.logs]
     names += [f"{CAPTURES}/{find_target(target, plan.network).file_name}" for target in plan.captures]
     names += [f"{CAPTURES}/{name}" for name in plan.capture_kit]
-    for job in plan.training_jobs:
-        names += [layout.weights_file(job.name), layout.weight_parts(job.name)]
+    for job in plan.jobs:
+        names += kind_of(job).result_files(job)
     return names
 
 

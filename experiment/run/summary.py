@@ -1,7 +1,9 @@
 """summary.json, worked out from the tables of a result folder."""
 
+import itertools
 import platform
 from collections import defaultdict
+from collections.abc import Mapping
 from importlib import metadata
 from itertools import pairwise
 from pathlib import Path
@@ -16,10 +18,11 @@ from trainbed.core.wording import counted
 from trainbed.experiment.config.loading import Loaded
 from trainbed.experiment.endings import ending_findings
 from trainbed.experiment.flow_summary import tally_flows
-from trainbed.model.plan import Plan
+from trainbed.experiment.jobs.context import Run
+from trainbed.experiment.jobs.kinds import kind_of
 from trainbed.report.folder.format import RESULT_FORMAT, Summary
 from trainbed.testbed.workspace import Outcome
-from trainbed.workloads.script import ScriptJob
+from trainbed.workloads.program import Job
 
 _UNFINISHED = "the run is still going, or trainbed was killed outright, as by SIGKILL"
 
@@ -31,21 +34,14 @@ def summarise_so_far(folder: Path, loaded: Loaded, wall_s: float) -> Summary:
 
 def summarise(folder: Path, loaded: Loaded, outcome: Outcome, wall_s: float, interruption: str | None) -> Summary:
     plan = loaded.plan
-    jobs, flows = _jobs(folder, plan), tally_flows(folder, plan)
-    # A flow's bytes are checked as they arrive, and a wrong one fails the run.
-    jobs |= {name: {"iteration_s": [], "verified": True, "flows": tally.entry()} for name, tally in flows.items()}
-    for job in plan.scripts:
-        jobs[job.name]["ended"] = job.name in outcome.ended_scripts
+    flows = tally_flows(folder, plan)
+    is_complete = outcome.finished and not outcome.failure
+    run = Run(plan, folder, flows, outcome.ended_scripts, is_over=interruption != _UNFINISHED, is_complete=is_complete)
+    jobs, on_jobs = _jobs(run)
     findings = [*loaded.findings, *outcome.findings]
-    if interruption != _UNFINISHED:
-        findings += _add_training(folder, plan, jobs)
-    if outcome.finished and not outcome.failure:
+    if is_complete:
         findings += ending_findings(plan, jobs)
-        findings += [finding for name, tally in flows.items() for finding in tally.findings(name)]
-    elif flows:
-        findings.append(
-            warning("unfinished-run", "The run was cut short, so flows that were unfinished may be missing.")
-        )
+    findings += on_jobs
     queues, last_sample_s = _queues(folder)
     if queues and not outcome.finished:
         text = f"The queues' totals are those of their last sample, at {last_sample_s:.4g} s, and so too low."
@@ -78,34 +74,32 @@ def summarise(folder: Path, loaded: Loaded, outcome: Outcome, wall_s: float, int
     }
 
 
-def _add_training(folder: Path, plan: Plan, jobs: dict[str, dict[str, Any]]) -> list[Finding]:
-    if not plan.training_jobs:
-        return []
-    from trainbed.experiment.jobs.gnn.trained import collect_training  # it loads numpy
-
-    trained = collect_training(folder, plan, jobs)
-    for name, entry in trained.entries.items():
-        jobs[name]["trained"] = entry
-    return trained.findings
-
-
-def _jobs(folder: Path, plan: Plan) -> dict[str, dict[str, Any]]:
-    ends: dict[tuple[str, int], list[int]] = defaultdict(list)
-    for row in read_table(folder / STEPS):
+def _jobs(run: Run) -> tuple[dict[str, dict[str, Any]], list[Finding]]:
+    """The summary's entries, and the findings of their kinds."""
+    ends: dict[tuple[str, int], list[int]] = defaultdict(list)  # by job and iteration, each rank's
+    for row in read_table(run.folder / STEPS):
         if row["kind"] == "iteration":
             ends[row["job"], int(row["iteration"])].append(round(float(row["end_s"]) * SECOND))
-    jobs = {}
-    for job in plan.jobs:
-        marks = [job.start]
-        while len(reported := ends[job.name, len(marks) - 1]) == len(job.hosts):
-            if plan.duration and max(reported) > plan.duration:
-                break
-            marks.append(max(reported))
-        times = [(end - start) / SECOND for start, end in pairwise(marks)]
+    entries = {}
+    findings: list[Finding] = []
+    for job in run.plan.jobs:
+        times = _iteration_times(job, ends, run.plan.duration)
+        own = kind_of(job).summarise(job, run, times)
         # A rank reports an iteration only after checking all that it received in it.
-        verified = None if isinstance(job, ScriptJob) else bool(times)  # only a script knows its own values
-        jobs[job.name] = {"iteration_s": times, "verified": verified, **job.details}
-    return jobs
+        entries[job.name] = {"iteration_s": times, "verified": bool(times), **job.details, **own.keys}
+        findings += own.findings
+    return entries, list(dict.fromkeys(findings))
+
+
+def _iteration_times(job: Job, ends: Mapping[tuple[str, int], list[int]], duration: int | None) -> list[float]:
+    """Of those that every rank finished in time."""
+    marks = [job.start]
+    for iteration in itertools.count():
+        reported = ends.get((job.name, iteration), [])
+        if len(reported) != len(job.hosts) or (duration and max(reported) > duration):
+            break
+        marks.append(max(reported))
+    return [(end - start) / SECOND for start, end in pairwise(marks)]
 
 
 def _queues(folder: Path) -> tuple[list[dict[str, Any]], float]:

@@ -15,7 +15,7 @@ from trainbed.core.layout import MANIFEST, SOURCES
 from trainbed.core.progress import Progress
 from trainbed.core.redaction import Redactor
 from trainbed.experiment.config.loading import Loaded, load
-from trainbed.experiment.jobs import executable as command
+from trainbed.experiment.jobs.common import executable as command
 from trainbed.experiment.run.runner import run_and_report
 from trainbed.hostagent.probe.accesses import RECORD, Recorder
 from trainbed.report.folder.choosing import hand_over

@@ -99,7 +99,7 @@ def test_a_placement_that_would_take_minutes_is_refused(tmp_path):
 def test_the_estimate_of_steps_is_near_what_is_compiled(tmp_path, job):
     found = loaded(tmp_path, job | {"ranks": 8}, hosts=8)
     steps = sum(map(len, found.plan.jobs[0].programs))
-    assert job_limits.rough_steps(found.experiment.jobs[0]) == pytest.approx(steps, rel=0.25)
+    assert found.experiment.jobs[0].cost().steps == pytest.approx(steps, rel=0.25)
 
 
 def test_the_docs_state_the_limits():

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from trainbed.workloads.gnn.tasks import GnnTraffic
+from trainbed.workloads.gnn.tasks import GnnTraffic, Role
 from trainbed.workloads.program import Job
 
 if TYPE_CHECKING:  # a run that does not train need not load numpy for it
@@ -15,6 +15,10 @@ if TYPE_CHECKING:  # a run that does not train need not load numpy for it
 class PlacedGnn(Job):
     sizes: GnnTraffic
     rates: str  # the rule that paces its flows; "tcp" for none
+
+    @property
+    def cpu_ranks(self) -> frozenset[int]:
+        return frozenset(rank for rank, role in enumerate(self.sizes.tasks.roles) if role is not Role.WORKER)
 
 
 @dataclass(frozen=True, kw_only=True)

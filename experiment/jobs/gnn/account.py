@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from trainbed.core.findings import Finding, note
-from trainbed.experiment.jobs.gnn.keys import GnnJob
+from trainbed.experiment.jobs.gnn.keys import GnnKeys
 from trainbed.experiment.jobs.gnn.machines import Machines
 from trainbed.schedulers.gnn.placing import used
 from trainbed.schedulers.gnn.problem import Placement, Problem
@@ -27,7 +27,7 @@ _MOST_HOSTS_NAMED = 8
 
 
 def account(
-    entry: GnnJob,
+    entry: GnnKeys,
     measured: Measured,
     problem: Problem,
     placement: Placement,

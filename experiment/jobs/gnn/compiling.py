@@ -10,7 +10,7 @@ from trainbed.core.progress import Progress
 from trainbed.core.units import SECOND
 from trainbed.experiment.jobs.gnn.account import account
 from trainbed.experiment.jobs.gnn.graphs import measure_graph
-from trainbed.experiment.jobs.gnn.keys import GnnJob
+from trainbed.experiment.jobs.gnn.keys import GnnKeys
 from trainbed.experiment.jobs.gnn.machines import Machines
 from trainbed.experiment.jobs.gnn.recent import Recent
 from trainbed.experiment.sections.models import GpuSection
@@ -44,7 +44,7 @@ _USUAL_LEARNING_RATE = 0.01
 _placements: Recent[Placement] = Recent(1000)
 
 
-def compile_gnn(entry: GnnJob, seed: int, machines: Machines, progress: Progress) -> PlacedGnn:
+def compile_gnn(entry: GnnKeys, seed: int, machines: Machines, progress: Progress) -> PlacedGnn:
     count = entry.iterations or _MEASURED_BATCHES
     count = count if entry.train else min(count, _MEASURED_BATCHES)
     try:
@@ -82,7 +82,7 @@ def compile_gnn(entry: GnnJob, seed: int, machines: Machines, progress: Progress
     return PlacedGnn(**vars(plain), sizes=traffic, rates=rates)
 
 
-def _own_gpu_findings(entry: GnnJob, machines: Machines) -> list[Finding]:
+def _own_gpu_findings(entry: GnnKeys, machines: Machines) -> list[Finding]:
     gpus = (machines.section(host).gpu or entry.gpu for host in entry.hosts)
     unknown = sorted({gpu.type for gpu in gpus if not gpu.figures().memory_rate})
     texts = [f"The memory of the GPU '{name}' is assumed to be as fast as an {USUAL_GPU}'s." for name in unknown]
@@ -90,7 +90,7 @@ def _own_gpu_findings(entry: GnnJob, machines: Machines) -> list[Finding]:
 
 
 def _placement(
-    entry: GnnJob, problem: Problem, method: str, seed: int, machines: Machines, progress: Progress
+    entry: GnnKeys, problem: Problem, method: str, seed: int, machines: Machines, progress: Progress
 ) -> Placement:
     try:
         if not (given := entry.task_hosts):
@@ -104,12 +104,12 @@ def _placement(
         raise SettingError(("task_hosts",) if entry.task_hosts else (), f"{error}{others}") from None
 
 
-def _needs(entry: GnnJob, role: Role) -> Resources:
+def _needs(entry: GnnKeys, role: Role) -> Resources:
     given = getattr(entry.needs, role, None)
     return USUAL_NEEDS[role]._replace(**{key: value for key, value in given or () if value is not None})
 
 
-def _durations(entry: GnnJob, traffic: GnnTraffic, rank: int, machines: Machines) -> Iterator[float]:
+def _durations(entry: GnnKeys, traffic: GnnTraffic, rank: int, machines: Machines) -> Iterator[float]:
     """On each of the job's hosts. A declared time is stretched as the estimate would be."""
     role = traffic.tasks.roles[rank]
     declared: int | None = getattr(entry.times, role, None)

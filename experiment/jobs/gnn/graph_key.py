@@ -7,8 +7,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from trainbed.core.documents import Document
-from trainbed.core.errors import InputError, KeyPath, SettingError, suggest
+from trainbed.core.errors import InputError, SettingError, suggest
+from trainbed.experiment.jobs.context import Locate
 from trainbed.experiment.sections.fields import Portion, Section, Share, key_error
 from trainbed.workloads.gnn.catalogue import MOST_CLASSES, MOST_NODES, PROFILES
 
@@ -88,17 +88,17 @@ class GraphSection(Section):
                 raise key_error("degree", f"{self.degree} is more than the {self.nodes} nodes. Use a lower one.")
         return self
 
-    def read_files(self, document: Document, place: KeyPath) -> None:
-        """`place` is that of the key `graph`. The path becomes absolute, so that a result names the same file."""
+    def read_files(self, locate: Locate) -> None:
+        """The path becomes absolute, so that a result names the same file."""
         if not self.path:
             return
-        path = document.locate(Path(os.path.expanduser(self.path)), (*place, "path"))
+        path = locate(os.path.expanduser(self.path), ("graph", "path"))
         given, self.path = self.path, str(path)
         try:
             self.fingerprint()
         except InputError as error:
             hint = "" if path.suffix or os.path.exists(path) else f" Or name a profile. {suggest(given, PROFILES)}"
-            raise SettingError(place, f"{error}{hint}") from None
+            raise SettingError(("graph",), f"{error}{hint}") from None
 
     def bundled(self) -> tuple[dict[str, Any], dict[str, bytes]]:
         """The key as a bundle has it, and its files. A large file stays where it is."""

@@ -1,11 +1,10 @@
-"""An entry of `jobs` of kind `gnn`."""
+"""The keys of a `gnn` job."""
 
-from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from trainbed.experiment.jobs.base import ComputingJob
+from trainbed.experiment.jobs.common.computing import ComputingJob
 from trainbed.experiment.jobs.gnn.graph_key import GraphSection
 from trainbed.experiment.sections.fields import AnySize, Each, NodeName, Section, Time, key_error
 from trainbed.experiment.sections.models import GpuSection
@@ -47,7 +46,7 @@ class TaskHostsSection(Section):
     servers: Each[NodeName] = Field(description="each server's host")
 
 
-class GnnJob(ComputingJob):
+class GnnKeys(ComputingJob):
     kind: Literal["gnn"]
     graph: GraphSection
     stores: Count | None = None
@@ -74,7 +73,8 @@ class GnnJob(ComputingJob):
     def _check_sharing(self) -> None:
         if self.ranks_per_host:
             raise key_error("ranks_per_host", "the planner decides which tasks share a host. Remove it.")
-        if twice := next((host for host, count in Counter(self.hosts).items() if count > 1), None):
+        twice = self._repeated_host()
+        if twice:
             raise key_error(
                 "hosts", f"'{twice}' is listed twice. They are the hosts that tasks may go on: list each once."
             )

@@ -1,14 +1,15 @@
 """The hosts as the planner sees them: what each still has free, and the ways between them."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import permutations
 from statistics import fmean
 
 from trainbed.core.units import SECOND
+from trainbed.experiment.jobs.context import Context
 from trainbed.experiment.sections.hosts import HostSection
 from trainbed.schedulers.gnn.problem import Machine, Resources, Way
-from trainbed.topologies.network import LinkSettings, Network, Port
+from trainbed.topologies.network import LinkSettings, Port
 from trainbed.topologies.routes import Routes
 
 USUAL_HOST = Resources(cpus=32, gpus=4, memory=256 * 10**9)
@@ -17,8 +18,9 @@ USUAL_HOST = Resources(cpus=32, gpus=4, memory=256 * 10**9)
 class Machines:
     """Jobs take from it in the file's order, and keep what they took for the whole run."""
 
-    def __init__(self, network: Network, sections: Mapping[str, HostSection]) -> None:
-        self.network, self._sections = network, sections
+    def __init__(self, context: Context) -> None:
+        self.network = context.network
+        self._sections = context.hosts
         self._free: dict[str, Resources] = {}
 
     def section(self, host: str) -> HostSection:

@@ -4,7 +4,6 @@ import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,33 +22,27 @@ from trainbed.workloads.program import Kind
 _NOTABLE_OVERRUN = 0.05  # of the job's time
 
 
-@dataclass
-class Trained:
-    entries: dict[str, dict[str, Any]] = field(default_factory=dict)  # by job
-    findings: list[Finding] = field(default_factory=list)
-
-
-def collect_training(folder: Path, plan: Plan, jobs: Mapping[str, Mapping[str, Any]]) -> Trained:
-    """Turns what the ranks left into a file of weights for each job that finished. `jobs` is the summary's."""
-    found = Trained()
-    for job in plan.training_jobs:
-        outputs, times = TrainingOutputs(folder, job.name), jobs[job.name]["iteration_s"]
-        try:
-            found.entries[job.name] = _entry(job, outputs, len(times), folder)
-        except OSError as error:
-            with suppress(OSError):
-                (folder / weights_file(job.name)).unlink()  # half of one is no use
-            found.entries[job.name] = _entry(job, outputs, 0, folder)
-            found.findings.append(
-                untrustworthy("weights-lost", f"what job '{job.name}' learned is lost: {error.strerror}", job.name)
-            )
-        shutil.rmtree(outputs.folder, ignore_errors=True)
-        found.findings += _on_learning(job, found.entries[job.name], len(times))
-        if plan.clock == "real" and times:
-            found.findings += _overruns(plan, job, folder, times)
+def collect_training(
+    folder: Path, plan: Plan, job: TrainingGnn, times: list[float]
+) -> tuple[dict[str, Any], list[Finding]]:
+    """Joins what the ranks wrote into one file of weights. Returns the summary's `trained`, and findings."""
+    outputs = TrainingOutputs(folder, job.name)
+    findings = []
+    try:
+        entry = _entry(job, outputs, len(times), folder)
+    except OSError as error:
+        with suppress(OSError):
+            (folder / weights_file(job.name)).unlink()  # half of one is no use
+        entry = _entry(job, outputs, 0, folder)
+        problem = f"what job '{job.name}' learned is lost: {error.strerror}"
+        findings.append(untrustworthy("weights-lost", problem, job.name))
+    shutil.rmtree(outputs.folder, ignore_errors=True)
     with suppress(OSError):
         (folder / WEIGHTS).rmdir()  # only if it is empty
-    return found
+    findings += _on_learning(job, entry, len(times))
+    if plan.clock == "real" and times:
+        findings += _overruns(plan, job, folder, times)
+    return entry, findings
 
 
 def _entry(job: TrainingGnn, outputs: TrainingOutputs, finished: int, folder: Path) -> dict[str, Any]:

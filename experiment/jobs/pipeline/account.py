@@ -28,17 +28,15 @@ def details_of(plan: PipelinePlan) -> dict[str, Any]:
     return details
 
 
-def findings_on(
-    name: str, schedule: str, plan: PipelinePlan, details: dict[str, Any], is_estimate: bool
-) -> list[Finding]:
+def findings_on(name: str, schedule: str, plan: PipelinePlan, details: dict[str, Any]) -> list[Finding]:
     findings = []
     if schedule == "jeeves":
         kept = "its own order" if details["order"] == schedule else "1F1B's order, which is faster here"
-        turns = " Its replicas take turns on the links that they share." * details["takes_turns"]
+        turns = " Its replicas take turns on the links that they share." if details["takes_turns"] else ""
         text = f"For job '{name}' JEEVES keeps {kept}, with {listed(details['in_flight'])} in flight.{turns}"
         findings.append(note("pipeline-plan", text, name))
     if plan.division:
-        source = "estimated from its shape" if is_estimate else "as profiled"
+        source = "as profiled" if details.get("times") == "measured" else "estimated from its shape"
         memory = f"at most {max(details['memory_bytes']) / 1e9:.1f} GB a stage"
         text = f"Job '{name}' has {listed(details['layers'])} layers a stage, in {memory}. Costs are {source}."
         findings.append(note("job-inputs", text, name))

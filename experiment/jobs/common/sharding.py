@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from trainbed.core.findings import note
-from trainbed.experiment.jobs.training import ModelJob
+from trainbed.core.wording import counted
+from trainbed.experiment.jobs.common.training import ModelJob
 from trainbed.experiment.sections.fields import key_error
 from trainbed.workloads.program import Job, Kind
 from trainbed.workloads.sharding import fsdp_program, fsdp_units, zero_program
@@ -52,7 +53,7 @@ class ShardableJob(ModelJob):
             program = zero_program(step, ranks, bucket, scatters=self.sharding == "zero2")
         sizes = [item.bytes for item in program if item.kind in (Kind.ALLREDUCE, Kind.REDUCE_SCATTER)]
         part = "unit" if self.is_fully_sharded else "bucket"
-        sent = f" in {len(sizes)} {part}{'s' * (len(sizes) > 1)} under {self.sharding}"
+        sent = f" in {counted(len(sizes), part)} under {self.sharding}"
         findings, details = self.account(replace(step, optimizer=step.optimizer // ranks), sent)
         if self.prefetch is not None and not self.is_fully_sharded:
             text = f"Job '{self.name}' gathers no units under {self.sharding}, so its `prefetch` does nothing."

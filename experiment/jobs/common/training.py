@@ -5,12 +5,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from trainbed.core.errors import SettingError
+from trainbed.core.errors import SettingError, blamed_on
 from trainbed.core.findings import Finding, note, warning
 from trainbed.core.units import MILLISECOND, SECOND
-from trainbed.experiment.jobs.base import ComputingJob
+from trainbed.experiment.jobs.common.computing import ComputingJob
+from trainbed.experiment.jobs.context import Locate
 from trainbed.experiment.sections.fields import Time, key_error
-from trainbed.experiment.sections.model_profile import ModelProfile, ProfileOrFile
+from trainbed.experiment.sections.model_profile import ModelProfile, ProfileOrFile, read_model_profile
 from trainbed.experiment.sections.models import ArchitectureSection, Dtype, GpuSection
 from trainbed.workloads.models.architecture import Architecture
 from trainbed.workloads.models.estimate import STATE_BYTES, estimate_step, estimate_update
@@ -37,7 +38,8 @@ class ModelJob(ComputingJob):
     def _trains_one_way(self) -> Self:
         if self.model and self.profile is not None:
             raise key_error("profile", "`model` already says what is trained. Keep one of the two.")
-        if not self.model and (key := self.first_given(*_ESTIMATE_KEYS)):
+        key = self.first_given(*_ESTIMATE_KEYS)
+        if key and not self.model:
             if self.profile is not None:
                 raise key_error(key, "a profile's times are measured, so it would do nothing. Remove it.")
             raise key_error(key, "it needs a `model`. Add one, as in 'model: resnet50', or remove it.")
@@ -60,6 +62,12 @@ class ModelJob(ComputingJob):
     def trains(self) -> bool:
         return self.model is not None or self.profile is not None
 
+    def read_files(self, locate: Locate) -> None:
+        if isinstance(self.profile, str):
+            file = locate(self.profile, ("profile",))
+            with blamed_on("profile"):
+                self.profile = read_model_profile(file)
+
     def training_step(self) -> TrainingStep:
         """Call it once the profile has been read."""
         if isinstance(self.profile, ModelProfile):
@@ -69,7 +77,9 @@ class ModelJob(ComputingJob):
             return self.profile.step(self.dtype or self.profile.dtype, self.forward, self.optimizer)
         model, gpu = self._model_and_gpu()
         rate = gpu.figures().memory_rate
-        update = (estimate_update(model, rate) if rate else 0) if self.optimizer is None else self.optimizer
+        update = self.optimizer
+        if update is None:
+            update = estimate_update(model, rate) if rate else 0
         flops = 1e12 * gpu.peak(self._arithmetic) * gpu.share(self._arithmetic, model.efficiency)
         return estimate_step(model, self.batch or model.batch, self.dtype or "fp32", flops, update)
 

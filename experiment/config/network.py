@@ -1,0 +1,82 @@
+"""From the keys `topology` and `hosts` to a network whose links can be built."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from trainbed.core.errors import KeyPath, SettingError, suggest
+from trainbed.core.units import format_rate, format_size, format_time
+from trainbed.experiment.config.schema import Experiment
+from trainbed.experiment.sections.topology import MAX_HOSTS, LinkSection
+from trainbed.model.scaling import scale_amount
+from trainbed.model.stages import MAX_SHAPING_ERROR, shaping_error
+from trainbed.topologies.builders import Draft
+from trainbed.topologies.connectivity import routing_problem
+from trainbed.topologies.network import SLOWEST_RATE, Link, LinkSettings, Network
+from trainbed.topologies.sizing import with_queue_sizes
+
+
+def make_network(experiment: Experiment) -> Network:
+    topology = experiment.topology
+    if topology.host_count() > MAX_HOSTS:
+        raise SettingError(("topology",), f"it has {topology.host_count()} hosts. Use at most {MAX_HOSTS}.")
+    draft = Draft()
+    topology.build(draft, LinkSettings(**topology.given()))
+    network = draft.finish()
+    unroutable = routing_problem(network)
+    if unroutable:
+        raise SettingError(("topology",), unroutable)
+    for host in experiment.hosts:
+        check_host(host, network, ("hosts", host))
+    links = tuple(
+        replace(link, settings=experiment.hosts[link.a].over(link.settings)) if link.a in experiment.hosts else link
+        for link in network.links
+    )
+    network = with_queue_sizes(replace(network, links=links))
+    for link in reversed(network.links):  # WAN links before the gateway links that inherit from them
+        for key, problem in _link_problems(link, experiment.scale):
+            sections = list(_link_sections(topology, ("topology",)))
+            if link.a in experiment.hosts:
+                sections.append((("hosts", link.a), experiment.hosts[link.a]))
+            setters = [path for path, section in sections if getattr(section, key) == getattr(link.settings, key)]
+            path = (*setters[-1], key) if setters else ("topology",)
+            raise SettingError(path, f"on the link between {link.a} and {link.b}, {problem}")
+    return network
+
+
+def _link_sections(value: object, path: KeyPath) -> Iterator[tuple[KeyPath, LinkSection]]:
+    """Outer ones first."""
+    if isinstance(value, LinkSection):
+        yield path, value
+        parts: Iterable[tuple[str | int, object]] = value
+    elif isinstance(value, list):
+        parts = enumerate(value)
+    else:
+        return
+    for key, inner in parts:
+        yield from _link_sections(inner, (*path, key))
+
+
+def _link_problems(link: Link, scale: int) -> Iterator[tuple[str, str]]:
+    s = link.settings
+    if s.buffer < s.frame_bytes:
+        yield "buffer", f"{format_size(s.buffer)} cannot hold a frame. Use at least {s.frame_bytes}B."
+    if s.ecn >= s.buffer:
+        yield "ecn", f"a buffer of {format_size(s.buffer)} drops before {format_size(s.ecn)} marks. Lower `ecn`."
+    if s.jitter > s.delay:
+        yield "jitter", f"{format_time(s.jitter)} is more than the delay, {format_time(s.delay)}. Lower `jitter`."
+    if s.rate < SLOWEST_RATE:
+        yield "rate", f"only {format_rate(s.rate)} is left. Lower `oversubscription`, or raise `rate`."
+    s = replace(s, rate=scale_amount(s.rate, scale))  # only that is ever shaped
+    if shaping_error(s) > MAX_SHAPING_ERROR:
+        yield (
+            "rate",
+            f"a frame at {format_rate(s.rate)} lasts {s.frame_ns:.2f} ns, and Linux shapes in whole nanoseconds: the "
+            f"rate would be {shaping_error(s):.1%} off. Raise `mtu`, or lower `rate`.",
+        )
+
+
+def check_host(host: str, network: Network, path: KeyPath) -> None:
+    if host not in network.host_sites:
+        nearest = suggest(host, network.hosts)
+        hint = f" {nearest}" if nearest.startswith("Did") else ""
+        raise SettingError(path, f"unknown host '{host}'. This topology has h0 to {network.hosts[-1]}.{hint}")

@@ -1,0 +1,69 @@
+"""What a kind of job is told about its experiment, and what it answers."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from trainbed.core.documents import Document
+from trainbed.core.errors import KeyPath
+from trainbed.core.findings import Finding
+from trainbed.core.progress import Progress
+from trainbed.core.scheme import Scheme
+from trainbed.experiment.flow_summary import FlowTally
+from trainbed.experiment.sections.hosts import HostSection
+from trainbed.model.plan import Plan
+from trainbed.topologies.network import Network
+
+_Shared = TypeVar("_Shared")
+
+# From the names that a user wrote for hosts, and the key that they stand under, to hN.
+HostNames = Callable[[Sequence[str], KeyPath], list[str]]
+# From a path that a user wrote, and the key that it stands under, to the file.
+Locate = Callable[[str, KeyPath], Path]
+
+
+@dataclass(frozen=True)
+class Context:
+    """The experiment, as its jobs see it while they are compiled."""
+
+    document: Document
+    seed: int
+    network: Network
+    hosts: Mapping[str, HostSection]
+    scheme: type[Scheme]
+    scheme_parameters: Mapping[str, Any]
+    progress: Progress
+    _shared: dict[object, Any] = field(default_factory=dict)
+
+    def shared(self, make: Callable[["Context"], _Shared]) -> _Shared:
+        """One object for all jobs of the experiment, made when the first asks for it."""
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        found: _Shared = self._shared[make]
+        return found
+
+
+class Cost(NamedTuple):
+    """Roughly what compiling a job takes, so that too large an experiment is refused at once."""
+
+    steps: int  # of one iteration, over all ranks
+    pairs: int  # of ranks that exchange data, with each direction counted
+    searches: int = 0  # for a placement
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run on packets, as far as it has got."""
+
+    plan: Plan
+    folder: Path
+    flows: Mapping[str, FlowTally]  # by job
+    ended_scripts: Collection[str]
+    is_over: bool  # nothing writes to the folder any more
+    is_complete: bool  # it reached its end
+
+
+class SummaryPart(NamedTuple):
+    keys: Mapping[str, Any] = {}  # for the job's entry in summary.json
+    findings: Sequence[Finding] = ()
