@@ -27,7 +27,8 @@ def run_command_line() -> None:
         _fail(str(error), error.exit_status)
     except BaseException as error:
         # An interrupted import can surface as any error.
-        if (cause := stop_cause()) and not (isinstance(error, SystemExit) and error.code != _TYPER_INTERRUPTED):
+        cause = stop_cause()
+        if cause and not (isinstance(error, SystemExit) and error.code != _TYPER_INTERRUPTED):
             _fail(f"stopped by {cause}.", 1)
         if isinstance(error, OSError) and is_out_of_space(error):
             with suppress(OSError):

@@ -66,7 +66,8 @@ class Splitter:
         if isinstance(entry.get("division"), list):
             entry["division"] = None  # it was for one split
         try:
-            if uses_all := not (entry.get("hosts") or entry.get("ranks")):
+            uses_all = not (entry.get("hosts") or entry.get("ranks"))
+            if uses_all:
                 entry["ranks"] = str(_host_count(document, self._index) * _ranks_per_host(document, self._index))
             self._read(uses_all)
         except SettingError as error:
@@ -89,7 +90,8 @@ class Splitter:
         self._sites: dict[int, list[str]] = defaultdict(list)
         for host in sorted(job.hosts, key=self._network.hosts.index) if uses_all else job.hosts:
             self._sites[self._network.host_sites[host]].append(host)
-        if odd := next((hosts for hosts in self._sites.values() if len(hosts) % job.tensor_parallel), None):
+        odd = next((hosts for hosts in self._sites.values() if len(hosts) % job.tensor_parallel), None)
+        if odd:
             problem = f"`plan` keeps each stage in one site, and a site has {len(odd)} ranks. Use a divisor of that."
             raise SettingError(("jobs", self._index, "tensor_parallel"), problem)
 

@@ -41,7 +41,8 @@ def _spread(wanted: int, possible: Sequence[int], certain: Sequence[int], where:
 
     chosen, left = [], list(possible)
     for _ in range(wanted):
-        chosen.append(best := min(left, key=crowding))
+        best = min(left, key=crowding)
+        chosen.append(best)
         left.remove(best)
         taken.update(_groups(where[best]))
     return chosen

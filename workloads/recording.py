@@ -93,7 +93,8 @@ def mismatch(ranks: Sequence[Marks]) -> str | None:
         if sides["send"] != sides["receive"]:
             return f"what rank {source} sends to rank {target} in an iteration is not what that rank receives in it"
     for members, order in orders.items():
-        if other := next((member for member in members if order[member] != order[members[0]]), None):
+        other = next((member for member in members if order[member] != order[members[0]]), None)
+        if other:
             return f"ranks {members[0]} and {other} do not make the same collectives in an iteration"
     return None
 
@@ -140,7 +141,7 @@ class _Replay:
             if mark.then == "backward":
                 needs, buckets = needs + buckets, []
             if mark.compute or needs:
-                steps.append(Step(Kind.COMPUTE, "backward" * in_backward, tuple(needs), mark.compute))
+                steps.append(Step(Kind.COMPUTE, "backward" if in_backward else "", tuple(needs), mark.compute))
             in_backward = {"forward": True, "backward": False}.get(mark.then, in_backward)
             needs = list(made.get(mark.awaits, ()))
             if mark.then in TRANSFERS:

@@ -22,7 +22,8 @@ def reordered_program(training: TrainingStep, order: Sequence[Partition]) -> Pro
     ahead = (number - (-1 if item.after is None else item.after) for number, item in enumerate(order))
     channels = min(max(ahead), _MOST_RELEASES)
     for number, partition in enumerate(order):
-        if (needed := 1 + max(partition.pieces)) > made:
+        needed = 1 + max(partition.pieces)
+        if needed > made:
             steps.append(_backward(training, made, needed))
             made = needed
         gates = () if partition.after is None else (sums[partition.after],)
@@ -52,6 +53,7 @@ def _forward(training: TrainingStep, awaited: Sequence[int]) -> Iterator[Step]:
     for latest, members in groupby(enumerate(accumulate(awaited, max)), key=lambda item: item[1]):
         layers = [layer for layer, _ in members]
         needs: tuple[int, ...] = (latest,) if latest >= 0 else ()
-        if update := updated[layers[-1] + 1] - updated[layers[0]]:
+        update = updated[layers[-1] + 1] - updated[layers[0]]
+        if update:
             yield Step(Kind.COMPUTE, f"optimizer {layers[0]}", needs, update)
         yield Step(Kind.COMPUTE, f"forward {layers[0]}", needs, sum(training.layers[i].forward for i in layers))

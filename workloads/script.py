@@ -95,7 +95,8 @@ class Meter:
     def due(self, then: str, size: int, flops: Mapping[str, int], ends_iteration: bool) -> int:
         position = len(self._seen)
         self._seen.append((then, size))
-        if speeds := self._charge.flops_a_second:
+        speeds = self._charge.flops_a_second
+        if speeds:
             return round(SECOND * sum(count / speeds[dtype_of(name)] for name, count in flops.items()))
         if self._expected:  # an iteration that takes another course still costs the same in all
             return sum(mark.compute for mark in self._expected[position : None if ends_iteration else position + 1])

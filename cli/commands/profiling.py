@@ -51,7 +51,8 @@ def profile(
             "device": device,
             "optimizer": optimizer,
         }
-        if stray := next((name for name, value in options.items() if value), None):
+        stray = next((name for name, value in options.items() if value), None)
+        if stray:
             raise InputError(f"--{stray} is for a model. Put the script's own options after '--' and its command.")
         program = next((word for word in words if word.endswith(".py")), Path(words[0]).name)
         out = out or _default_file(mask(program))

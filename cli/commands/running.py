@@ -112,7 +112,8 @@ def predict(
         print(json.dumps(prediction.summary))
     else:
         show_prediction(loaded.plan, prediction.summary, out)
-    if (status := prediction.summary["status"]) != "ok":
+    status = prediction.summary["status"]
+    if status != "ok":
         print(f"trainbed: the prediction is marked {status}: {prediction.summary['reason']}", file=sys.stderr)
     raise _exit_by(status)
 

@@ -19,7 +19,8 @@ def show_calibration(clock: str, readings: list[Reading]) -> None:
     print_table(("Link", "quantity", "configured", "measured", "error", ""), map(_row, readings), 2)
     for rate, doubt in {reading.link_rate: reading.doubt for reading in readings if reading.doubt}.items():
         print(f"* At {format_rate(rate)}, {doubt}.")
-    if seen := [reading for reading in readings if reading.error is not None]:
+    seen = [reading for reading in readings if reading.error is not None]
+    if seen:
         worst = max(seen, key=lambda reading: abs(reading.error or 0))
         print(f"Largest error: {worst.error:+.2%}, in the {worst.quantity} at {format_rate(worst.link_rate)}.")
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from trainbed.core.wording import first_few
 from trainbed.views.run import print_table
 
 _MOST_REASONS = 5
@@ -61,6 +62,4 @@ def _refusal_lines(policies: Mapping[str, Any]) -> list[str]:
         f"{jobs:,} refused{'' if len(names) == len(policies) else ' by ' + ', '.join(names)}: {reason} (first: {first})"
         for (jobs, reason, first), names in by_whom.items()
     ]
-    if len(lines) > _MOST_REASONS:
-        lines[_MOST_REASONS:] = [f"... and {len(lines) - _MOST_REASONS:,} more reasons, which --json lists"]
-    return lines
+    return first_few(lines, _MOST_REASONS, "\n", rest="\n... and {} more reasons, which --json lists").splitlines()

@@ -71,7 +71,9 @@ def _show_jobs(result: Comparison) -> None:
         if scheme.worst_job is None:
             return "-"
         found = [run.worst_job for run in scheme.runs.values() if run.worst_job is not None]
-        return scheme.worst_job + f" ({found.count(scheme.worst_job)} of {len(found)})" * (len(set(found)) > 1)
+        if len(set(found)) > 1:
+            return f"{scheme.worst_job} ({found.count(scheme.worst_job)} of {len(found)})"
+        return scheme.worst_job
 
     jobs, names = list(result.warmup), list(result.schemes) if result.warmup else []
     for start in range(0, len(names), _SCHEMES_A_TABLE):

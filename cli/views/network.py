@@ -33,7 +33,9 @@ def _rows(network: Network, labels: Mapping[str, str]) -> Iterator[tuple[str, st
     for link in network.links:
         upper, lower = sorted((link.a, link.b), key=rank.__getitem__)
         s = link.settings
-        settings = f"{format_rate(s.rate)}, {format_time(s.delay)}" + f", loss {format_share(s.loss)}" * bool(s.loss)
+        settings = f"{format_rate(s.rate)}, {format_time(s.delay)}"
+        if s.loss:
+            settings += f", loss {format_share(s.loss)}"
         fans[upper][settings][lower] += 1
     for height, level in reversed(list(enumerate(levels))[1:]):
         if len(levels) > 2:
@@ -45,8 +47,9 @@ def _rows(network: Network, labels: Mapping[str, str]) -> Iterator[tuple[str, st
             for index, (settings, peers) in enumerate(groups):
                 is_last = index == len(groups) - 1
                 branch = ("───" if is_last else "─┬─") if index == 0 else (" └─" if is_last else " ├─")
-                first, *more = _wrapped([labels[peer] + f" x{n}" * (n > 1) for peer, n in peers.items()])
-                yield f"  {labels[switch]}" * (index == 0), branch, first, settings
+                names = [f"{labels[peer]} x{count}" if count > 1 else labels[peer] for peer, count in peers.items()]
+                first, *more = _wrapped(names)
+                yield f"  {labels[switch]}" if index == 0 else "", branch, first, settings
                 yield from (("", "   " if is_last else " │ ", line, "") for line in more)
 
 

@@ -75,7 +75,8 @@ def show_check(loaded: Loaded) -> None:
             for drawn_below in "hosts", "switches", "links", "notes":
                 del part[drawn_below]
     print(as_yaml(resolved))
-    if names := own_names(loaded.experiment.topology):
+    names = own_names(loaded.experiment.topology)
+    if names:
         print(draw_network(network, names))
     counts = Counter(link.settings for link in network.links)
     examples = {port.settings: port.name for port in reversed(network.cables)}
@@ -156,7 +157,8 @@ def _show_iterations(plan: Plan, jobs: Mapping[str, Any], status: str, measured:
         # Of all, since the iteration times of a sweep or a comparison leave out the warm-up.
         headings = "Job", "kind", "ranks", "finished", "first ms", "median of all", "mean of all", "max"
         print_table([*headings, *["verified"] * measured], rows, 2, status)
-    if assumed := beside_assumed(jobs):
+    assumed = beside_assumed(jobs)
+    if assumed:
         found = f"{'measured' if measured else 'predicted'} ms, after the first"
         print_table(("Job", "assumed ms", found, "speed, of assumed"), assumed, status=status)
 
@@ -175,11 +177,17 @@ def _show_flows(plan: Plan, jobs: Mapping[str, Any], status: str) -> None:
 def _show_training(jobs: Mapping[str, Any], status: str) -> None:
     rows = []
     for name, job in jobs.items():
-        if (trained := job.get("trained")) and (losses := trained["loss"]):
+        trained = job.get("trained")
+        if trained and trained["loss"]:
+            losses = trained["loss"]
             graph, accuracy = job["gnn"]["graph"], trained["test_accuracy"]
-            made_up = [*graph["generated"], *["split"] * (graph["split"] == "generated")]
+            made_up = list(graph["generated"])
+            if graph["split"] == "generated":
+                made_up.append("split")
             ends = ("NaN" if loss is None else f"{loss:.4g}" for loss in (losses[0], losses[-1]))
-            score = "diverged" if trained["diverged"] else "-" if accuracy is None else f"{accuracy:.1%}"
+            score = "-" if accuracy is None else f"{accuracy:.1%}"
+            if trained["diverged"]:
+                score = "diverged"
             rows.append((name, trained["weights"] or "-", ", ".join(made_up) or "-", *ends, graph["test_nodes"], score))
     if rows:
         headings = "Trained", "weights", "generated", "first loss", "last", "test nodes", "accuracy"

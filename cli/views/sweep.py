@@ -69,7 +69,8 @@ def warn_of_problems(result: BatchResult) -> None:
         lines.append(f"and {len(problems) - _MOST_PROBLEMS} more: see the report in {result.folder}")
     if any(point["status"] == "failed" for point in points):
         lines.append("failed points are not run again unless you add --retry-failed.")
-    if left := sum(point["status"] in UNFINISHED for point in points):
+    left = sum(point["status"] in UNFINISHED for point in points)
+    if left:
         lines.append(f"interrupted, with {left} of {len(points)} points to go. Run the command again to resume.")
     if not lines:
         lines = texts(result.findings, "untrustworthy")

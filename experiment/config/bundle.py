@@ -14,7 +14,8 @@ def bundle(loaded: Loaded) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The resolved experiment, and the user's own code by the relative paths that it now has there."""
     resolved, plan = loaded.experiment.resolved(), loaded.plan
     files = {}
-    if parts := split_reference(plan.scheme.reference):
+    parts = split_reference(plan.scheme.reference)
+    if parts:
         name = f"{SOURCES}/{parts[0].name}"
         files[name], resolved = parts[0].read_bytes(), with_scheme_at(resolved, f"{name}:{parts[1]}")
     for section in (resolved, *resolved["jobs"]):

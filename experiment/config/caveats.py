@@ -38,7 +38,8 @@ def caveats(plan: Plan, scheme: Scheme) -> Iterator[Finding]:
 
 def _on_congestion_control(plan: Plan, scheme: Scheme) -> Iterator[Finding]:
     used = {job.name: job.congestion_control or plan.scheme.congestion_control for job in plan.jobs}
-    if others := [f"'{job}' uses {name}" for job, name in used.items() if name != scheme.congestion_control]:
+    others = [f"'{job}' uses {name}" for job, name in used.items() if name != scheme.congestion_control]
+    if others:
         differing = first_few(others, _MOST_JOBS, rest=", and {} more differ")
         own = f"the {scheme.congestion_control} of scheme '{plan.scheme.label}'"
         yield note("cc-override", f"`cc` overrides {own}: {differing}.")
@@ -62,7 +63,8 @@ def _is_silent(job: Job) -> bool:
 
 
 def _on_shared_hosts(plan: Plan) -> Iterator[Finding]:
-    if names := [f"'{job.name}'" for job in plan.jobs if len(set(job.hosts)) < len(job.hosts)]:
+    names = [f"'{job.name}'" for job in plan.jobs if len(set(job.hosts)) < len(job.hosts)]
+    if names:
         cost = "takes no time" if plan.clock == "virtual" else "takes only the time of this machine's loopback"
         text = (
             f"Ranks of {first_few(names, _MOST_JOBS)} share hosts. Traffic inside a host {cost}, and is in no "
@@ -74,7 +76,8 @@ def _on_shared_hosts(plan: Plan) -> Iterator[Finding]:
 def _on_links(plan: Plan) -> Iterator[Finding]:
     ports = plan.network.switch_ports
     port = max(ports, key=lambda port: shaping_error(port.settings))
-    if (error := shaping_error(port.settings)) > _NOTABLE_SHAPING_ERROR:
+    error = shaping_error(port.settings)
+    if error > _NOTABLE_SHAPING_ERROR:
         text = f"Linux shapes in whole nanoseconds, so {port.name} is {error:.1%} off its rate. Raise `mtu`."
         yield warning("rate-rounded", text)
     port = max(ports, key=lambda port: port.settings.jitter / port.settings.frame_ns)
@@ -84,7 +87,8 @@ def _on_links(plan: Plan) -> Iterator[Finding]:
             f"then stays near {format_time(port.settings.delay + port.settings.jitter)}, and varies little."
         )
         yield warning("jitter-in-order", text)
-    if port_name := next((port.name for port in ports if port.settings.buffer == MAX_BUFFER), None):
+    port_name = next((port.name for port in ports if port.settings.buffer == MAX_BUFFER), None)
+    if port_name:
         text = f"The default buffer of {port_name} is cut to 2 GiB, the most that a queue can hold."
         yield note("buffer-cut", text)
 
@@ -112,7 +116,8 @@ def _on_windows(plan: Plan) -> Iterator[Finding]:
     for job in plan.cluster.jobs.values():
         for path in job.paths.values():
             slowest = min((port.settings for port in plan.routes.ports_on(path)), key=lambda link: link.rate)
-            if (in_flight := slowest.bytes_in(plan.routes.round_trip(path[0], path[-1]))) > LARGEST_TCP_WINDOW:
+            in_flight = slowest.bytes_in(plan.routes.round_trip(path[0], path[-1]))
+            if in_flight > LARGEST_TCP_WINDOW:
                 share = LARGEST_TCP_WINDOW / in_flight
                 text = f"TCP's window ends at 1 GiB, so one connection fills {share:.0%} of {path[0]} to {path[-1]}."
                 yield warning("window-limit", text)

@@ -48,7 +48,8 @@ def choose_congestion_controls(experiment: Experiment, scheme: Scheme, clock: Cl
             raise SettingError(key, "DCTCP is Reno unless queues mark, and this scheme's do not. Use 'scheme: dctcp'.")
         if is_source(value) or value in SHIPPED:
             module = _module(SHIPPED.get(value, Path(value)), scheme, clock, key)
-            if not (other := modules.setdefault(module.name, module)).file.samefile(module.file):
+            other = modules.setdefault(module.name, module)
+            if not other.file.samefile(module.file):
                 raise SettingError(key, f"{other.file} also calls itself '{module.name}'. Change one `.name`.")
             return module.name
         if clock == "virtual" and value not in CONGESTION_CONTROLS:

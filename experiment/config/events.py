@@ -27,7 +27,8 @@ def plan_faults(experiment: Experiment, network: Network, jobs: Sequence[Job]) -
         if experiment.duration is not None and event.at >= experiment.duration:
             raise SettingError(("events", index, "at"), "the run is over by then. Lower it, or raise `duration`.")
         for key, fault in _changes(event, network, ("events", index)):
-            if (other := setters.setdefault((fault.at, fault.subject, key), index)) != index:
+            other = setters.setdefault((fault.at, fault.subject, key), index)
+            if other != index:
                 problem = f"events.{other} also sets the `{key}` of {fault.subject} at {format_time(fault.at)}."
                 raise SettingError(("events", index, key), f"{problem} Remove one, or change its time.")
             for problem in _problems(fault, network, jobs, down, experiment.scale):
@@ -45,7 +46,8 @@ def _changes(event: EventSection, network: Network, path: KeyPath) -> Iterator[t
         return
     cable = _cable(event.link, network, (*path, "link"))
     for key in SETTINGS:
-        if (value := getattr(event, key)) is not None:
+        value = getattr(event, key)
+        if value is not None:
             yield key, Fault(event.at, key, cable, value)
     if event.state:
         yield "state", Fault(event.at, event.state, cable)
@@ -110,11 +112,13 @@ def event_findings(plan: Plan) -> Iterator[Finding]:
         if not any(job.compute_time(rank) for job, rank in plan.ranks_by_host.get(host, ())):
             yield note("unused-setting", f"No rank computes on {host}, so its `slowdown` does nothing.")
     pairs = [(host, peer) for host in plan.ranks_by_host for peer in plan.peers(host)] if plan.has_outages else []
-    if pair := next((pair for pair in pairs if plan.mtu(*pair) < plan.routes.mtu(*pair)), None):
+    pair = next((pair for pair in pairs if plan.mtu(*pair) < plan.routes.mtu(*pair)), None)
+    if pair:
         text = f"A detour from {pair[0]} to {pair[1]} has an MTU of {plan.mtu(*pair)}, which they use throughout."
         yield note("detour-mtu", text)
     for pair in pairs:
-        if cause := lasting_cut(plan.eras, *pair):
+        cause = lasting_cut(plan.eras, *pair)
+        if cause:
             text = (
                 f"Nothing joins {pair[0]} to {pair[1]} after {cause.describe()} at {format_time(cause.at)}. "
                 "The run fails if their job has not ended by then."

@@ -22,7 +22,10 @@ def read_outside_files(experiment: Experiment, document: Document) -> None:
 
 
 def _locate(document: Document, index: int, path: str, key: KeyPath) -> Path:
-    return document.locate(Path(path), ("jobs", index, *key))
+    try:
+        return document.locate(Path(path), ("jobs", index, *key))
+    except SettingError as error:
+        raise SettingError(key, error.message) from None  # as an entry's own errors are
 
 
 def _set_delays(topology: CrossDc, document: Document) -> None:
@@ -32,8 +35,9 @@ def _set_delays(topology: CrossDc, document: Document) -> None:
         if not unset:
             raise SettingError(("topology", "regions"), "every WAN link has a `delay`. Remove those, or the regions.")
         key = "topology", "round_trips"
+        file = document.locate(Path(topology.round_trips), key) if topology.round_trips else SHIPPED
         with blamed_on(*key):
-            table = RoundTrips(document.locate(Path(topology.round_trips), key) if topology.round_trips else SHIPPED)
+            table = RoundTrips(file)
         with blamed_on("topology", "regions"):
             for link in unset:
                 round_trip = table.between(*(table.find(topology.regions[site]) for site in link.between))

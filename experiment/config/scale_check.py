@@ -45,7 +45,10 @@ class _Figures:
 
 def check_scale(full: Plan, scaled: Plan) -> list[Finding]:
     findings = next(check_scales(full, [scaled]))
-    if full.faults and not doubts_among(findings) and (worst := at_its_worst(full)).network != full.network:
+    if not full.faults or doubts_among(findings):
+        return findings
+    worst = at_its_worst(full)
+    if worst.network != full.network:
         for later in next(check_scales(worst, [at_its_worst(scaled)])):
             if later.severity == "untrustworthy":
                 findings.append(replace(later, text=f"with each link at the worst that `events` make it, {later.text}"))
@@ -71,7 +74,8 @@ def _judge(full: Plan, scaled: Plan, real: Simulation, ideal: Simulation, shown:
     yield from _hidden_drops(real, shown, full, scaled)
     for job in full.jobs:
         figures = [_figures(simulation, job) for simulation in (real, ideal, shown)]
-        if lossy := next(_loss_bounds(real, job, full), None):
+        lossy = next(_loss_bounds(real, job, full), None)
+        if lossy:
             yield untrustworthy("scale-hides", lossy, job.name)
         elif None not in figures:
             yield from _compare(job, scaled, *filter(None, figures))
@@ -114,7 +118,8 @@ def _figures(simulation: Simulation, job: Job) -> _Figures | None:
 
 def _hidden_drops(real: Simulation, shown: Simulation, full: Plan, scaled: Plan) -> Iterator[Finding]:
     """A buffer keeps its least number of frames, so a burst that overflows it at full size may now fit."""
-    if (port := real.network.fabric.limits.get(Limit.DROPS)) and Limit.DROPS not in shown.network.fabric.limits:
+    port = real.network.fabric.limits.get(Limit.DROPS)
+    if port and Limit.DROPS not in shown.network.fabric.limits:
         before, after = (plan.network.port(port).settings.buffer for plan in (full, scaled))
         if after > 2 * before / scaled.scale:
             problem = f"`scale` hides that senders can overflow the buffer of {port} at full size, as it cannot shrink"

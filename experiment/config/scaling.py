@@ -19,7 +19,8 @@ _SCALED_UNITS = [typing.get_args(hint)[1] for hint in (Bytes, BitsPerSecond)]
 
 def scaled(plan: Plan, scheme: type[Scheme], scale: int) -> Plan:
     slowest = min(plan.network.links, key=lambda link: link.settings.rate)
-    if (most := largest_scale(plan.network)) < scale:
+    most = largest_scale(plan.network)
+    if most < scale:
         left = format_rate(slowest.settings.rate // scale)
         problem = f"it leaves {left} between {slowest.a} and {slowest.b}, and a link needs {format_rate(LOWEST_RATE)}."
         raise SettingError(("scale",), f"{problem} Use at most {most}.")
@@ -35,7 +36,8 @@ def _scale_value(value: Any, hint: Any, scale: int) -> Any:
         is_scaled = isinstance(value, int) and any(unit is mark for unit in _SCALED_UNITS for mark in inner)
         return scale_amount(value, scale) if is_scaled else _scale_value(value, inner[0], scale)
     if origin in (typing.Union, UnionType):
-        return next((new for option in inner if (new := _scale_value(value, option, scale)) != value), value)
+        by_option = (_scale_value(value, option, scale) for option in inner)
+        return next((new for new in by_option if new != value), value)
     if isinstance(value, Mapping) and len(inner) == 2:
         return {key: _scale_value(item, inner[1], scale) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset) and inner:
@@ -51,5 +53,6 @@ def scaling_findings(full: Plan, plan: Plan) -> Iterator[Finding]:
         f"ones, apart from the experiment's own keys and a pipeline's plan: multiply by {scale} for full size."
     )
     yield note("scale", text)
-    if changed := [name for name, value in plan.scheme.parameters.items() if value != full.scheme.parameters[name]]:
+    changed = [name for name, value in plan.scheme.parameters.items() if value != full.scheme.parameters[name]]
+    if changed:
         yield note("scale", f"The scheme's {', '.join(f'`{name}`' for name in changed)} is scaled too.")

@@ -22,7 +22,8 @@ _SMALLEST_CAPTURE_LIMIT = 10_000
 
 
 def parse_capture_length(value: object) -> int:
-    if named := _NAMED_LENGTHS.get(str(value).strip().lower()):
+    named = _NAMED_LENGTHS.get(str(value).strip().lower())
+    if named:
         return named
     try:
         length = parse_size(value)
@@ -34,7 +35,8 @@ def parse_capture_length(value: object) -> int:
 
 
 def parse_capture_limit(value: object) -> int:
-    if (limit := parse_size(value)) < _SMALLEST_CAPTURE_LIMIT:
+    limit = parse_size(value)
+    if limit < _SMALLEST_CAPTURE_LIMIT:
         raise ValueError(f"'{value}' would hold next to nothing. Use at least {format_size(_SMALLEST_CAPTURE_LIMIT)}.")
     return limit
 

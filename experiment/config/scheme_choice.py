@@ -40,7 +40,8 @@ def choose_scheme(experiment: Experiment, document: Document) -> SchemeChoice:
     entries = experiment.schemes or {}
     seen: dict[str, str] = {}
     for name in entries:
-        if (twin := seen.setdefault(_meaning(name, ("schemes", name), document), name)) != name:
+        twin = seen.setdefault(_meaning(name, ("schemes", name), document), name)
+        if twin != name:
             raise SettingError(("schemes", name), f"'{twin}' is the same scheme, and has an entry too. Write both so.")
         _resolve(name, ("schemes", name), entries, document)
     choice, written = _resolve(experiment.scheme, ("scheme",), entries, document)
@@ -83,7 +84,8 @@ def _resolve(name: str, place: KeyPath, entries: _Entries, document: Document) -
 
 def _meaning(name: str, place: KeyPath, document: Document) -> str:
     """The same for a name in any case, and for a file however its path is written."""
-    if parts := split_reference(name):
+    parts = split_reference(name)
+    if parts:
         file = document.locate(parts[0], place)
         return f"{file.parent.resolve() / file.name}:{parts[1]}"
     return name.lower()
@@ -97,9 +99,9 @@ def _entry_for(name: str, place: KeyPath, entries: _Entries, document: Document)
 def _class_of(reference: str, place: KeyPath, entries: _Entries) -> type[Scheme]:
     labels = [name for name, entry in entries.items() if BASE in entry]
     is_name = not split_reference(reference) and not reference.endswith(".py")
-    if is_name and reference not in BUILT_IN and reference not in (installed := installed_schemes()):
+    if is_name and reference not in BUILT_IN and reference not in installed_schemes():
         remedy = " A variant needs a `base`, as in 'base: gsched'." if place == ("schemes", place[-1]) else ""
-        choices = suggest(reference, [*BUILT_IN, *installed, *labels])
+        choices = suggest(reference, [*BUILT_IN, *installed_schemes(), *labels])
         raise SettingError(place, f"unknown scheme '{reference}'. {choices}{remedy}")
     try:
         return scheme_class(reference)

@@ -30,7 +30,8 @@ class _Part(NamedTuple):
 
 def read_topology_files(experiment: Experiment, document: Document) -> None:
     """Afterwards the experiment lists the nodes and links itself, and what the file left open is still open."""
-    if not (parts := _parts(experiment.topology)):
+    parts = _parts(experiment.topology)
+    if not parts:
         return
     written, left_out = set(), set()
     for key, section, prefix in parts:
@@ -62,7 +63,8 @@ def topology_notes(topology: Topology) -> list[str]:
         unusual = remarks(set(section.hosts or ()), [link.between for link in section.links or ()])
         found = [*section.notes, *unusual, *_filled(section, section.over(LinkSettings(**topology.given())))]
         notes += [lead + note for note in found]
-    if renamed := [f"{own} is {name}" for name, own in own_names(topology).items() if own != name]:
+    renamed = [f"{own} is {name}" for name, own in own_names(topology).items() if own != name]
+    if renamed:
         notes.append(f"Results name nodes hN and sN: {some(renamed)}. `trainbed check` shows them all.")
     return notes
 
@@ -80,7 +82,8 @@ def _read(section: FileTopology, document: Document, key: KeyPath, link: LinkSet
     if section.path is None:
         return listed(document, key, section.model_dump(exclude_none=True), {})
     file, choice = split_path(section.path)
-    if not (file := document.locate(file, (*key, "path"))).exists():
+    file = document.locate(file, (*key, "path"))
+    if not file.exists():
         raise SettingError((*key, "path"), f"there is no file {file}. Paths are relative to the experiment file.")
     return read_listing(file, choice, section.hosts, link)
 
@@ -139,7 +142,8 @@ def _filled(section: FileTopology, inherited: LinkSettings) -> Iterator[str]:
         kinds["links between switches" if hosts.isdisjoint(link.between) else "links of hosts"].append(link)
     for key, value in ("rate", format_rate(inherited.rate)), ("delay", format_time(inherited.delay)):
         gaps = {kind: sum(getattr(link, key) is None for link in links) for kind, links in kinds.items()}
-        if parts := [f"{count} of the {len(kinds[kind])} {kind}" for kind, count in gaps.items() if count]:
+        parts = [f"{count} of the {len(kinds[kind])} {kind}" for kind, count in gaps.items() if count]
+        if parts:
             yield f"The experiment's `{key}`, {value}, is filled in for {' and '.join(parts)}."
         else:
             yield f"Every link has a {key} of its own, so the topology's `{key}` changes none of them."
@@ -190,15 +194,18 @@ class _Names:
 
     def target(self, word: str, key: KeyPath) -> str:
         """Of a capture or an event: a host, or a link by its ends. What is neither is judged later."""
-        if name := self.node(word, key):
+        name = self.node(word, key)
+        if name:
             return name
         for cut in (index for index, letter in enumerate(word) if letter == ":"):
             a, rest = self.node(word[:cut], key), word[cut + 1 :]
             end, mark, cable = rest.rpartition("#")  # as in s0:s1#2, the second cable of the two
-            if a and (b := self.node(rest, key)):
-                return f"{a}:{b}"
-            if a and (b := self.node(end, key)):
-                return f"{a}:{b}{mark}{cable}"
+            if not a:
+                continue
+            for other, suffix in (rest, ""), (end, mark + cable):
+                b = self.node(other, key)
+                if b:
+                    return f"{a}:{b}{suffix}"
         return word
 
 

@@ -42,10 +42,12 @@ class Profiled:
 
 def choose_device(asked: str | None) -> str:
     device = (asked or ("cuda" if torch.cuda.is_available() else "cpu")).lower().replace("gpu", "cuda")
-    if not (match := re.fullmatch(r"cpu|cuda(?::([0-9]{1,3}))?", device)):
+    match = re.fullmatch(r"cpu|cuda(?::([0-9]{1,3}))?", device)
+    if not match:
         raise InputError(f"--device {asked}: there is no such device. Use cpu, cuda, or cuda:N for one of several.")
     if device != "cpu":
-        if int(match[1] or 0) >= (found := torch.cuda.device_count()):
+        found = torch.cuda.device_count()
+        if int(match[1] or 0) >= found:
             problem = f"--device {asked}: torch {torch.__version__} finds {found or 'no'} GPU here."
             raise MachineError(f"{problem} Use --device cpu, or a machine with a GPU and a CUDA build of torch.")
         torch.cuda.set_device(int(match[1] or 0))
@@ -96,7 +98,8 @@ def _check_memory(model: Architecture, batch: int, method: Method) -> None:
         kept = sum(module.outputs for module in model.modules if not module.recomputed)
         # The largest output also has a gradient, and copies in the loss or the activation.
         needed = state + size * batch * (kept + 3 * max(module.outputs for module in model.modules))
-    if needed > (free := available_memory()):
+    free = available_memory()
+    if needed > free:
         problem = f"{model.name} at batch {batch} needs about {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free."
         raise MachineError(f"{problem} Lower --batch, or let a job estimate it with `model:`.")
 
@@ -109,7 +112,8 @@ def _own_subject(reference: str, batch: int | None) -> tuple[Subject, int | None
         raise InputError(f"{file}: there is no such file. Check the path.")
     sys.path.insert(0, str(Path(file).resolve().parent))
     names = run_source(Path(file).read_bytes(), Path(file), "model")
-    if not callable(build := names.get(name)):
+    build = names.get(name)
+    if not callable(build):
         own = [key for key, value in names.items() if getattr(value, "__module__", None) == module_name("model")]
         raise InputError(f"{file} has no function called '{name}'. {suggest(name, own) if own else 'Add it.'}")
     first = next(iter(inspect.signature(build).parameters.values()), None)

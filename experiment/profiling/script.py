@@ -83,10 +83,14 @@ def profile_script(words: Sequence[str], size: int, iterations: int, progress: P
         pids = launch_ranks(command, {"GLOO_SOCKET_IFNAME": "lo"}, places, outputs, group)
         for rank, pid in enumerate(pids):
             stack.callback(_end, pid)
-            selector.register(watch := pidfd_open(pid), selectors.EVENT_READ, (rank, "exit"))
+            watch = pidfd_open(pid)
+            selector.register(watch, selectors.EVENT_READ, (rank, "exit"))
             stack.callback(os.close, watch)
         running = size
-        while running and (done := min(len(rank.iterations) for rank in ranks)) < wanted:
+        while running:
+            done = min(len(rank.iterations) for rank in ranks)
+            if done >= wanted:
+                break
             progress("Running the script", done / wanted)
             for key, _ in selector.select():
                 (rank, role), source = key.data, key.fileobj
@@ -138,7 +142,8 @@ def _end(pid: int) -> None:
 def _digest(ranks: list[_Rank], wanted: int, notes: list[str]) -> Recording:
     if not all(rank.has_joined for rank in ranks):
         raise RunError("the script never called init_process_group. Profile one that torchrun could run.")
-    if (done := min(wanted, *(len(rank.iterations) for rank in ranks))) <= UNSETTLED_ITERATIONS:
+    done = min(wanted, *(len(rank.iterations) for rank in ranks))
+    if done <= UNSETTLED_ITERATIONS:
         needed = UNSETTLED_ITERATIONS + 1
         raise RunError(f"a rank made only {done} optimiser steps. Let every rank make at least {needed}.")
     gpus = [rank.gpu for rank in ranks if rank.gpu]
@@ -148,6 +153,7 @@ def _digest(ranks: list[_Rank], wanted: int, notes: list[str]) -> Recording:
     marks, count = typical_iteration(settled)
     if count < len(settled):
         notes.append(f"Only {count} of {len(settled)} iterations made the same transfers. The others are left out.")
-    if problem := mismatch(marks):
+    problem = mismatch(marks)
+    if problem:
         notes.append(f"It cannot be replayed, since {problem}. A job of kind command can still be charged from it.")
     return Recording(marks, gpus[0][0] if gpus else f"CPU ({processor_name()})", count)

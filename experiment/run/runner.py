@@ -86,7 +86,8 @@ def run_experiment(loaded: Loaded, folder: Path, overwrite: bool = False, progre
     require_machine_for(loaded.plan)
     kernel = ensure_kernel(progress) if loaded.plan.clock == "virtual" else None
     images = build_modules(loaded.plan.modules, kernel, progress)
-    if problem := full_disk(state_directory()):  # known now, it need not cost an earlier result
+    problem = full_disk(state_directory())
+    if problem:  # known now, it need not cost an earlier result
         raise MachineError(f"{problem}.")
     outcome, interruption, file = Outcome(), None, SummaryFile(folder / SUMMARY)
     has_begun = False

@@ -65,8 +65,8 @@ def _accepted(section: type[Section], key: str) -> tuple[object, ...]:
 
 def with_lower_kind(entry: Any) -> Any:
     """For a union, which looks at `kind` before any section does."""
-    if isinstance(entry, dict) and isinstance(kind := entry.get("kind"), str):
-        return entry | {"kind": kind.lower()}
+    if isinstance(entry, dict) and isinstance(entry.get("kind"), str):
+        return entry | {"kind": entry["kind"].lower()}
     return entry
 
 

@@ -68,7 +68,8 @@ class ModelProfile(Section):
     def _gradients_have_layers(self) -> Self:
         if (self.layers is None) != (self.gradients.layer is None):
             raise key_error("gradients", "its `layer` and the profile's `layers` go together. Give both, or neither.")
-        if self.layers and (last := max(self.gradients.layer or ())) >= len(self.layers.name):
+        last = max(self.gradients.layer or (), default=0)
+        if self.layers and last >= len(self.layers.name):
             raise key_error("gradients", f"there is no layer {last}. Use 0 to {len(self.layers.name) - 1}.")
         return self
 

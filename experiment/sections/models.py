@@ -26,7 +26,8 @@ DTYPE_SPELLINGS = {"float32": "fp32", "float": "fp32", "float16": "fp16", "half"
 
 def plain_dtype(spelling: object) -> str:
     word = str(spelling).lower().removeprefix("torch.")
-    if (dtype := DTYPE_SPELLINGS.get(word, word)) not in ELEMENT_BYTES:
+    dtype = DTYPE_SPELLINGS.get(word, word)
+    if dtype not in ELEMENT_BYTES:
         raise ValueError(f"unknown dtype '{spelling}'. Choose from: {', '.join(ELEMENT_BYTES)}.")
     return dtype
 
@@ -49,7 +50,8 @@ class GpuSection(Section):
 
     @model_validator(mode="after")
     def _from_the_table(self) -> Self:
-        if (known := find_gpu(self.type)) and (not self.memory or known.lower() == self.type.lower()):
+        known = find_gpu(self.type)
+        if known and (not self.memory or known.lower() == self.type.lower()):
             self.type = known  # with its own `memory` it keeps its name, by which `layers_on` may tell it apart
         if self.type not in GPUS and not (self.memory or self.tflops):
             own = f"For another, write {{type: {self.type}, memory: 80GiB, tflops: 300}}."
@@ -70,7 +72,8 @@ class GpuSection(Section):
         return usual._replace(memory=self.memory or usual.memory)
 
     def peak(self, dtype: Precision) -> float:
-        if not (tflops := self.tflops or self.figures().peak(dtype)):
+        tflops = self.tflops or self.figures().peak(dtype)
+        if not tflops:
             raise SettingError(("gpu",), f"the speed of '{self.type}' is not known. Add its `tflops`.")
         return tflops
 
@@ -119,24 +122,29 @@ class ArchitectureSection(Section):
     @field_validator("name")
     @classmethod
     def _known_name(cls, spelling: str | None) -> str | None:
-        if spelling is None or (name := find_model(spelling)):
-            return spelling and name
+        if spelling is None:
+            return None
+        name = find_model(spelling)
+        if name:
+            return name
         own = "Or give a transformer's shape, as in {layers: 24, hidden: 1024}."
         raise ValueError(f"unknown model '{spelling}'. The names are {', '.join(MODELS)}. {own}")
 
     @model_validator(mode="after")
     def _described(self) -> Self:
         if self.name in CONVOLUTIONAL:
-            if stray := next(iter(self._changes()), None):
+            stray = next(iter(self._changes()), None)
+            if stray:
                 raise key_error(stray, f"it is for transformers, and {self.name} is none. Remove it.")
         elif not self.name and not (self.layers and self.hidden):
             raise ValueError("give its `name`, as in resnet50, or a shape, as in {layers: 24, hidden: 1024}.")
-        elif self.heads and (hidden := self.transformer().hidden) % self.heads:
+        elif self.heads and self.transformer().hidden % self.heads:
+            hidden = self.transformer().hidden
             raise key_error("heads", f"{self.heads} heads cannot share a width of {hidden}. Use a divisor of it.")
         return self
 
     def _changes(self) -> dict[str, Any]:
-        return {key: value for key in _SHAPE_KEYS if (value := getattr(self, key)) is not None}
+        return {key: getattr(self, key) for key in _SHAPE_KEYS if getattr(self, key) is not None}
 
     def transformer(self) -> Transformer:
         changes = self._changes()
@@ -165,7 +173,8 @@ class ModelSection(ArchitectureSection):
         if self.profile or self.layers_on:
             source = "profile" if self.profile else "layers_on"
             others = ("name", *_SHAPE_KEYS, *(["layers_on"] if self.profile else ["microbatch_size"]))
-            if clash := next((key for key in others if getattr(self, key) is not None), None):
+            clash = next((key for key in others if getattr(self, key) is not None), None)
+            if clash:
                 raise key_error(clash, f"`{source}` already describes the layers. Keep one of the two.")
             if any(sum(row.count for row in rows) > MOST_MEASURED_LAYERS for rows in (self.layers_on or {}).values()):
                 raise key_error("layers_on", f"that is over {MOST_MEASURED_LAYERS:,} layers. Join some.")

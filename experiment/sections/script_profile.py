@@ -19,7 +19,8 @@ _Rank = Annotated[int, Field(ge=0)]
 
 
 def _known(word: str) -> str:
-    if word.lower() not in (known := (*TRANSFERS, *PAUSES)):
+    known = (*TRANSFERS, *PAUSES)
+    if word.lower() not in known:
         raise ValueError(f"a script does no '{word}'. {suggest(word, known)}")
     return word.lower()
 
@@ -71,7 +72,8 @@ def _mark(section: MarkSection) -> Mark:
 
 def read_replayable(path: Path) -> Recording:
     recording = read_recording(path)
-    if problem := mismatch(recording.ranks):
+    problem = mismatch(recording.ranks)
+    if problem:
         raise InputError(f"{path} cannot be replayed: {problem}. Give it to a job of kind command instead.")
     return recording
 

@@ -46,7 +46,7 @@ class LinkSection(Section):
 
     def given(self) -> dict[str, Any]:
         """As fields of `LinkSettings`. A buffer replaces an inherited one in either unit."""
-        given = {key: value for key in LinkSection.model_fields if (value := getattr(self, key)) is not None}
+        given = {key: value for key, value in self if key in LinkSection.model_fields and value is not None}
         if isinstance(self.buffer, Packets):
             given |= {"buffer": 0, "buffer_packets": self.buffer.count}
         elif self.buffer is not None:
@@ -237,7 +237,8 @@ class CrossDc(LinkSection):
         reached = {0}
         while more := {site for pair in pairs if pair & reached for site in pair} - reached:
             reached |= more
-        if cut_off := set(range(len(self.sites))) - reached:
+        cut_off = set(range(len(self.sites))) - reached
+        if cut_off:
             raise key_error("links", f"nothing leads from site 0 to site {min(cut_off)}. Add a link.")
         return self
 

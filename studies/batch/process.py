@@ -32,7 +32,8 @@ class PointProcess:
     progress: Path
 
     def poll(self) -> bool:
-        if (code := self.process.poll()) is None:
+        code = self.process.poll()
+        if code is None:
             return False
         if not is_finished(self.folder) or _is_unconfirmed(self.folder):
             ending = f"its process {describe_exit(code)}"

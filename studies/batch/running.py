@@ -57,7 +57,8 @@ def _is_measured(folder: Path) -> bool:
 
 def run_points(points: Sequence[Point], store: Store, options: BatchOptions, progress: Progress = no_progress) -> None:
     """Afterwards each point's folder has a summary. However this ends, nothing is left running."""
-    if waiting := unfinished(points, store, options):
+    waiting = unfinished(points, store, options)
+    if waiting:
         require([finding for point in waiting for finding in point.needs], "run these jobs")
         _explain_repeats(waiting, store)
         for point in waiting:  # at once, so that no table of a batch that is cut short has a stale number

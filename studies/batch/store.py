@@ -58,7 +58,8 @@ def open_store(path: Path, owner: str) -> Iterator[Store]:
             marker = stack.enter_context(open(path / _OWNER, "a+", encoding="utf-8", errors="surrogateescape"))
             fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
             marker.seek(0)
-            if not (found := marker.read()):
+            found = marker.read()
+            if not found:
                 os.write(marker.fileno(), os.fsencode(owner))  # unbuffered, or a full disk would fail its closing too
             elif found != owner:
                 raise InputError(f"{path} holds {found}, and this is {owner}. Choose another folder with --out.")

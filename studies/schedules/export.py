@@ -9,7 +9,7 @@ from typing import Any
 from trainbed.core.errors import InputError
 from trainbed.core.findings import doubts_among
 from trainbed.core.units import SECOND
-from trainbed.core.wording import counted
+from trainbed.core.wording import counted, first_few
 from trainbed.experiment.config.scale_check import check_scales
 from trainbed.model.demands import rough_iteration_time, tensor_memory
 from trainbed.model.plan import Plan
@@ -128,7 +128,8 @@ def _account(moment: Moment, network: PoolNetwork) -> list[str]:
                 f"Left out, as they send no gradients between nodes: {counted(len(names), 'job')} {why} "
                 f"({_listed(names)})."
             )
-    if slowed := moment.beside_left_out:
+    slowed = moment.beside_left_out
+    if slowed:
         notes.append(
             f"Jobs that are left out still slow their GPU partners, by `gpu_slowdown`: {counted(len(slowed), 'job')} "
             f"({_listed(slowed)})."
@@ -137,7 +138,7 @@ def _account(moment: Moment, network: PoolNetwork) -> list[str]:
 
 
 def _listed(names: tuple[str, ...]) -> str:
-    return ", ".join(map(ascii, names[:_MOST_NAMES])) + ", ..." * (len(names) > _MOST_NAMES)
+    return first_few(map(ascii, names), _MOST_NAMES)
 
 
 def _on_pace(moment: Moment) -> list[str]:

@@ -45,7 +45,8 @@ def pool_network(pool: Pool, file: Path | None) -> PoolNetwork:
     if file is None:
         return _default(nodes)
     network = read_network(file)
-    if (hosts := len(network.built.hosts)) < nodes:
+    hosts = len(network.built.hosts)
+    if hosts < nodes:
         raise InputError(f"{file}: its topology has {hosts} hosts, and {have}. Give it a host for each node.")
     for node in (node for node in range(nodes) if f"h{node}" not in network.built.host_sites):
         raise InputError(f"{file}: node {node} runs on h{node}, and its topology has none. Number its hosts from h0.")

@@ -44,7 +44,8 @@ class PredictingPlacer:
         near = [sender for sender in senders if any(self._switch_of[node] in switches for node in sender.nodes)]
         best, least = tightest, math.inf
         for gpus in candidates:
-            if (cost := self._cost([*near, Placed.on(job, pool, gpus, None)])) < least - _WORTH_MOVING:
+            cost = self._cost([*near, Placed.on(job, pool, gpus, None)])
+            if cost < least - _WORTH_MOVING:
                 best, least = gpus, cost
         return best
 

@@ -40,13 +40,15 @@ def find_command(words: Sequence[str], folder: Path, variables: Mapping[str, str
     if words[0].endswith(".py") and not os.access(folder / words[0], os.X_OK):
         words = ["python", *words]
     name, arguments = Path(words[0]).name, words[1:]
-    if launcher := next((word for word in (name, *arguments[:2]) if word in _LAUNCHERS), None):
+    launcher = next((word for word in (name, *arguments[:2]) if word in _LAUNCHERS), None)
+    if launcher:
         raise InputError(f"Trainbed starts the ranks in place of {launcher}. Give only one's command: python train.py.")
     program = shutil.which(folder / words[0] if os.sep in words[0] else words[0], path=environment.get("PATH"))
     notes: list[str] = []
     preload: tuple[str, ...] = ()
     torch_version = None
-    if is_python := bool(_PYTHON.fullmatch(name)):
+    is_python = bool(_PYTHON.fullmatch(name))
+    if is_python:
         source = _source(arguments, folder)
         paths = tuple((key, environment[key]) for key in ("PYTHONPATH", *START_VARIABLES) if key in environment)
         program, torch_home = _ask(str(program), folder, paths) if program else (None, None)
@@ -60,7 +62,8 @@ def find_command(words: Sequence[str], folder: Path, variables: Mapping[str, str
     if not program:
         missing = f"there is no program '{mask(words[0])}' on PATH or in {folder}"
         raise InputError(f"{missing}. Correct it, or give its full path.")
-    identity = (user.uid, user.gid, *user.groups()) if (user := sudo_user()) else ()
+    user = sudo_user()
+    identity = (user.uid, user.gid, *user.groups()) if user else ()
     concealer = Concealer()
     concealer.command(words)
     credentials = (*taken.values(), *concealer.values.values(), *credentials_in(environment))
@@ -90,7 +93,8 @@ def _source(arguments: Sequence[str], folder: Path) -> str | None:
             return _read(folder / word).decode(errors="replace") if (folder / word).is_file() else None
         flags = re.match(r"-([^-cmWX]*)([cmWX]?)(.*)", word)
         assert flags
-        if blinding := re.search("[IES]", flags[1]):
+        blinding = re.search("[IES]", flags[1])
+        if blinding:
             raise InputError(f"Python's -{blinding[0]} would hide the script's transfers from Trainbed. Remove it.")
         value = flags[3] or (next(words, "") if flags[2] else "")
         if flags[2] in ("c", "m"):
@@ -102,8 +106,9 @@ def _worth_sharing(source: str | None) -> tuple[str, ...]:
     if source is not None and not re.search(r"torch|lightning|transformers", source):
         return ()
     parts = sorted(set(re.findall(r"torch\.distributed\.(?:pipelining|fsdp|tensor)", source or "")))
-    # Any optimiser imports _dynamo, which takes as long as torch itself.
-    return "torch", *["torch._dynamo"] * (source is None or bool(re.search("optim|Parallel", source))), *parts
+    if source is None or re.search("optim|Parallel", source):
+        parts.insert(0, "torch._dynamo")  # any optimiser imports it, which takes as long as torch itself
+    return "torch", *parts
 
 
 @cache

@@ -131,7 +131,8 @@ class ModelJob(ComputingJob):
         batch, figures = self.batch or model.batch, gpu.figures()
         peak, share = gpu.peak(self._arithmetic), gpu.share(self._arithmetic, model.efficiency)
         source = f"Times are estimated from counted operations, at an assumed {100 * share:g}% of {peak:g} TFLOPS."
-        if remark := gpu.remark_on(self._arithmetic):
+        remark = gpu.remark_on(self._arithmetic)
+        if remark:
             source += f" {remark}"
         if self.optimizer is None and not figures.memory_rate:
             source += " The optimiser's time on this GPU is not known: set `optimizer`."

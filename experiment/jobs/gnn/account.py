@@ -78,7 +78,8 @@ def account(
         f"{_PACED[rates]}.",
         *(f"Job '{entry.name}': {text}" for text in measured.notes),
     ]
-    if estimated := [f"{role}s" for role in Role if role not in declared]:
+    estimated = [f"{role}s" for role in Role if role not in declared]
+    if estimated:
         texts.append(
             f"The compute times of the {', '.join(estimated)} of job '{entry.name}' are estimated from assumed "
             "speeds. Give measured ones in `times`."

@@ -62,7 +62,9 @@ def compile_gnn(entry: GnnKeys, seed: int, machines: Machines, progress: Progres
         *machines.between(entry.hosts),
     )
     method, rates = PLANNERS[entry.planner]
-    method, rates = "given" if entry.task_hosts else method, entry.rates or rates
+    rates = entry.rates or rates
+    if entry.task_hosts:
+        method = "given"
     placement = _placement(entry, problem, method, seed, machines, progress)
     for host, taken in zip(entry.hosts, used(problem, placement), strict=True):
         machines.take(host, taken)
@@ -93,14 +95,16 @@ def _placement(
     entry: GnnKeys, problem: Problem, method: str, seed: int, machines: Machines, progress: Progress
 ) -> Placement:
     try:
-        if not (given := entry.task_hosts):
+        given = entry.task_hosts
+        if not given:
             key = hashlib.sha256(repr((problem, method, seed)).encode()).digest()
             return _placements.get(key, lambda: place(problem, method, seed, progress))
         hosts = *entry.hosts[: entry.tasks.stores], *given.samplers, *given.workers, *given.servers
-        check_placement(problem, placement := tuple(map(entry.hosts.index, hosts)))
+        placement = tuple(map(entry.hosts.index, hosts))
+        check_placement(problem, placement)
         return placement
     except InputError as error:
-        others = " Earlier gnn jobs have taken part of these hosts." * machines.is_shared(entry.hosts)
+        others = " Earlier gnn jobs have taken part of these hosts." if machines.is_shared(entry.hosts) else ""
         raise SettingError(("task_hosts",) if entry.task_hosts else (), f"{error}{others}") from None
 
 

@@ -62,7 +62,8 @@ class GraphSection(Section):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if not (given := [key for key in _SOURCES if getattr(self, key)]):
+        given = [key for key in _SOURCES if getattr(self, key)]
+        if not given:
             choices = f"a file, a profile ({', '.join(PROFILES)}), or a synthetic graph's size, as in {{nodes: 5000}}"
             raise ValueError(f"name {choices}.")
         name, defaults = _SOURCES[given[0]]
@@ -80,7 +81,8 @@ class GraphSection(Section):
         if self.train_share == 0:
             raise key_error("train_share", "0% leaves nothing to train on. Use a share such as 60%.")
         if self.nodes and self.classes and self.degree:
-            if not self.classes <= (communities := self.communities or self.classes) <= self.nodes // 2:
+            communities = self.communities or self.classes
+            if not self.classes <= communities <= self.nodes // 2:
                 problem = f"{self.nodes} nodes cannot form {communities} communities of {self.classes} classes."
                 remedy = "Have a community or more for each class, and two nodes or more for each community."
                 raise key_error("communities" if self.communities else "nodes", f"{problem} {remedy}")
@@ -103,10 +105,12 @@ class GraphSection(Section):
     def bundled(self) -> tuple[dict[str, Any], dict[str, bytes]]:
         """The key as a bundle has it, and its files. A large file stays where it is."""
         key = self.model_dump(mode="json", exclude_none=True)
-        if not self.path or (path := Path(self.path)).stat().st_size > MOST_BUNDLED_BYTES:
+        path = Path(self.path or "")
+        if not self.path or path.stat().st_size > MOST_BUNDLED_BYTES:
             return key, {}
         content = path.read_bytes()
-        if (digest := hashlib.sha256(content).hexdigest()) != self.fingerprint():
+        digest = hashlib.sha256(content).hexdigest()
+        if digest != self.fingerprint():
             raise InputError(f"{path}: it changed while it was in use. Run the command again.")
         suffix = path.suffix if path.suffix[1:].isalnum() else ""
         key["path"] = f"sources/graph-{digest[:8]}{suffix}"

@@ -52,7 +52,9 @@ def _measure(section: GraphSection, tasks: Tasks, sage: Sage, seed: int, batches
 
 
 def _from_file(section: GraphSection) -> Graph:
-    graph, seed = read_graph(path := Path(section.path or "")), section.seed or 0
+    path = Path(section.path or "")
+    graph = read_graph(path)
+    seed = section.seed or 0
     for key, own, what in (
         ("features", graph.features, "features"),
         ("classes", graph.labels, "labels"),

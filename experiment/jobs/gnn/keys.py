@@ -125,7 +125,8 @@ class GnnKeys(ComputingJob):
                 raise key_error(
                     "task_hosts", f"`{role}s` lists {len(hosts)}, and the job has {count}. Give a host for each."
                 )
-            if other := next((host for host in hosts if host not in self.hosts), None):
+            other = next((host for host in hosts if host not in self.hosts), None)
+            if other:
                 raise key_error(
                     "task_hosts", f"'{other}' is not one of the job's `hosts`. Add it there, or name another."
                 )

@@ -66,7 +66,7 @@ def _check_planner(entries: _Entries, plan: Plan, context: Context, planner: str
     for index, job in entries:
         key = "jobs", index, "planner"
         is_from_an_option = context.document.places.get(key, "").startswith("--")
-        if job.planner != planner and is_from_an_option:  # a sweep over planners would give equal rows
+        if job.planner != planner and is_from_an_option:  # or a sweep over planners would give equal rows
             problem = f"scheme '{plan.scheme.label}' would replace it with '{planner}'."
             raise SettingError(key, f"{problem} Choose the planner one way, or add --scheme dctcp.")
 

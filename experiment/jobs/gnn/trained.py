@@ -102,7 +102,8 @@ def _overruns(plan: Plan, job: TrainingGnn, folder: Path, times: list[float]) ->
             start, work = round(float(row["start_s"]) * SECOND), job.step_duration(rank, iteration, index)
             excess[rank] += taken - (end_of_work(plan.slowdowns(job.hosts[rank]), start, work) - start)
     for rank, worst in excess.most_common(1):
-        if (share := worst / SECOND / sum(times)) > _NOTABLE_OVERRUN:
+        share = worst / SECOND / sum(times)
+        if share > _NOTABLE_OVERRUN:
             problem = (
                 f"the real work of {job.sizes.tasks.name(rank)} of job '{job.name}' outlasted its compute time by "
                 f"{share:.0%} of the job's time (the virtual clock charges only the planned time)"

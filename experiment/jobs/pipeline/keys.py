@@ -65,7 +65,8 @@ class PipelineKeys(ComputingJob):
     @model_validator(mode="after")
     def _costs_given_one_way(self) -> Self:
         if self.model:
-            if clash := next((key for key in (*_BY_HAND, "gradients", "blocks") if getattr(self, key)), None):
+            clash = next((key for key in (*_BY_HAND, "gradients", "blocks") if getattr(self, key)), None)
+            if clash:
                 raise key_error(clash, "it follows from `model`. Keep one of the two.")
             if self.tensor_parallel > 1 and self.model.tensor_parallel > 1:
                 problem = "the model's `tensor_parallel` hides a stage's GPUs in one rank, and this makes each a rank."
@@ -74,12 +75,15 @@ class PipelineKeys(ComputingJob):
                 raise key_error("dtype", "the model's sizes and times are measured, and cannot follow it. Remove it.")
             if not self.gpu:
                 raise key_error("gpu", "`model` needs it. Add it, as in 'gpu: A100-80', or a list with each site's.")
-            if self.model.is_measured and (key := next((k for g in self.gpu for k in g.speed_keys()), None)):
+            key = next((key for gpu in self.gpu for key in gpu.speed_keys()), None)
+            if key and self.model.is_measured:
                 raise key_error("gpu", f"the model's times are measured, so `{key}` would do nothing. Remove it.")
             return self
-        if stray := next((key for key in ("gpu", "division") if getattr(self, key)), None):
+        stray = next((key for key in ("gpu", "division") if getattr(self, key)), None)
+        if stray:
             raise key_error(stray, "it needs a `model`. Add one, as in 'model: gpt3-1.3b', or remove it.")
-        if missing := next((key for key in _BY_HAND if not getattr(self, key)), None):
+        missing = next((key for key in _BY_HAND if not getattr(self, key)), None)
+        if missing:
             raise ValueError(f"`{missing}` is missing. Add it, as in '{missing}: {_BY_HAND[missing]}', or a `model`.")
         return self
 
@@ -87,7 +91,8 @@ class PipelineKeys(ComputingJob):
     def _shaped_alike(self) -> Self:
         if self.size % self.replicas:
             raise key_error("replicas", f"{self.size} hosts do not make {self.replicas} equal replicas. Change either.")
-        if (each := self.size // self.replicas) % self.tensor_parallel:
+        each = self.size // self.replicas
+        if each % self.tensor_parallel:
             problem = f"a replica's {each} ranks do not make stages of {self.tensor_parallel}."
             raise key_error("tensor_parallel", f"{problem} Give the job stages x replicas x tensor_parallel ranks.")
         if self.size == self.replicas and not (self.gradients or self.model):
@@ -96,14 +101,17 @@ class PipelineKeys(ComputingJob):
             self.chunks = self.chunks or 2
             if self.stages < 2:
                 raise key_error("schedule", "one stage has nothing to interleave. Use 1f1b.")
-            if spare := self.microbatches % self.stages:
+            spare = self.microbatches % self.stages
+            if spare:
                 better = self.microbatches + self.stages - spare
                 raise key_error("microbatches", f"`interleaved` needs a multiple of its stages. Use {better}.")
-            if odd := next((count for count in self.blocks or () if count % self.chunks), None):
+            odd = next((count for count in self.blocks or () if count % self.chunks), None)
+            if odd:
                 raise key_error("blocks", f"{odd} do not make {self.chunks} equal chunks. Use a multiple of that.")
         for key in ("forward", "backward", "gradients", "in_flight", "blocks", "activation"):
             wanted = self.stages - (key == "activation" and self._chunks == 1)
-            if len(values := getattr(self, key) or [None]) not in (1, wanted):
+            values = getattr(self, key) or [None]
+            if len(values) not in (1, wanted):
                 what = "each stage that sends forward" if key == "activation" else "each stage"
                 raise key_error(key, f"it has {len(values)} entries. Give one for all, or {wanted}: one for {what}.")
         if self.passes > MOST_PASSES:
