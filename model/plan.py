@@ -1,12 +1,13 @@
 """The plan: a validated experiment as plain data, and what follows from it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
+from trainbed.core.findings import Finding
 from trainbed.core.scheme import Cluster, JobInfo, PortInfo, Queue
 from trainbed.core.units import SECOND
 from trainbed.model.faults import Era, Fault, eras, link_histories
@@ -77,6 +78,9 @@ class Plan:
     capture_kit: Mapping[str, bytes]  # files to put beside the captures, by name
     scale: int = 1  # by which its sizes and rates have been divided
     faults: tuple[Fault, ...] = ()  # the experiment's `events`, in order of time
+    findings: tuple[Finding, ...] = field(default=(), compare=False)  # what is known before the run
+    # The plan before `scale`, until what that hides has been checked. The check is slow, so only a run asks for it.
+    full_size: "Plan | None" = field(default=None, compare=False, repr=False)
 
     @property
     def scripts(self) -> list[ScriptJob]:

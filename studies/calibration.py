@@ -13,8 +13,9 @@ from trainbed.core.documents import Document
 from trainbed.core.errors import InputError, RunError
 from trainbed.core.progress import Progress
 from trainbed.core.units import MICROSECOND, MILLISECOND, SECOND, format_rate, parse_rate
+from trainbed.experiment.config.bundle import bundle
 from trainbed.experiment.config.loading import interpret
-from trainbed.experiment.run.runner import Result, run_experiment
+from trainbed.experiment.run.runner import Result, run_plan
 from trainbed.testbed.machine import default_clock
 from trainbed.testbed.workspace import open_workspace
 from trainbed.topologies.network import TCP_IP_HEADERS, LinkSettings
@@ -58,7 +59,7 @@ def calibrate(rates: Sequence[int], clock: str | None, progress: Progress) -> tu
     for index, probe in enumerate(probes):
         progress("Calibrating", index / len(probes))
         with open_workspace() as workspace:
-            result = run_experiment(probe.loaded, workspace.scratch)
+            result = run_plan(probe.loaded.plan, bundle(probe.loaded), workspace.scratch)
             if result.summary["status"] == "failed":
                 raise RunError(f"at {format_rate(probe.link.rate)}: {result.summary['reason']}")
             readings += probe.read(result)

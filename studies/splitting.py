@@ -20,7 +20,7 @@ from trainbed.experiment.config.outside_files import read_outside_files
 from trainbed.experiment.config.planning import check_jobs
 from trainbed.experiment.config.topology_files import read_topology_files
 from trainbed.experiment.jobs.pipeline.entry import PipelineJob
-from trainbed.experiment.predict.prediction import predict_experiment
+from trainbed.experiment.predict.prediction import predict_plan
 from trainbed.report.folder.settings import as_yaml
 from trainbed.schedulers.pipeline.layouts import Layout, layouts
 from trainbed.schedulers.pipeline.planner import DoesNotFit
@@ -181,7 +181,7 @@ class Splitter:
             "stragglers": None,
         }
         document.data |= {"jobs": [job | {"division": split.layers}], "duration": None, "scale": None}
-        summary = predict_experiment(interpret(document)).summary
+        summary = predict_plan(interpret(document).plan).summary
         return float(summary["jobs"][self._job.name]["iteration_s"][-1])
 
     def _with(self, split: Split) -> Document:

@@ -61,6 +61,7 @@ def run(
 ) -> None:
     """Run an experiment on packets."""
     from trainbed.core.findings import doubts_among
+    from trainbed.experiment.config.bundle import bundle
     from trainbed.experiment.run.runner import Interrupted, run_and_report
     from trainbed.progress import progress_display
     from trainbed.report.folder.choosing import chosen_folder
@@ -71,7 +72,7 @@ def run(
         print(f"trainbed: this run will be marked untrustworthy: {doubt}.", file=sys.stderr)
     try:
         with chosen_folder(out, file) as folder, progress_display() as progress:
-            result = run_and_report(loaded, folder, overwrite, progress)
+            result = run_and_report(loaded.checked_plan, bundle(loaded), folder, overwrite, progress)
     except Interrupted as stop:
         result = stop.result
         if not result.page:
@@ -96,7 +97,7 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Predict a run in seconds, with a flow-level model in place of packets."""
-    from trainbed.experiment.predict.prediction import predict_experiment
+    from trainbed.experiment.predict.prediction import predict_plan
     from trainbed.progress import progress_display
     from trainbed.report.folder.choosing import check_prediction_folder
     from trainbed.views.run import show_prediction
@@ -105,7 +106,7 @@ def predict(
         check_prediction_folder(out, overwrite)
     loaded = _load(file, scheme, seed, sets)
     with progress_display() as progress:
-        prediction = predict_experiment(loaded, progress)
+        prediction = predict_plan(loaded.plan, progress)
     if out:
         prediction.save(out, overwrite)
     if as_json:

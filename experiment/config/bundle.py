@@ -1,7 +1,7 @@
 """An experiment and the files that it names, as one folder that runs anywhere."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from trainbed.controller.schemes import split_reference
 from trainbed.core.layout import SOURCES
@@ -10,14 +10,21 @@ from trainbed.experiment.config.loading import Loaded
 from trainbed.experiment.config.scheme_choice import BASE
 
 
-def bundle(loaded: Loaded) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """The resolved experiment, and the user's own code by the relative paths that it now has there."""
-    resolved, plan = loaded.experiment.resolved(), loaded.plan
+class Bundle(NamedTuple):
+    resolved: dict[str, Any]  # the experiment, with every default
+    files: dict[str, bytes]  # the user's own, by the relative paths that `resolved` gives them
+
+
+def bundle(loaded: Loaded) -> Bundle:
+    resolved = loaded.experiment.resolved()
+    plan = loaded.plan
     files = {}
     parts = split_reference(plan.scheme.reference)
     if parts:
-        name = f"{SOURCES}/{parts[0].name}"
-        files[name], resolved = parts[0].read_bytes(), with_scheme_at(resolved, f"{name}:{parts[1]}")
+        file, class_name = parts
+        name = f"{SOURCES}/{file.name}"
+        files[name] = file.read_bytes()
+        resolved = with_scheme_at(resolved, f"{name}:{class_name}")
     for section in (resolved, *resolved["jobs"]):
         if is_source(section.get("cc", "")):
             module = next(module for module in plan.modules if Path(section["cc"]).samefile(module.file))
@@ -27,7 +34,7 @@ def bundle(loaded: Loaded) -> tuple[dict[str, Any], dict[str, bytes]]:
         keys, own_files = job.bundled()
         section.update(keys)
         files |= own_files
-    return resolved, files
+    return Bundle(resolved, files)
 
 
 def with_scheme_at(resolved: dict[str, Any], reference: str) -> dict[str, Any]:

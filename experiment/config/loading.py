@@ -18,7 +18,7 @@ from trainbed.experiment.config.key_spelling import read_experiment_text
 from trainbed.experiment.config.outside_files import read_outside_files
 from trainbed.experiment.config.overrides import apply_assignment, apply_value
 from trainbed.experiment.config.planning import make_plan
-from trainbed.experiment.config.scale_check import check_scale
+from trainbed.experiment.config.scale_check import with_scale_checked
 from trainbed.experiment.config.schema import Experiment
 from trainbed.experiment.config.scheme_choice import choose_scheme
 from trainbed.experiment.sections.complaints import explain_validation
@@ -30,14 +30,15 @@ from trainbed.testbed.machine import default_clock
 class Loaded:
     experiment: Experiment  # with `count` and `placement` expanded into plain jobs
     plan: Plan
-    plan_findings: list[Finding]
-    full_size: Plan  # before `scale`
 
     @cached_property
+    def checked_plan(self) -> Plan:
+        return with_scale_checked(self.plan)
+
+    @property
     def findings(self) -> list[Finding]:
-        """All that is known before the run. Those on `scale` cost three predictions, so they wait until asked for."""
-        on_scale = check_scale(self.full_size, self.plan) if self.plan.scale > 1 else []
-        return [*self.plan_findings, *on_scale]
+        """All that is known before the run."""
+        return list(self.checked_plan.findings)
 
     @property
     def notes(self) -> list[str]:

@@ -37,8 +37,8 @@ from trainbed.workloads.program import Job
 
 def make_plan(
     experiment: Experiment, document: Document, choice: SchemeChoice, clock: Clock, progress: Progress
-) -> tuple[Experiment, Plan, list[Finding], Plan]:
-    """The experiment with its jobs expanded, its plan, what to know of that, and the plan at full size."""
+) -> tuple[Experiment, Plan]:
+    """The experiment with its jobs expanded, and its plan."""
     network = make_network(experiment)
     check_job_limits(experiment, len(network.host_sites))
     check_jobs(experiment, network)
@@ -54,7 +54,7 @@ def make_plan(
         jobs, findings = reorder_jobs(jobs, expanded, scheme, network, experiment.scale)
     controls = choose_congestion_controls(experiment, scheme, clock)
     chosen = {job.name: controls.by_job.get(experiment.jobs[entry].name) for entry, job in expanded}
-    plan = full_size = Plan(
+    plan = Plan(
         network=network,
         jobs=tuple(replace(job, congestion_control=chosen[job.name]) for job in jobs),
         scheme=SchemeSettings(
@@ -85,9 +85,11 @@ def make_plan(
     if experiment.topology.kind == "file":
         findings += oversized_queues(plan)
     if experiment.scale > 1:
+        full_size = plan
         plan = scaled(full_size, choice.kind, experiment.scale)
         scheme = _make_scheme(choice, plan.scheme.parameters, plan.cluster)
-        plan = replace(plan, scheme=replace(plan.scheme, ecn=bool(scheme.ecn), queues=tuple(scheme.queues)))
+        settings = replace(plan.scheme, ecn=bool(scheme.ecn), queues=tuple(scheme.queues))
+        plan = replace(plan, scheme=settings, full_size=full_size)
         findings += scaling_findings(full_size, plan)
     findings = [
         *(note("topology-file", text) for text in topology_notes(experiment.topology)),
@@ -99,7 +101,8 @@ def make_plan(
         *arrival_findings(experiment, expanded),
         *sharing_findings(experiment, expanded),
     ]
-    return experiment.model_copy(update={"jobs": [job for _, job in expanded]}), plan, findings, full_size
+    plain_jobs = [job for _, job in expanded]
+    return experiment.model_copy(update={"jobs": plain_jobs}), replace(plan, findings=tuple(findings))
 
 
 def check_jobs(experiment: Experiment, network: Network) -> None:

@@ -43,7 +43,14 @@ class _Figures:
     waits: Counter[str]
 
 
-def check_scale(full: Plan, scaled: Plan) -> list[Finding]:
+def with_scale_checked(plan: Plan) -> Plan:
+    """With the findings on its `scale`, unless it has them already."""
+    if plan.full_size is None:
+        return plan
+    return replace(plan, findings=(*plan.findings, *_check_scale(plan.full_size, plan)), full_size=None)
+
+
+def _check_scale(full: Plan, scaled: Plan) -> list[Finding]:
     findings = next(check_scales(full, [scaled]))
     if not full.faults or doubts_among(findings):
         return findings

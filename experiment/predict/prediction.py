@@ -17,7 +17,7 @@ from trainbed.core.findings import Finding, listed, verdict
 from trainbed.core.layout import COLUMNS, FLOWS, STEPS
 from trainbed.core.progress import Progress, no_progress
 from trainbed.core.units import SECOND
-from trainbed.experiment.config.loading import Loaded
+from trainbed.experiment.config.scale_check import with_scale_checked
 from trainbed.experiment.endings import ending_findings
 from trainbed.experiment.flow_summary import tally_rows
 from trainbed.experiment.jobs.kinds import kind_of
@@ -44,14 +44,15 @@ class Prediction:
         save_prediction(self.summary, self._record, folder, overwrite)
 
 
-def predict_experiment(loaded: Loaded, progress: Progress = no_progress) -> Prediction:
+def predict_plan(plan: Plan, progress: Progress = no_progress) -> Prediction:
     """One that fails still returns, as a run does: its summary says why."""
-    if loaded.plan.faults:
+    if plan.faults:
         raise InputError(
             "the flow-level model does not follow `events`. Run the experiment, or add --set 'events=[]' to predict it "
             "without them."
         )
-    plan = replace(loaded.plan, jobs=tuple(kind_of(job).for_prediction(job, loaded.plan) for job in loaded.plan.jobs))
+    plan = with_scale_checked(plan)
+    plan = replace(plan, jobs=tuple(kind_of(job).for_prediction(job, plan) for job in plan.jobs))
     began = time.monotonic()
     ending, failure = None, None
     with redirect_stdout(sys.stderr):  # what a user's scheme prints must not spoil --json
@@ -64,7 +65,7 @@ def predict_experiment(loaded: Loaded, progress: Progress = no_progress) -> Pred
     if ending is Ending.STALLED:
         waiting = ", ".join(f"'{job}'" for job in sorted(simulation.unfinished))
         failure = f"nothing moves any more, and these jobs are not done: {waiting}."
-    findings = [*loaded.findings, *beyond_the_model(plan, simulation), *on_flows]
+    findings = [*plan.findings, *beyond_the_model(plan, simulation), *on_flows]
     if ending is Ending.TOO_LONG:
         findings.append(cut_off(plan, simulation))
     elif ending is Ending.COMPLETE:

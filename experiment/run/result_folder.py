@@ -18,8 +18,7 @@ from trainbed.core.layout import (
 )
 from trainbed.core.tables import TableWriter
 from trainbed.core.units import SECOND
-from trainbed.experiment.config.bundle import bundle
-from trainbed.experiment.config.loading import Loaded
+from trainbed.experiment.config.bundle import Bundle
 from trainbed.experiment.jobs.kinds import kind_of
 from trainbed.experiment.run.summary import summarise_so_far
 from trainbed.model.plan import Plan
@@ -34,24 +33,21 @@ from trainbed.topologies.network import Network
 _NO_TABLES = Path(os.devnull)
 
 
-def create_folder(folder: Path, loaded: Loaded, overwrite: bool) -> None:
+def create_folder(folder: Path, plan: Plan, bundle: Bundle, overwrite: bool) -> None:
     """An earlier result goes only once all that the run begins with has been written."""
     check_folder(folder, overwrite)
-    resolved, sources = bundle(loaded)
-    streamed = _streamed_files(loaded.plan)
+    streamed = _streamed_files(plan)
     for path in {(folder / name).parent for name in streamed} - {folder}:
         if os.path.islink(path) or os.path.isfile(path):  # a guest can write nowhere but in the result folder
             raise InputError(f"{path} is a link or a file, and the run needs a folder there. Move it, and run again.")
     with all_or_nothing() as drafts:
-        drafts.write(folder / SUMMARY, padded(summarise_so_far(_NO_TABLES, loaded, 0)))
-        drafts.write(folder / EXPERIMENT, as_yaml(resolved))
-        for name, content in sources.items():
+        drafts.write(folder / SUMMARY, padded(summarise_so_far(_NO_TABLES, plan, 0)))
+        drafts.write(folder / EXPERIMENT, as_yaml(bundle.resolved))
+        for name, content in bundle.files.items():
             drafts.write(folder / name, content)
-        _write_links(drafts.of(folder / LINKS), loaded.plan)
+        _write_links(drafts.of(folder / LINKS), plan)
         TableWriter(drafts.of(folder / PATHS), COLUMNS[PATHS]).add(
-            (job.name, *pair, " ".join(path))
-            for job in loaded.plan.cluster.jobs.values()
-            for pair, path in job.paths.items()
+            (job.name, *pair, " ".join(path)) for job in plan.cluster.jobs.values() for pair, path in job.paths.items()
         )
         replace_result(drafts, folder, streamed, unused=(EVENTS, PREDICTED_STEPS, PAGE))
 

@@ -1,4 +1,4 @@
-"""One run, from a loaded experiment to its result folder."""
+"""One run, from its plan to its result folder."""
 
 import time
 from collections.abc import Iterator
@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING
 from trainbed.core.errors import MachineError, RunError, TrainbedError
 from trainbed.core.layout import SUMMARY
 from trainbed.core.progress import Progress, no_progress
-from trainbed.experiment.config.loading import Loaded
+from trainbed.experiment.config.bundle import Bundle
+from trainbed.experiment.config.scale_check import with_scale_checked
 from trainbed.experiment.run.predicted_steps import save_predicted_steps
 from trainbed.experiment.run.result_folder import create_folder
 from trainbed.experiment.run.summary import summarise, summarise_so_far
+from trainbed.model.plan import Plan
 from trainbed.report.folder.choosing import check_folder, hand_over
 from trainbed.report.folder.format import Summary
 from trainbed.report.folder.manifest import seal
@@ -60,52 +62,60 @@ class Interrupted(KeyboardInterrupt):
         self.result = result
 
 
-def run_and_report(loaded: Loaded, folder: Path, overwrite: bool = False, progress: Progress = no_progress) -> Result:
+def run_and_report(
+    plan: Plan, bundle: Bundle, folder: Path, overwrite: bool = False, progress: Progress = no_progress
+) -> Result:
+    plan = with_scale_checked(plan)
     try:
-        result = run_experiment(loaded, folder, overwrite, progress)
+        result = run_plan(plan, bundle, folder, overwrite, progress)
     except Interrupted as stop:
-        _report(loaded, stop.result, progress)
+        _report(plan, stop.result, progress)
         raise
-    _report(loaded, result, progress)
+    _report(plan, result, progress)
     return result
 
 
-def _report(loaded: Loaded, result: Result, progress: Progress) -> None:
+def _report(plan: Plan, result: Result, progress: Progress) -> None:
     try:
         progress("Writing the report", None)
         with suppress(Exception):  # no prediction is worth a measurement, and the page says that it has none
-            save_predicted_steps(loaded, result.summary, result.folder)
+            save_predicted_steps(plan, result.summary, result.folder)
         try_run_report(result.folder, result.summary)
     except KeyboardInterrupt:
         raise Interrupted(result) from None
 
 
-def run_experiment(loaded: Loaded, folder: Path, overwrite: bool = False, progress: Progress = no_progress) -> Result:
+def run_plan(
+    plan: Plan, bundle: Bundle, folder: Path, overwrite: bool = False, progress: Progress = no_progress
+) -> Result:
     """A run that fails still returns: its summary says why."""
+    plan = with_scale_checked(plan)
     check_folder(folder, overwrite)
-    require_machine_for(loaded.plan)
-    kernel = ensure_kernel(progress) if loaded.plan.clock == "virtual" else None
-    images = build_modules(loaded.plan.modules, kernel, progress)
+    require_machine_for(plan)
+    kernel = ensure_kernel(progress) if plan.clock == "virtual" else None
+    images = build_modules(plan.modules, kernel, progress)
     problem = full_disk(state_directory())
     if problem:  # known now, it need not cost an earlier result
         raise MachineError(f"{problem}.")
-    outcome, interruption, file = Outcome(), None, SummaryFile(folder / SUMMARY)
+    outcome = Outcome()
+    file = SummaryFile(folder / SUMMARY)
+    interruption = None
     has_begun = False
 
     def follow(phase: str, done: float | None) -> None:
         progress(phase, done)
-        file.refresh(lambda: summarise_so_far(folder, loaded, time.monotonic() - began))
+        file.refresh(lambda: summarise_so_far(folder, plan, time.monotonic() - began))
 
     with ExitStack() as claim, ExitStack() as modules:
         if kernel is None:
-            modules.enter_context(loaded_into_machine(loaded.plan.modules, images, outcome, progress))
+            modules.enter_context(loaded_into_machine(plan.modules, images, outcome, progress))
         began = time.monotonic()
         try:
             with signals_held():
-                _start_folder(folder, loaded, overwrite, claim)
+                _start_folder(folder, plan, bundle, overwrite, claim)
                 has_begun = True
             with _failing_into(outcome, folder), modules:
-                launch(loaded.plan, kernel, images, folder.resolve(), outcome, follow)
+                launch(plan, kernel, images, folder.resolve(), outcome, follow)
         except KeyboardInterrupt as stop:
             if not has_begun:
                 raise
@@ -113,7 +123,7 @@ def run_experiment(loaded: Loaded, folder: Path, overwrite: bool = False, progre
         result = None
         try:
             with signals_held():
-                summary = summarise(folder, loaded, outcome, time.monotonic() - began, interruption)
+                summary = summarise(folder, plan, outcome, time.monotonic() - began, interruption)
                 result = Result(folder, file.write(summary))
                 seal(folder)
         except OSError as error:
@@ -125,12 +135,12 @@ def run_experiment(loaded: Loaded, folder: Path, overwrite: bool = False, progre
     return result
 
 
-def _start_folder(folder: Path, loaded: Loaded, overwrite: bool, claim: ExitStack) -> None:
+def _start_folder(folder: Path, plan: Plan, bundle: Bundle, overwrite: bool, claim: ExitStack) -> None:
     try:
         claim.enter_context(locked(folder))
     except OSError as error:
         raise unwritable(folder, error) from None
-    create_folder(folder, loaded, overwrite)
+    create_folder(folder, plan, bundle, overwrite)
     claim.callback(hand_over, folder)
 
 

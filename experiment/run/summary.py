@@ -15,11 +15,11 @@ from trainbed.core.tables import read_table
 from trainbed.core.torch_versions import installed_version
 from trainbed.core.units import SECOND
 from trainbed.core.wording import counted
-from trainbed.experiment.config.loading import Loaded
 from trainbed.experiment.endings import ending_findings
 from trainbed.experiment.flow_summary import tally_flows
 from trainbed.experiment.jobs.context import Run
 from trainbed.experiment.jobs.kinds import kind_of
+from trainbed.model.plan import Plan
 from trainbed.report.folder.format import RESULT_FORMAT, Summary
 from trainbed.testbed.workspace import Outcome
 from trainbed.workloads.program import Job
@@ -27,18 +27,17 @@ from trainbed.workloads.program import Job
 _UNFINISHED = "the run is still going, or trainbed was killed outright, as by SIGKILL"
 
 
-def summarise_so_far(folder: Path, loaded: Loaded, wall_s: float) -> Summary:
+def summarise_so_far(folder: Path, plan: Plan, wall_s: float) -> Summary:
     """Of a run that is not over. It changes nothing in the folder."""
-    return summarise(folder, loaded, Outcome(), wall_s, _UNFINISHED)
+    return summarise(folder, plan, Outcome(), wall_s, _UNFINISHED)
 
 
-def summarise(folder: Path, loaded: Loaded, outcome: Outcome, wall_s: float, interruption: str | None) -> Summary:
-    plan = loaded.plan
+def summarise(folder: Path, plan: Plan, outcome: Outcome, wall_s: float, interruption: str | None) -> Summary:
     flows = tally_flows(folder, plan)
     is_complete = outcome.finished and not outcome.failure
     run = Run(plan, folder, flows, outcome.ended_scripts, is_over=interruption != _UNFINISHED, is_complete=is_complete)
     jobs, on_jobs = _jobs(run)
-    findings = [*loaded.findings, *outcome.findings]
+    findings = [*plan.findings, *outcome.findings]
     if is_complete:
         findings += ending_findings(plan, jobs)
     findings += on_jobs

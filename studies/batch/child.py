@@ -14,10 +14,12 @@ from trainbed.core.errors import RunError, TrainbedError
 from trainbed.core.layout import MANIFEST, SOURCES
 from trainbed.core.progress import Progress
 from trainbed.core.redaction import Redactor
+from trainbed.experiment.config.bundle import Bundle, bundle
 from trainbed.experiment.config.loading import Loaded, load
 from trainbed.experiment.jobs.common import executable as command
 from trainbed.experiment.run.runner import run_and_report
 from trainbed.hostagent.probe.accesses import RECORD, Recorder
+from trainbed.model.plan import Plan
 from trainbed.report.folder.choosing import hand_over
 from trainbed.report.folder.format import Summary
 from trainbed.report.folder.manifest import remove_result, seal
@@ -52,18 +54,19 @@ def _run_point(experiment: Path, folder: Path, scratch: Path, scheme_folder: Pat
     began_ns = time.time_ns()
     while_loading, while_running = records = scratch / "loading", scratch / "running" / "accesses"
     loaded = _load_recording(experiment, while_loading)
-    if loaded.plan.scheme.reference not in BUILT_IN:  # ours read no files
+    plan = loaded.plan
+    if plan.scheme.reference not in BUILT_IN:  # ours read no files
         while_running.parent.mkdir()
         os.environ[RECORD] = str(while_running)
-    redactor = Redactor(value for job in loaded.plan.scripts for value in job.command.credentials)
+    redactor = Redactor(value for job in plan.scripts for value in job.command.credentials)
     mirror = None
-    if loaded.plan.scripts:
-        mirror = _run_in_private_folders(loaded, folder, scratch / "private", redactor, progress)
+    if plan.scripts:
+        mirror = _run_in_private_folders(plan, bundle(loaded), folder, scratch / "private", redactor, progress)
     else:
-        run_and_report(loaded, folder, progress=progress)
-    accesses = _accesses(loaded, [*records, *([_script_record(mirror)] if mirror else [])])
+        run_and_report(plan, bundle(loaded), folder, progress=progress)
+    accesses = _accesses(plan, [*records, *([_script_record(mirror)] if mirror else [])])
     reads_beside_scheme = _trace_to_scheme_folder(accesses, experiment.parent / SOURCES, scheme_folder)
-    inputs = inputs_of(loaded.plan, accesses, mirror, [experiment.parent, folder, scratch])
+    inputs = inputs_of(plan, accesses, mirror, [experiment.parent, folder, scratch])
     portable, machine = (without_credentials(part, redactor) for part in inputs)
     beside = str(scheme_folder) if reads_beside_scheme else None
     write_inputs(folder, portable, machine, began_ns, beside, map(redactor, accesses.programs))
@@ -86,17 +89,19 @@ def _load_recording(experiment: Path, record: Path) -> Loaded:
         is_loading = False
 
 
-def _run_in_private_folders(loaded: Loaded, folder: Path, root: Path, redactor: Redactor, progress: Progress) -> Mirror:
+def _run_in_private_folders(
+    plan: Plan, saved: Bundle, folder: Path, root: Path, redactor: Redactor, progress: Progress
+) -> Mirror:
     """Again from the start, whenever a try shows that a script saw a checkpoint or missed something."""
-    scripts = loaded.plan.scripts
+    scripts = plan.scripts
     layout = Layout({job.command.folder for job in scripts}, {path for job in scripts for path in job.writable})
     state_directory()  # it may be in /tmp, and must be there when that is mirrored
     for _ in range(_MOST_TRIES):
         mirror = Mirror(root, layout, redactor)
-        summary = run_and_report(_within(mirror, loaded), folder, progress=progress).summary
+        summary = run_and_report(_within(mirror, plan), saved, folder, progress=progress).summary
         failure = summary["reason"] if summary["status"] == "failed" else None
-        accesses = _accesses(loaded, [_script_record(mirror)])
-        if not revise_layout(mirror, accesses, failure, _was_stopped(loaded, summary)):
+        accesses = _accesses(plan, [_script_record(mirror)])
+        if not revise_layout(mirror, accesses, failure, _was_stopped(plan, summary)):
             keep_written(mirror, folder, redactor)
             return mirror
         remove_result(folder)
@@ -107,24 +112,21 @@ def _run_in_private_folders(loaded: Loaded, folder: Path, root: Path, redactor: 
     )
 
 
-def _accesses(loaded: Loaded, records: list[Path]) -> Accesses:
+def _accesses(plan: Plan, records: list[Path]) -> Accesses:
     accesses = read_accesses(records)
-    commands = (job.command for job in loaded.plan.scripts)
+    commands = (job.command for job in plan.scripts)
     accesses.programs |= {Path(started.words[0]).name for started in commands if not started.is_python}
     return accesses
 
 
-def _was_stopped(loaded: Loaded, summary: Summary) -> bool:
+def _was_stopped(plan: Plan, summary: Summary) -> bool:
     """Whether `iterations` or `duration` may have kept a script from its end."""
-    return any(job.iterations or not summary["jobs"][job.name].get("ended") for job in loaded.plan.scripts)
+    return any(job.iterations or not summary["jobs"][job.name].get("ended") for job in plan.scripts)
 
 
-def _within(mirror: Mirror, loaded: Loaded) -> Loaded:
-    jobs = tuple(
-        replace(job, private=mirror.private) if isinstance(job, ScriptJob) else job for job in loaded.plan.jobs
-    )
-    findings = [*loaded.plan_findings, *layout_findings(mirror)]
-    return replace(loaded, plan=replace(loaded.plan, jobs=jobs), plan_findings=findings)
+def _within(mirror: Mirror, plan: Plan) -> Plan:
+    jobs = tuple(replace(job, private=mirror.private) if isinstance(job, ScriptJob) else job for job in plan.jobs)
+    return replace(plan, jobs=jobs, findings=(*plan.findings, *layout_findings(mirror)))
 
 
 def _script_record(mirror: Mirror) -> Path:

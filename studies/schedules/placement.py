@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from trainbed.experiment.predict.prediction import predict_experiment
+from trainbed.experiment.predict.prediction import predict_plan
 from trainbed.schedulers.cluster.hardware import Pool
 from trainbed.schedulers.cluster.jobs import Job
 from trainbed.schedulers.cluster.state import ClusterState, packed
@@ -92,7 +92,8 @@ class PredictingPlacer:
     def _cost(self, jobs: list[Placed]) -> float:
         horizon = _FEWEST_ITERATIONS * max(placed.assumed_s for placed in jobs)
         entries = [p.entry() | {"iterations": min(round(horizon / p.assumed_s), _MOST_ITERATIONS)} for p in jobs]
-        summary = predict_experiment(self._network.load(f"placing job '{jobs[-1].job.name}'", jobs=entries)).summary
+        loaded = self._network.load(f"placing job '{jobs[-1].job.name}'", jobs=entries)
+        summary = predict_plan(loaded.plan).summary
         # A rough prediction still ranks placements, but an unfinished one does not.
         if summary["status"] == "failed" or any(finding["code"] == "cut-off" for finding in summary["findings"]):
             return math.inf

@@ -5,7 +5,7 @@ from harness import job, write_experiment
 
 from trainbed import InputError
 from trainbed.experiment.config.loading import load
-from trainbed.experiment.predict.prediction import predict_experiment
+from trainbed.experiment.predict.prediction import predict_plan
 
 STAR = {"kind": "star", "hosts": 3, "rate": "1Gbit/s"}
 INSTANT = dict.fromkeys(("store", "sampler", "worker", "server"), "0s")
@@ -23,7 +23,7 @@ def loaded(folder, *jobs, **keys):
 
 
 def steady_time(experiment):
-    return predict_experiment(experiment).summary["jobs"]["a"]["iteration_s"][-1]
+    return predict_plan(experiment.plan).summary["jobs"]["a"]["iteration_s"][-1]
 
 
 @pytest.mark.parametrize("slowest", ["store", "sampler", "worker"])

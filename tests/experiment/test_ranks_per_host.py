@@ -7,7 +7,7 @@ from harness import GENERAL_SCHEMES, goodput, job, write_experiment
 
 from trainbed.core.errors import InputError
 from trainbed.experiment.config.loading import load
-from trainbed.experiment.predict.prediction import predict_experiment
+from trainbed.experiment.predict.prediction import predict_plan
 
 DUMBBELL = {"kind": "dumbbell", "hosts": 4, "rate": "1Gbit/s", "delay": "10us", "mtu": 9000}
 WORK = {"bytes": "4MB", "compute": "10ms", "iterations": 4}
@@ -19,7 +19,7 @@ def loaded(folder, *jobs, **keys):
 
 
 def predicted(folder, *jobs, status="ok", **keys):
-    summary = predict_experiment(loaded(folder, *jobs, **keys)).summary
+    summary = predict_plan(loaded(folder, *jobs, **keys).plan).summary
     assert summary["status"] == status, summary.get("reason")
     return summary
 
