@@ -14,8 +14,8 @@ from statistics import mean
 
 from measuring import TRAINBED, describe_machine, in_guest_without_time_travel, job
 
-from trainbed.testbed.launcher import in_private_namespaces
-from trainbed.testbed.machine import examine
+from trainbed.testbed.setup.machine import examine
+from trainbed.testbed.supervision.launcher import in_private_namespaces
 
 MEGABITS = (10, 30, 100, 300, 1000, 3000)
 DELAY, ITERATIONS, SECONDS_EACH = "500us", 5, 0.4

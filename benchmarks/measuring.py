@@ -16,9 +16,9 @@ from typing import Any
 
 from trainbed.core.progress import no_progress
 from trainbed.system.processor import processor_name
+from trainbed.testbed.environment import inside_environment
 from trainbed.testbed.guest.boot import running_guest
 from trainbed.testbed.guest.kernel import ensure_kernel
-from trainbed.testbed.launcher import inside_environment
 from trainbed.testbed.workspace import open_workspace
 
 ROOT = Path(__file__).parent.parent

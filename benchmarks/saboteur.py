@@ -13,7 +13,7 @@ _POLL_S = 0.02
 
 def lie_in_wait(victim: str, cue: str, delay_s: float) -> None:
     """For sitecustomize. `cue` is the title of a process that must have started, or the path of steps.csv."""
-    if "trainbed.testbed.inside" not in sys.orig_argv or os.fork():
+    if "trainbed.testbed.supervision.inside" not in sys.orig_argv or os.fork():
         return
     supervisor = os.getppid()
     while not (has_iterations(Path(cue)) if os.path.isabs(cue) else _find(cue)):

@@ -24,7 +24,7 @@ from soak_machine import changes, decoys, snapshot
 
 from trainbed.system.directories import state_directory
 from trainbed.system.libc import adopt_orphans
-from trainbed.testbed.machine import examine
+from trainbed.testbed.setup.machine import examine
 
 # In the order in which they start, with what the run's reason must say.
 PARTS = {

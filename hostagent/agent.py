@@ -12,8 +12,8 @@ from trainbed.core.scheme import HostHalf, Scheme, make_half
 from trainbed.core.units import SECOND
 from trainbed.hostagent.flows.messages import FlowClosed, FlowOpened, FlowReady, Listening
 from trainbed.hostagent.flows.sockets import FlowSockets
-from trainbed.hostagent.host_tcp import first_congestion_control
 from trainbed.hostagent.tcp.sampler import SocketSampler, StartSampling, StopSampling
+from trainbed.hostagent.tcp.settings import first_congestion_control
 from trainbed.hostagent.tcp.sockets import PeerSockets, RankSocket, reset_on_close
 from trainbed.model.demands import socket_buffer
 from trainbed.model.plan import Plan

@@ -3,7 +3,7 @@
 import sys
 
 from trainbed.core.errors import MachineError
-from trainbed.testbed.packages import Package, has_apt, install, missing
+from trainbed.testbed.setup.packages import Package, has_apt, install, missing
 
 PROGRAMS = {name: name for name in ("chromium", "vagrant", "xorriso", "zsh", "fish")}
 PROGRAMS |= {"qemu-utils": "qemu-img", "vagrant-libvirt": "/usr/share/vagrant-plugins/plugins.d/vagrant-libvirt.json"}

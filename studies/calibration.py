@@ -16,7 +16,7 @@ from trainbed.core.units import MICROSECOND, MILLISECOND, SECOND, format_rate, p
 from trainbed.experiment.config.bundle import bundle
 from trainbed.experiment.config.loading import interpret
 from trainbed.experiment.run.runner import Result, run_plan
-from trainbed.testbed.machine import default_clock
+from trainbed.testbed.setup.machine import default_clock
 from trainbed.testbed.workspace import open_workspace
 from trainbed.topologies.network import TCP_IP_HEADERS, LinkSettings
 

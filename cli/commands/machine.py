@@ -14,8 +14,8 @@ def setup(
 ) -> None:
     """Prepare this machine. It installs missing packages, through sudo and apt, and torch, and builds the guest."""
     from trainbed.progress import progress_display
-    from trainbed.testbed.machine import default_clock
     from trainbed.testbed.setup import preparing
+    from trainbed.testbed.setup.machine import default_clock
     from trainbed.testbed.setup.torch_setup import torch_in_background
 
     preparing.require_linux()
@@ -40,7 +40,7 @@ def setup(
 
 def doctor(as_json: Json = False) -> None:
     """Say which clocks this machine can run, and the command that fixes each lack."""
-    from trainbed.testbed.machine import examine
+    from trainbed.testbed.setup.machine import examine
     from trainbed.views.run import doctor_report, show_doctor
 
     report = doctor_report({"virtual": examine("virtual"), "real": examine("real")})
@@ -77,7 +77,7 @@ def clean(
 ) -> None:
     """Remove what killed runs left behind. Live runs and results are not touched."""
     from trainbed.testbed.guest.kernel import clear_cache
-    from trainbed.testbed.module_loading import unload_abandoned
+    from trainbed.testbed.supervision.module_loading import unload_abandoned
     from trainbed.testbed.workspace import remove_dead_workspaces
 
     removed = [str(path) for path in (*remove_dead_workspaces(), *unload_abandoned(), *clear_cache(kernels=cache))]

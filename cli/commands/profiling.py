@@ -87,7 +87,7 @@ def profile(
 
 
 def _require_torch() -> None:
-    from trainbed.testbed.machine import examine_torch, require
+    from trainbed.testbed.setup.machine import examine_torch, require
 
     require([examine_torch()], "profile a model")
 

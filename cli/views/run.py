@@ -26,7 +26,7 @@ from trainbed.report.assumed_speed import beside_assumed
 from trainbed.report.folder.manifest import read_manifest
 from trainbed.report.folder.settings import as_yaml
 from trainbed.report.run_findings import findings_of, labelled
-from trainbed.testbed.machine import Finding
+from trainbed.testbed.setup.machine import Finding
 from trainbed.views.network import draw_network
 
 _BUSIEST_QUEUES = 6

@@ -23,7 +23,7 @@ from trainbed.experiment.config.schema import Experiment
 from trainbed.experiment.config.scheme_choice import choose_scheme
 from trainbed.experiment.sections.complaints import explain_validation
 from trainbed.model.plan import Plan
-from trainbed.testbed.machine import default_clock
+from trainbed.testbed.setup.machine import default_clock
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from trainbed.core.progress import Progress
 from trainbed.core.redaction import Redactor
 from trainbed.core.secret_references import masked_command
 from trainbed.experiment.jobs.common.executable import find_command
-from trainbed.hostagent.probe.line import ADDRESS
+from trainbed.hostagent.probe.channel import ADDRESS
 from trainbed.hostagent.script.calls import Call, answer, calls, check_first_group, group_of, listen
 from trainbed.hostagent.script.launch import (
     Place,
@@ -27,7 +27,7 @@ from trainbed.hostagent.script.output import RankOutput
 from trainbed.system.commands import tethered_group
 from trainbed.system.libc import pidfd_open
 from trainbed.system.processor import processor_name
-from trainbed.testbed.machine import examine_script, require
+from trainbed.testbed.setup.machine import examine_script, require
 from trainbed.testbed.workspace import open_workspace
 from trainbed.workloads.recording import UNSETTLED_ITERATIONS, Mark, Marks, Recording, mismatch, typical_iteration
 from trainbed.workloads.script import dtype_of

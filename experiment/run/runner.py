@@ -27,10 +27,10 @@ from trainbed.system.interrupts import signals_held
 from trainbed.system.shortages import full_disk
 from trainbed.system.whole_writes import locked
 from trainbed.testbed.guest.kernel import ensure_kernel
-from trainbed.testbed.launcher import launch
-from trainbed.testbed.machine import require_machine_for
-from trainbed.testbed.module_build import build_modules
-from trainbed.testbed.module_loading import loaded_into_machine
+from trainbed.testbed.setup.machine import require_machine_for
+from trainbed.testbed.setup.module_build import build_modules
+from trainbed.testbed.supervision.launcher import launch
+from trainbed.testbed.supervision.module_loading import loaded_into_machine
 from trainbed.testbed.workspace import Outcome
 
 if TYPE_CHECKING:

@@ -18,13 +18,13 @@ from trainbed.model.plan import Plan
 from trainbed.report.folder.choosing import hand_over
 from trainbed.system.directories import temporary_directory
 from trainbed.testbed.guest.kernel import ensure_kernel
-from trainbed.testbed.launcher import Launch, launched
 from trainbed.testbed.live.client import client_environment, run_session
 from trainbed.testbed.live.protocol import LIVE, Prompt
 from trainbed.testbed.live.tunnel import DRAIN_S, open_outer_end
-from trainbed.testbed.machine import default_clock, require_machine_for
-from trainbed.testbed.module_build import build_modules
-from trainbed.testbed.module_loading import loaded_into_machine
+from trainbed.testbed.setup.machine import default_clock, require_machine_for
+from trainbed.testbed.setup.module_build import build_modules
+from trainbed.testbed.supervision.launcher import Launch, launched
+from trainbed.testbed.supervision.module_loading import loaded_into_machine
 from trainbed.testbed.workspace import LiveInfo, Outcome, open_workspace
 from trainbed.workloads.script import ScriptJob
 

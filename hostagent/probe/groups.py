@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from .line import Channel
+from .channel import Channel
 from .training import count_flops, watch_training
 from .transfers import Transfers
 

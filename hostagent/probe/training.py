@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
-from .line import Channel, on_gpu
+from .channel import Channel, on_gpu
 
 
 def watch_training(channel: Channel) -> None:

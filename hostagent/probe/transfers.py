@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import torch
 import torch.distributed as dist
 
-from .line import Channel, on_gpu
+from .channel import Channel, on_gpu
 
 # Each operator's kind, and the argument that holds the whole tensor, or else one rank's share of it.
 _OPERATORS = {

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from trainbed.core.errors import RunError
-from trainbed.hostagent.probe.line import LONGEST_MESSAGE
+from trainbed.hostagent.probe.channel import LONGEST_MESSAGE
 from trainbed.system.mailbox import MAX_DESCRIPTORS
 
 Call = dict[str, Any]

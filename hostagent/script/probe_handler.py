@@ -9,8 +9,8 @@ from queue import SimpleQueue
 
 from trainbed.core.units import MICROSECOND
 from trainbed.hostagent.script.calls import Call, answer, calls, check_first_group, group_of
-from trainbed.hostagent.script.journal import Journal, Posted
 from trainbed.hostagent.script.rendezvous import Rendezvous
+from trainbed.hostagent.script.reporter import Posted, ScriptReporter
 from trainbed.model.plan import Plan
 from trainbed.system.libc import sleep_until
 from trainbed.workloads.recording import COLLECTIVES, UNSETTLED_ITERATIONS
@@ -25,7 +25,7 @@ class ProbeHandler:
         plan: Plan,
         job: ScriptJob,
         rank: int,
-        reporter: Journal,
+        reporter: ScriptReporter,
         rendezvous: Rendezvous,
         on_change: Callable[[], None],
     ) -> None:

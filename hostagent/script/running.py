@@ -9,14 +9,14 @@ from pathlib import Path
 from trainbed.core.redaction import Redactor
 from trainbed.core.scheme import Scheme
 from trainbed.hostagent.probe.accesses import RECORD
-from trainbed.hostagent.probe.line import ADDRESS
+from trainbed.hostagent.probe.channel import ADDRESS
 from trainbed.hostagent.script.calls import listen
 from trainbed.hostagent.script.isolation import enter_private_folders
-from trainbed.hostagent.script.journal import Journal
 from trainbed.hostagent.script.launch import Place, launch_ranks, torchrun_variables
 from trainbed.hostagent.script.output import RankOutput
 from trainbed.hostagent.script.probe_handler import ProbeHandler
 from trainbed.hostagent.script.rendezvous import Rendezvous
+from trainbed.hostagent.script.reporter import ScriptReporter
 from trainbed.hostagent.script.watch import ScriptWatch
 from trainbed.model.plan import Plan
 from trainbed.system import libc
@@ -68,7 +68,8 @@ def run_script(
     watch = ScriptWatch(job, pids, outputs, mail.supervisor)
     rendezvous = Rendezvous(job.hosts, port)
     handlers = [
-        ProbeHandler(plan, job, rank, Journal(job, rank, mail, scheme), rendezvous, watch.look_again) for rank in ranks
+        ProbeHandler(plan, job, rank, ScriptReporter(job, rank, mail, scheme), rendezvous, watch.look_again)
+        for rank in ranks
     ]
     for handler, listener in zip(handlers, listeners, strict=True):
         threading.Thread(target=handler.serve, args=(listener,), daemon=True).start()

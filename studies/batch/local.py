@@ -9,8 +9,8 @@ from trainbed.studies.batch.admission import Capacity
 from trainbed.studies.batch.pool import Pool
 from trainbed.studies.batch.process import point_process
 from trainbed.testbed.guest.kernel import ensure_kernel
-from trainbed.testbed.machine import examine_clock, require
 from trainbed.testbed.memory import available_memory
+from trainbed.testbed.setup.machine import examine_clock, require
 
 
 def local_pool(clocks: set[Clock], jobs: int | None, progress: Progress) -> Pool:

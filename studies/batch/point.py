@@ -14,8 +14,8 @@ from trainbed.experiment.config.loading import Loaded
 from trainbed.model.plan import Clock
 from trainbed.report.folder.settings import as_yaml
 from trainbed.studies.batch.identity import installed_scheme_identity, trainbed_identity
-from trainbed.testbed.machine import Finding, examine_jobs
 from trainbed.testbed.memory import needed_memory
+from trainbed.testbed.setup.machine import Finding, examine_jobs
 
 
 @dataclass(frozen=True)

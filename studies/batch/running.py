@@ -18,7 +18,7 @@ from trainbed.studies.batch.point import Point
 from trainbed.studies.batch.pool import POLL_S, Attempt, Pool
 from trainbed.studies.batch.records import is_to_run, read_summary
 from trainbed.studies.batch.store import Store
-from trainbed.testbed.machine import require
+from trainbed.testbed.setup.machine import require
 
 
 @dataclass(frozen=True)

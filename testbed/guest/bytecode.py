@@ -10,7 +10,11 @@ from trainbed.core.progress import Progress
 from trainbed.testbed.environment import inside_environment
 
 _FOLDERS = ("controller", "core", "hostagent", "model", "system", "testbed", "topologies", "workloads")
-_IMPORTERS = ("trainbed.testbed.supervisor", "trainbed.controller.app", "trainbed.hostagent.transports.gloo")
+_IMPORTERS = (
+    "trainbed.testbed.supervision.supervisor",
+    "trainbed.controller.app",
+    "trainbed.hostagent.transports.gloo",
+)
 # What training scripts load. Any optimiser brings torch._dynamo, and with it sympy.
 _TRAINING = ("torch._dynamo", "torch.distributed.fsdp", "torch.distributed.pipelining", "torch.distributed.tensor")
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from trainbed.core.findings import Finding, untrustworthy, warning
 from trainbed.core.units import MILLISECOND, format_seconds, format_time
-from trainbed.hostagent.host_tcp import move_routes
+from trainbed.hostagent.tcp.settings import move_routes
 from trainbed.model.faults import Fault, lasting_cut
 from trainbed.model.plan import Plan
 from trainbed.system.fault_log import happened

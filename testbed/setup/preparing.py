@@ -8,12 +8,12 @@ from pathlib import Path
 from trainbed.core.errors import MachineError
 from trainbed.core.progress import Progress
 from trainbed.core.torch_versions import installed_version
-from trainbed.testbed import packages
 from trainbed.testbed.guest.archive import import_guest
 from trainbed.testbed.guest.kernel import ensure_kernel, find_kernel
 from trainbed.testbed.guest.source import ARCHIVE, chosen_tarball, download, source_tarball
-from trainbed.testbed.machine import examine_guest, examine_packages, examine_system, examine_torch, require
-from trainbed.testbed.packages import COMPILER, FOR_KERNEL, FOR_RUNS, KERNEL_SOURCE, TOOLS, Package
+from trainbed.testbed.setup import packages
+from trainbed.testbed.setup.machine import examine_guest, examine_packages, examine_system, examine_torch, require
+from trainbed.testbed.setup.packages import COMPILER, FOR_KERNEL, FOR_RUNS, KERNEL_SOURCE, TOOLS, Package
 from trainbed.testbed.setup.torch_setup import pip_commands
 
 GUEST_VARIABLE = "TRAINBED_GUEST"

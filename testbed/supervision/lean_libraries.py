@@ -22,7 +22,7 @@ def import_supervisor() -> ModuleType:
     shim = sys.modules.get("_distutils_hack")
     if shim and sys.version_info < (3, 12):
         shim.remove_shim()
-    return _import("trainbed.testbed.supervisor")
+    return _import("trainbed.testbed.supervision.supervisor")
 
 
 def import_controller() -> ModuleType:

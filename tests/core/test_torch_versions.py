@@ -135,7 +135,9 @@ def test_a_torch_behind_a_shell_script_is_refused_as_it_is_imported(too_new, fol
 
 
 def test_judging_torch_does_not_import_it():
-    program = "import sys; from trainbed.testbed.machine import *; print(examine_torch().ok, 'torch' in sys.modules)"
+    program = (
+        "import sys; from trainbed.testbed.setup.machine import *; print(examine_torch().ok, 'torch' in sys.modules)"
+    )
     assert subprocess.check_output([sys.executable, "-P", "-c", program], text=True) == "True False\n"
 
 

@@ -6,8 +6,8 @@ from harness import goodput, job, write_experiment
 import trainbed as api
 from trainbed.core.errors import InputError, MachineError
 from trainbed.experiment.config.loading import load
-from trainbed.testbed import machine
 from trainbed.testbed.memory import needed_memory
+from trainbed.testbed.setup import machine
 from trainbed.workloads.buffers import assign_buffers
 from trainbed.workloads.collectives import gloo_sends
 from trainbed.workloads.program import Kind, Step

@@ -9,8 +9,8 @@ from harness import ROOT, job, write_experiment
 from trainbed.core.errors import InputError, MachineError
 from trainbed.core.progress import no_progress
 from trainbed.experiment.config.loading import load
-from trainbed.hostagent.host_tcp import first_congestion_control
-from trainbed.testbed.module_build import build_modules
+from trainbed.hostagent.tcp.settings import first_congestion_control
+from trainbed.testbed.setup.module_build import build_modules
 
 AIMD = (ROOT / "examples/aimd.c").read_text()
 

@@ -11,7 +11,7 @@ import trainbed
 from trainbed.core.errors import InputError
 from trainbed.core.scheme import Scheme
 from trainbed.experiment.config.loading import load
-from trainbed.hostagent.script.journal import Journal, Posted
+from trainbed.hostagent.script.reporter import Posted, ScriptReporter
 from trainbed.studies.batch.point import make_point
 from trainbed.system.messages import Mailboxes
 from trainbed.workloads.recording import Mark, typical_iteration
@@ -127,7 +127,7 @@ def test_a_scheme_hears_of_what_may_leave_the_host(tmp_path, kind, peer, group, 
     (script,) = load(experiment(tmp_path, hosts=(0, 0, 1), command=[sys.executable, "train.py"])).plan.jobs
     heard = []
     mail = Mailboxes(None, None, {"h0": SimpleNamespace(post=heard.append)}, {("a", 0): None})
-    Journal(script, 0, mail, Listening).end(Posted(kind, peer, 8, group, 0), 0)
+    ScriptReporter(script, 0, mail, Listening).end(Posted(kind, peer, 8, group, 0), 0)
     assert len(heard) == is_heard
 
 

@@ -10,9 +10,9 @@ import pytest
 
 from trainbed.core.errors import MachineError
 from trainbed.core.progress import no_progress
-from trainbed.testbed import machine
 from trainbed.testbed.guest import bytecode, kernel
 from trainbed.testbed.guest.compiling import MAKEFILE
+from trainbed.testbed.setup import machine
 
 
 @pytest.mark.parametrize("condition", ["always(0)", "always(1)"])

@@ -13,7 +13,7 @@ from harness import TRAINBED, Run, job, live_processes, run_experiment, write_ex
 from memory_cgroup import limited_to
 from saboteur import has_iterations
 
-from trainbed.testbed.guest_crash import explain_mapping_limit
+from trainbed.testbed.supervision.guest_crash import explain_mapping_limit
 
 STAR = {"kind": "star", "hosts": 2, "rate": "1Gbit/s"}
 ENDLESS = [job("a", "bulk", [0, 1], bytes="100kB", iterations=10**6)]

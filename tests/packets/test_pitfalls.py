@@ -10,8 +10,8 @@ import pytest
 from harness import TRAINBED, Run, goodput, job, run_experiment, write_experiment
 
 from trainbed.system.commands import find_program
+from trainbed.testbed.environment import inside_environment
 from trainbed.testbed.guest.boot import running_guest
-from trainbed.testbed.launcher import inside_environment
 from trainbed.testbed.workspace import open_workspace
 
 PAIR = {"kind": "star", "hosts": 2, "rate": "1Gbit/s"}
@@ -146,7 +146,7 @@ def test_a_handler_that_raises_on_os_kens_own_thread_fails_the_run(tmp_path):
 SQUATTER = """
 import socket, sys
 
-if "trainbed.testbed.inside" in sys.orig_argv:  # in the guest, before its loopback is up
+if "trainbed.testbed.supervision.inside" in sys.orig_argv:  # in the guest, before its loopback is up
     squatter = socket.socket()
     squatter.setsockopt(socket.SOL_IP, 15, 1)  # IP_FREEBIND
     squatter.bind(("127.0.0.1", 6653))

@@ -20,7 +20,13 @@ OPTION = r"(?<![\w-])--[a-z][a-z0-9-]*"
 COMMON_OPTIONS = {"--json", "--scheme", "--seed", "--set"}  # the reference describes them below its table
 TEXT_SUFFIXES = ("", ".py", ".rb", ".c", ".js", ".lua", ".patch", ".yaml")
 # Trainbed's processes pass these to each other.
-INTERNAL_VARIABLES = {"TRAINBED_ACCESSES", "TRAINBED_SECRET_", "TRAINBED_FORK", "TRAINBED_GUEST_SEED", "TRAINBED_LINE"}
+INTERNAL_VARIABLES = {
+    "TRAINBED_ACCESSES",
+    "TRAINBED_SECRET_",
+    "TRAINBED_FORK",
+    "TRAINBED_GUEST_SEED",
+    "TRAINBED_CHANNEL",
+}
 INTERNAL_VARIABLES |= {"TRAINBED_TORCH"}
 
 

@@ -247,7 +247,7 @@ def test_a_folder_without_results_is_refused(tmp_path):
 
 def test_checking_and_a_schemes_imports_load_no_slow_library():
     code = (
-        "import sys, trainbed.main, trainbed.app, trainbed.testbed.supervisor; from trainbed import *;"
+        "import sys, trainbed.main, trainbed.app, trainbed.testbed.supervision.supervisor; from trainbed import *;"
         "trainbed.app.app(['check', sys.argv[1]], standalone_mode=False);"
         "sys.exit(', '.join({'pandas', 'jinja2', 'matplotlib'} & set(sys.modules)) or None)"
     )

@@ -12,10 +12,9 @@ from harness import ROOT
 
 from trainbed.core.errors import MachineError
 from trainbed.system import commands
-from trainbed.testbed import machine, packages
 from trainbed.testbed.guest import source
-from trainbed.testbed.packages import FOR_KERNEL, FOR_RUNS, TOOLS
-from trainbed.testbed.setup import preparing
+from trainbed.testbed.setup import machine, packages, preparing
+from trainbed.testbed.setup.packages import FOR_KERNEL, FOR_RUNS, TOOLS
 
 PROGRAMS = [package.provides for package in (*FOR_RUNS, *TOOLS, *FOR_KERNEL) if "/" not in package.provides]
 

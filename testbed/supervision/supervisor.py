@@ -19,8 +19,8 @@ from trainbed.controller.schemes import running_class
 from trainbed.core.scheme import Scheme
 from trainbed.core.units import SECOND
 from trainbed.hostagent.agent import run_agent
-from trainbed.hostagent.host_tcp import configure_tcp, give_up_closed_sockets_soon
 from trainbed.hostagent.rank import run_rank
+from trainbed.hostagent.tcp.settings import configure_tcp, give_up_closed_sockets_soon
 from trainbed.model.plan import Plan
 from trainbed.system import libc, sysctl
 from trainbed.system.children import explain
@@ -33,7 +33,6 @@ from trainbed.system.shortages import describe_memory_limit, oom_kills
 from trainbed.testbed.capture.files import capturing
 from trainbed.testbed.exchange import Exchange
 from trainbed.testbed.live.protocol import LIVE
-from trainbed.testbed.module_loading import load_module
 from trainbed.testbed.network import switching
 from trainbed.testbed.network.audit import audit
 from trainbed.testbed.network.fault_player import FaultPlayer
@@ -41,6 +40,7 @@ from trainbed.testbed.network.links import Links
 from trainbed.testbed.network.mininet_network import build_network
 from trainbed.testbed.supervision.lean_libraries import import_controller, import_gloo, import_training
 from trainbed.testbed.supervision.measurement import measure, settling_time
+from trainbed.testbed.supervision.module_loading import load_module
 from trainbed.testbed.workspace import Outcome, Workspace
 from trainbed.workloads.script import ScriptJob
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from trainbed.model.plan import CongestionModule
-from trainbed.testbed.module_loading import kernel_name
+from trainbed.testbed.supervision.module_loading import kernel_name
 
 _PANIC = re.compile(r"Kernel panic - not syncing: (.*)")
 _OWN_ACCOUNT = re.compile(r"trainbed: (the guest could not .*)")

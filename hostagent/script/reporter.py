@@ -25,7 +25,7 @@ class Posted:
     start: int = 0
 
 
-class Journal(Reporter):
+class ScriptReporter(Reporter):
     def __init__(self, job: ScriptJob, rank: int, mail: Mailboxes, scheme: type[Scheme]) -> None:
         super().__init__(job, rank, mail, scheme)
         self._leaves_host = job.leaves_host

@@ -18,7 +18,7 @@ from trainbed.system.sudo import sudo_prefix
 from trainbed.testbed.guest.kernel import find_kernel
 from trainbed.testbed.guest.source import VARIABLE, chosen_tarball, source_tarball
 from trainbed.testbed.memory import available_memory, needed_memory, scale_that_fits
-from trainbed.testbed.packages import COMPILER, FOR_KERNEL, FOR_RUNS, Package, has_apt
+from trainbed.testbed.setup.packages import COMPILER, FOR_KERNEL, FOR_RUNS, Package, has_apt
 from trainbed.testbed.supervision.watchdog import chosen_patience_s
 from trainbed.workloads.script import Command
 

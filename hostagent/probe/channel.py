@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-ADDRESS = "TRAINBED_LINE"  # a path, or an abstract name after "@"
+ADDRESS = "TRAINBED_CHANNEL"  # a path, or an abstract name after "@"
 LONGEST_MESSAGE = 1 << 16
 
 

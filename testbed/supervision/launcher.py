@@ -23,9 +23,9 @@ from trainbed.system.shortages import describe_memory_limit, full_disk, oom_kill
 from trainbed.testbed.environment import inside_environment
 from trainbed.testbed.guest.boot import kernel_entries, read_ending, running_guest
 from trainbed.testbed.guest.kernel import preload_beside
-from trainbed.testbed.guest_crash import explain_crash, explain_mapping_limit, signal_from_outside
 from trainbed.testbed.memory import guest_memory
-from trainbed.testbed.module_loading import Images
+from trainbed.testbed.supervision.guest_crash import explain_crash, explain_mapping_limit, signal_from_outside
+from trainbed.testbed.supervision.module_loading import Images
 from trainbed.testbed.supervision.watchdog import VARIABLE, Watchdog, advice, patience_s
 from trainbed.testbed.workspace import LiveInfo, Outcome, Workspace, open_workspace
 
@@ -158,7 +158,7 @@ def _blame_full_disk(failure: str, *folders: Path) -> str:
 def _start(
     plan: Plan, kernel: Path | None, results: Path, workspace: Workspace
 ) -> AbstractContextManager["subprocess.Popen[bytes]"]:
-    command = [sys.executable, "-P", "-m", "trainbed.testbed.inside", str(workspace.path)]
+    command = [sys.executable, "-P", "-m", "trainbed.testbed.supervision.inside", str(workspace.path)]
     if kernel is None:
         return _running_in_namespaces(command, results / _LOG, patience_s(plan))
     environment, virtual = inside_environment(), plan.clock == "virtual"

@@ -19,8 +19,8 @@ from trainbed.model.plan import CongestionModule
 from trainbed.system.commands import SYSTEM_PATH, tethered
 from trainbed.system.directories import cache_directories, require_safe_for_root
 from trainbed.testbed.guest.kernel import headers_beside
-from trainbed.testbed.machine import examine_module_tools, own_headers, require
-from trainbed.testbed.module_loading import Images, kernel_name
+from trainbed.testbed.setup.machine import examine_module_tools, own_headers, require
+from trainbed.testbed.supervision.module_loading import Images, kernel_name
 from trainbed.testbed.workspace import open_workspace
 
 _KERNEL_IDENTITY = (".config", "Module.symvers", "include/generated/utsrelease.h")
