@@ -14,7 +14,7 @@ from studies import on_packets
 from trainbed.core.documents import Document
 from trainbed.experiment.config.loading import interpret
 from trainbed.experiment.jobs.gnn.compiling import USUAL_NEEDS
-from trainbed.experiment.predict.prediction import predict_experiment
+from trainbed.experiment.predict.prediction import predict_plan
 from trainbed.model.plan import Plan
 from trainbed.report.folder.format import Summary
 from trainbed.schedulers.gnn.problem import Resources
@@ -81,7 +81,7 @@ def main() -> None:
     }
     measured = {} if arguments.predict_only else on_packets(runs, arguments.out)
     loaded = {key: interpret(Document(str(key), keys)) for key, keys in runs.items()}
-    predicted = {key: iteration_ms(predict_experiment(item).summary) for key, item in loaded.items()}
+    predicted = {key: iteration_ms(predict_plan(item.plan).summary) for key, item in loaded.items()}
     times = {key: iteration_ms(summary) for key, summary in measured.items()}
     print("Measured on packets, virtual clock:" if times else "Predicted, not measured:")
     print_gains(times or predicted, {key: item.plan for key, item in loaded.items()})

@@ -14,7 +14,7 @@ from markdown_table import print_table
 from studies import on_packets
 from trainbed.core.documents import Document
 from trainbed.experiment.config.loading import interpret
-from trainbed.experiment.predict.prediction import predict_experiment
+from trainbed.experiment.predict.prediction import predict_plan
 
 _HOST = {"cpus": 16, "gpus": 2, "memory": "64GB"}
 _FULL = {"cpus": 7, "gpus": 1}
@@ -67,7 +67,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("results/gnn-held-out"))
     rows, errors = [], []
     for name, summary in on_packets(CASES, parser.parse_args().out).items():
-        predicted = iteration_ms(predict_experiment(interpret(Document(name, CASES[name]))).summary)
+        predicted = iteration_ms(predict_plan(interpret(Document(name, CASES[name])).plan).summary)
         errors.append(predicted / iteration_ms(summary) - 1)
         rows.append((name, f"{iteration_ms(summary):.1f}", f"{errors[-1]:+.1%}"))
     print_table(("Hosts, and their Gbit/s", "Measured ms", "Error"), rows)

@@ -28,7 +28,7 @@ from markdown_table import print_table
 
 from studies import on_packets
 from trainbed.core.units import SECOND
-from trainbed.experiment.config.planning import make_network
+from trainbed.experiment.config.network import make_network
 from trainbed.experiment.config.schema import Experiment
 from trainbed.experiment.jobs.pipeline.entry import PipelineJob
 from trainbed.schedulers.pipeline.planner import DoesNotFit

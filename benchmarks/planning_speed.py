@@ -2,7 +2,7 @@
 
 import time
 
-from trainbed.experiment.config.planning import make_network
+from trainbed.experiment.config.network import make_network
 from trainbed.experiment.config.schema import Experiment
 from trainbed.experiment.jobs.pipeline.entry import PipelineJob
 

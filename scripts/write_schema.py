@@ -11,7 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from trainbed.controller.schemes import BUILT_IN
 from trainbed.core import units
 from trainbed.experiment.config.schema import FILE_VERSION, Experiment
-from trainbed.experiment.jobs.collective import KIND_SPELLINGS
+from trainbed.experiment.jobs.kinds import BY_NAME
 from trainbed.experiment.sections import fields
 from trainbed.experiment.sections import models as model_schema
 from trainbed.schedulers.pipeline.scheduling import SCHEDULES
@@ -78,7 +78,7 @@ def _reference(name: str) -> Schema:
 
 
 def _spellings(kind: str) -> list[str]:
-    return [kind, *KIND_SPELLINGS.get(kind, ())]
+    return [kind, *(BY_NAME[kind].spellings if kind in BY_NAME else ())]
 
 
 def _any_of(choices: list[Schema]) -> Schema:

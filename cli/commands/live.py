@@ -23,7 +23,7 @@ def shell(file: File, scheme: SchemeOption = None, seed: Seed = None, sets: Sets
     from trainbed.progress import progress_display
 
     loaded = load(file, scheme=scheme, seed=seed, clock="real", sets=sets or ())
-    raise typer.Exit(run_shell(loaded, file, progress_display))
+    raise typer.Exit(run_shell(loaded.plan, file, progress_display))
 
 
 def execute(

@@ -13,7 +13,6 @@ from pathlib import Path
 from trainbed.core.errors import InputError, MachineError, RunError
 from trainbed.core.findings import notes_among
 from trainbed.core.progress import Progress, no_progress
-from trainbed.experiment.config.loading import Loaded
 from trainbed.model.plan import Plan
 from trainbed.report.folder.choosing import hand_over
 from trainbed.system.directories import temporary_directory
@@ -29,12 +28,12 @@ from trainbed.testbed.workspace import LiveInfo, Outcome, open_workspace
 from trainbed.workloads.script import ScriptJob
 
 
-def run_shell(loaded: Loaded, file: Path, progress_display: Callable[[], AbstractContextManager[Progress]]) -> int:
-    """`loaded` is for the real clock. Returns the prompt's exit status."""
-    if loaded.plan.faults:
+def run_shell(whole: Plan, file: Path, progress_display: Callable[[], AbstractContextManager[Progress]]) -> int:
+    """The plan is for the real clock. Returns the prompt's exit status."""
+    if whole.faults:
         raise InputError(f"{file}: a shell has no run whose start `events` could count from. Add --set 'events=[]'.")
-    jobs = tuple(job for job in loaded.plan.jobs if not isinstance(job, ScriptJob))
-    plan = replace(loaded.plan, jobs=jobs, duration=None, captures=())
+    jobs = tuple(job for job in whole.jobs if not isinstance(job, ScriptJob))
+    plan = replace(whole, jobs=jobs, duration=None, captures=(), full_size=None)
     outcome = Outcome()
     status = 1
     in_guest = _needs_guest(plan)
@@ -49,7 +48,7 @@ def run_shell(loaded: Loaded, file: Path, progress_display: Callable[[], Abstrac
                 network = stack.enter_context(launched(plan, kernel, images, own.scratch, outcome, live))
                 is_up = network.follow(progress, until_phase=LIVE)
             if is_up:
-                _greet(loaded)
+                _greet(whole)
                 status = _run_prompt(network, in_guest)
         for note in notes_among(outcome.findings):
             print(f"Note: {note}")
@@ -78,19 +77,19 @@ def _needs_guest(plan: Plan) -> bool:
     return False
 
 
-def _greet(loaded: Loaded) -> None:
-    network, notes = loaded.plan.network, notes_among(loaded.plan_findings)
-    if loaded.plan.captures:
+def _greet(plan: Plan) -> None:
+    network, notes = plan.network, notes_among(plan.findings)
+    if plan.captures:
         notes.append("A shell saves no captures. Use `trainbed capture` in another terminal.")
-    if loaded.plan.scripts:
+    if plan.scripts:
         notes.append("A shell leaves out jobs of kind command. Run a script by hand, as in 'h0 python train.py'.")
-    if loaded.plan.training_jobs:
+    if plan.training_jobs:
         notes.append("A shell keeps no losses or weights. Started again, a job trains on, over the same batches.")
     for note in notes:
         print(f"Note: {note}")
     print(
         f"{len(network.hosts)} hosts and {len(network.switches)} switches are up, under scheme "
-        f"'{loaded.plan.scheme.label}'. In real time, a link is no faster than the processor can carry.\n"
+        f"'{plan.scheme.label}'. In real time, a link is no faster than the processor can carry.\n"
         "Try: pingall, iperf, h0 COMMAND, start, wait, queues, help, exit.",
         flush=True,
     )

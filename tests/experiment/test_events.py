@@ -90,7 +90,7 @@ def test_predict_and_shell_refuse_them(tmp_path):
     with pytest.raises(InputError, match="does not follow `events`"):
         trainbed.predict(file)
     with pytest.raises(InputError, match="events="):
-        run_shell(load(file), file, None)
+        run_shell(load(file).plan, file, None)
     assert not load(file, sets=["events=[]"]).plan.faults
 
 

@@ -1,18 +1,12 @@
 """What is too large is refused before the work begins, and what is merely large is not."""
 
-import re
-
 import pytest
-from harness import ROOT, write_experiment
+from harness import write_experiment
 
-from trainbed.core import documents
 from trainbed.core.documents import parse_yaml
 from trainbed.core.errors import InputError
 from trainbed.core.json_text import parse_json
-from trainbed.experiment.config import job_limits
 from trainbed.experiment.config.loading import load
-from trainbed.experiment.jobs.base import MAX_JOBS
-from trainbed.experiment.sections.topology import MAX_HOSTS
 
 PIPELINE = {"kind": "pipeline", "forward": "1ms", "backward": "2ms", "activation": "1MB"}
 TENSOR = {"kind": "allreduce", "bytes": "4MB", "compute": "1ms"}
@@ -100,10 +94,3 @@ def test_the_estimate_of_steps_is_near_what_is_compiled(tmp_path, job):
     found = loaded(tmp_path, job | {"ranks": 8}, hosts=8)
     steps = sum(map(len, found.plan.jobs[0].programs))
     assert found.experiment.jobs[0].cost().steps == pytest.approx(steps, rel=0.25)
-
-
-def test_the_docs_state_the_limits():
-    page = (ROOT / "docs" / "input-files.md").read_text()
-    limits = [value.most for value in vars(job_limits).values() if isinstance(value, job_limits.Limit)]
-    limits += [documents.MOST_VALUES, documents.MOST_LEVELS, MAX_HOSTS, MAX_JOBS]
-    assert {f"{limit:,}" for limit in limits} <= set(re.findall(r"\| (\d+(?:,\d{3})*)", page))

@@ -55,7 +55,7 @@ def model_accepts(experiment):
 def test_the_published_schema_is_current():
     current = runpy.run_path(str(ROOT / "scripts/write_schema.py"))["schema_text"]()
     same = trainbed("schema").stdout == current
-    assert same, "The model or docs/experiment-file.md has changed. Run: .venv/bin/python scripts/write_schema.py"
+    assert same, "The model or docs/reference.md has changed. Run: .venv/bin/python scripts/write_schema.py"
     Draft7Validator.check_schema(SCHEMA)
 
 

@@ -14,7 +14,7 @@ from trainbed.core.layout import COLUMNS, STEPS, WEIGHTS
 from trainbed.core.tables import TableWriter
 from trainbed.experiment.config.loading import load
 from trainbed.experiment.jobs.gnn.trained import collect_training
-from trainbed.experiment.predict.prediction import predict_experiment
+from trainbed.experiment.predict.prediction import predict_plan
 from trainbed.experiment.run.result_folder import create_folder
 from trainbed.hostagent.gnn.checksums import Checksums
 from trainbed.hostagent.gnn.work import make_task
@@ -67,9 +67,9 @@ def test_only_a_store_reads_features_and_every_message_has_its_planned_size(tmp_
 
 def collected(folder, plan, iterations):
     run_by_hand(folder, plan.jobs[0], iterations)
-    found = collect_training(folder, plan, {"a": {"iteration_s": [1] * iterations}})
-    json.dumps(found.entries, allow_nan=False)
-    return found.entries["a"], " ".join(notes_among(found.findings))
+    entry, findings = collect_training(folder, plan, plan.jobs[0], [1] * iterations)
+    json.dumps(entry, allow_nan=False)
+    return entry, " ".join(notes_among(findings))
 
 
 def test_uneven_shards_and_samplers_train_as_one_process_does(tmp_path):
@@ -112,12 +112,13 @@ def test_real_work_that_outlasts_its_time_is_doubted(tmp_path, clock, extra_s, d
     run_by_hand(tmp_path, plan.jobs[0], 1)
     row = "a", 1, "h1", 0, "compute", "gather", None, 0, 0, 0.001 + extra_s
     TableWriter(tmp_path / STEPS, COLUMNS[STEPS]).add([row])
-    found = doubts_among(collect_training(tmp_path, plan, {"a": {"iteration_s": [0.1]}}).findings)
+    _, findings = collect_training(tmp_path, plan, plan.jobs[0], [0.1])
+    found = doubts_among(findings)
     assert len(found) == doubts and all("store 1" in doubt and "10%" in doubt for doubt in found)
 
 
 def test_a_prediction_has_times_and_no_accuracy(tmp_path):
-    summary = predict_experiment(loaded(tmp_path, iterations=3)).summary
+    summary = predict_plan(loaded(tmp_path, iterations=3).plan).summary
     assert len(summary["jobs"]["a"]["iteration_s"]) == 3 and "trained" not in summary["jobs"]["a"]
     assert any("no loss or accuracy" in note for note in summary["notes"])
 
