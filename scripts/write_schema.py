@@ -198,7 +198,8 @@ def _add_tooltips(schema: Schema, meanings: dict[tuple[str, str], str]) -> None:
 
 def _add_spellings(schema: Schema) -> None:
     for model in schema["definitions"].values():
-        if (kind := model["properties"].get("kind", {})).get("const") in KIND_SPELLINGS:
+        kind = model["properties"].get("kind", {})
+        if len(_spellings(kind.get("const"))) > 1:
             kind["enum"] = _spellings(kind.pop("const"))
 
 
