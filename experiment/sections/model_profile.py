@@ -15,8 +15,15 @@ from trainbed.experiment.sections.models import Dtype
 from trainbed.workloads.models.backward_log import read_backward_log
 from trainbed.workloads.training import Gradient, ModelLayer, Precision, TrainingStep
 
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"'{str(value).lower()}' is not a number. Write one.")
+    return value
+
+
 _MOST_TENSORS = 50_000
-_Nanoseconds = Annotated[int, Field(ge=0, le=LONGEST_TIME)]
+_Nanoseconds = Annotated[int, Field(ge=0, le=LONGEST_TIME), BeforeValidator(_not_boolean)]
 _COLUMN = Field(min_length=1, max_length=_MOST_TENSORS)
 
 
@@ -36,7 +43,9 @@ class ProfiledLayers(_Columns):
 
 
 class ProfiledGradients(_Columns):
-    elements: Annotated[list[Annotated[int, Field(ge=1, le=10**12)]], _COLUMN] = Field(description="of each tensor")
+    elements: Annotated[list[Annotated[int, Field(ge=1, le=10**12), BeforeValidator(_not_boolean)]], _COLUMN] = Field(
+        description="of each tensor"
+    )
     wait_ns: Annotated[list[_Nanoseconds], _COLUMN] = Field(description="since the gradient before it")
     layer: Annotated[list[Annotated[int, Field(ge=0)]], _COLUMN] | None = Field(None, description="counted from 0")
 
