@@ -1,6 +1,6 @@
 """Hedera: at every interval, each large flow that has no path of its own gets the first that fits its demand."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Literal
 
@@ -8,6 +8,7 @@ from annotated_types import Ge, Gt, Le
 
 from trainbed.controller.schemes.baselines import Marking
 from trainbed.controller.schemes.traffic import Link, Pair, Path, fastest_rate
+from trainbed.core import max_min
 from trainbed.core.decisions import Decision, ReadCounters, Send, SetPath, SetTimer
 from trainbed.core.events import Counters, Message, Timer, TransferBegan
 from trainbed.core.parameters import Seconds
@@ -19,18 +20,15 @@ _DUST = 1 + 1e-9
 
 
 def natural_demands(flows: Sequence[tuple[Link, Link]], nics: Mapping[Link, float]) -> list[float]:
-    """Max-min fair rates between (sender, receiver) cards, if nothing but those held them back."""
-    ends = [(("from", sender), ("to", receiver)) for sender, receiver in flows]
-    room = {end: nics[end[1]] for pair in ends for end in pair}
-    demands: dict[int, float] = {}
-    while rising := [index for index in range(len(flows)) if index not in demands]:
-        users = Counter(end for index in rising for end in ends[index])
-        share, full = min((room[end] / count, end) for end, count in users.items())
-        for index in (index for index in rising if full in ends[index]):
-            demands[index] = share
-            for end in ends[index]:
-                room[end] -= share
-    return [demands[index] for index in range(len(flows))]
+    """Max-min fair rates between (sender, receiver) NICs, if nothing but those held them back."""
+    users: dict[tuple[str, Link], dict[int, float]] = defaultdict(dict)
+    for number, (sender, receiver) in enumerate(flows):
+        users["from", sender][number] = 1
+        users["to", receiver][number] = 1
+    links = [max_min.Link(way, nics[nic], costs) for (way, nic), costs in users.items()]
+    demands = {number: max_min.Demand() for number in range(len(flows))}
+    rates = {number: rate for number, rate, _ in max_min.max_min_rates(demands, links)}
+    return [rates[number] for number in demands]
 
 
 class Meter(HostHalf):

@@ -2,17 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cache, partial
+from itertools import starmap
 
 from trainbed.model.demands import socket_buffer
 from trainbed.model.flow.agenda import Action
 from trainbed.model.flow.exchanges import Exchange
 from trainbed.model.flow.fabric import Fabric
-from trainbed.model.flow.meetings import Meetings
 from trainbed.model.flow.messages import LocalSender, Sender
-from trainbed.model.flow.ports import Outlet
+from trainbed.model.flow.rendezvous import Rendezvous
 from trainbed.model.flow.ring import GLOO_HEADER, Ring
-from trainbed.model.flow.streams import Stream
+from trainbed.model.flow.state import OutputPort, Stream
 from trainbed.model.plan import Plan
 from trainbed.topologies.network import TCP_IP_HEADERS
 from trainbed.topologies.routes import NodePath
@@ -25,33 +25,31 @@ _Group = tuple[int, ...] | None
 
 class Connections:
     def __init__(
-        self, plan: Plan, job: Job, fabric: Fabric, outlets: Callable[[NodePath], Sequence[Outlet]], unbound: bool
+        self, plan: Plan, job: Job, fabric: Fabric, ports_on: Callable[[NodePath], Sequence[OutputPort]], unbound: bool
     ) -> None:
         """With `unbound`, no window and no round trip limits a rate."""
-        self._plan, self._job, self._fabric, self._outlets, self._unbound = plan, job, fabric, outlets, unbound
+        self._plan, self._job, self._fabric, self._ports_on, self._unbound = plan, job, fabric, ports_on, unbound
+        self._buffer = cache(lambda rank: socket_buffer(plan, job.hosts[rank]))
         self.streams: dict[Pair, list[Stream]] = {pair: [] for pair in sorted(job.crossings)}
         self.waits: Counter[str] = Counter()  # the time that windows and round trips cost its senders, by cause
         self.flows: dict[Pair, dict[int, Stream]] = {pair: {} for pair in self.streams if job.traffic}  # by number
-        self._notices: Meetings[Action] = Meetings()
-        self._arrivals: Meetings[None] = Meetings()
+        self._notices: Rendezvous[Action] = Rendezvous()
+        self._arrivals: Rendezvous[None] = Rendezvous()
         self._senders: dict[Pair, Sender | LocalSender] = {}
         self._rings: dict[tuple[_Group, bool], Ring] = {}
-        self._exchangers: dict[_Group, dict[Pair, Sender | LocalSender]] = {}
+        self._exchange_senders: dict[_Group, dict[Pair, Sender | LocalSender]] = {}
         for rank, program in enumerate(job.programs):
             for step in program:
                 if step.kind is Kind.SEND and step.peer is not None:
                     self._open_senders(self._senders, rank, step.peer)
                 elif step.kind in (Kind.ALLTOALL, Kind.BROADCAST):
-                    senders = self._exchangers.setdefault(step.group, {})
+                    senders = self._exchange_senders.setdefault(step.group, {})
                     for peer in job.sends_of(step)[rank]:
                         self._open_senders(senders, rank, peer)
                 elif step.kind.is_collective and _ring(step) not in self._rings:
-                    streams, gathers = self._ring_streams(step), step.kind is Kind.ALLGATHER
-                    self._rings[_ring(step)] = Ring(
-                        fabric, len(job.members(step)), streams, self.waits, unbound, gathers
-                    )
+                    self._rings[_ring(step)] = self._open_ring(step)
         self._exchanges: dict[_Group, Exchange] = {}
-        for group, senders in self._exchangers.items():
+        for group, senders in self._exchange_senders.items():
             hosts = {job.hosts[rank] for rank in group or range(len(job.hosts))}
             self._exchanges[group] = Exchange(fabric.agenda, senders, len(hosts))
 
@@ -84,7 +82,8 @@ class Connections:
         stream.connect(first.back, self._unbound)
         self.streams[pair].append(stream)
         self.flows[pair][number] = stream
-        return Sender(self._fabric, stream, self._buffers[pair[0]], self.waits)
+        source, _ = pair
+        return Sender(self._fabric, stream, self._buffer(source), self.waits)
 
     def send_flow(self, pair: Pair, flow: Flow, sender: Sender, arrived: Action, written: Action) -> None:
         def close() -> None:
@@ -95,10 +94,6 @@ class Connections:
             arrived()
 
         sender.send(flow.bytes, close, written)
-
-    @cached_property
-    def _buffers(self) -> list[int]:
-        return [socket_buffer(self._plan, host) for host in self._job.hosts]
 
     def _enter_collective(self, rank: int, step: Step, ended: Action) -> None:
         if step.kind is Kind.ALLTOALL:
@@ -112,22 +107,30 @@ class Connections:
         if (a, b) not in self.streams:
             senders[a, b] = senders[b, a] = LocalSender(self._fabric.agenda)
         elif (a, b) not in senders:
-            for pair, stream in zip(((a, b), (b, a)), self._open(a, b), strict=True):
-                buffer = socket_buffer(self._plan, self._job.hosts[pair[0]])
-                senders[pair] = Sender(self._fabric, stream, buffer, self.waits)
+            there, back = self._open(a, b)
+            senders[a, b] = Sender(self._fabric, there, self._buffer(a), self.waits)
+            senders[b, a] = Sender(self._fabric, back, self._buffer(b), self.waits)
 
-    def _ring_streams(self, step: Step) -> list[Stream]:
+    def _open_ring(self, step: Step) -> Ring:
         sends = self._job.sends_of(step)
         edges = [(rank, peer) for rank in sends for peer in sends[rank] if (rank, peer) in self.streams]
-        return list(self._open(*edges[0])) if len(sends) == 2 and edges else [self._open(*edge)[0] for edge in edges]
+        if len(sends) == 2 and edges:  # two ranks send over the same connection
+            streams = list(self._open(*edges[0]))
+        else:
+            streams = [there for there, _ in starmap(self._open, edges)]
+        ranks = len(self._job.members(step))
+        return Ring(self._fabric, ranks, streams, self.waits, self._unbound, gathers=step.kind is Kind.ALLGATHER)
 
     def _open(self, a: int, b: int) -> tuple[Stream, Stream]:
-        paths = [self._outlets(self._plan.cluster.jobs[self._job.name].paths[pair]) for pair in ((a, b), (b, a))]
-        segment = self._plan.routes.mtu(self._job.hosts[a], self._job.hosts[b]) - TCP_IP_HEADERS
-        there, back = (Stream(self._plan, self._job, path, segment) for path in paths)
-        for pair, stream, other in (((a, b), there, back), ((b, a), back, there)):
-            stream.connect(other, self._unbound)
-            self.streams[pair].append(stream)
+        plan, job = self._plan, self._job
+        paths = plan.cluster.jobs[job.name].paths
+        segment = plan.routes.mtu(job.hosts[a], job.hosts[b]) - TCP_IP_HEADERS
+        there = Stream(plan, job, self._ports_on(paths[a, b]), segment)
+        back = Stream(plan, job, self._ports_on(paths[b, a]), segment)
+        there.connect(back, self._unbound)
+        back.connect(there, self._unbound)
+        self.streams[a, b].append(there)
+        self.streams[b, a].append(back)
         return there, back
 
 

@@ -50,7 +50,7 @@ class Control:
         self.agents: dict[str, _Inbox] = {}
         half = make_half(scheme, scheme, plan.scheme.parameters, plan.cluster)
         settings = len(plan.scheme.queues), plan.scheme.ecn
-        self._driver = SchemeDriver(half, agenda, self, *settings, self._order, self._poll_switches)
+        self._driver = SchemeDriver(half, agenda, self, *settings, self._send_decision, self._poll_switches)
         for host, ranks in plan.ranks_by_host.items():
             try:
                 local = make_half(scheme.host_half or HostHalf, scheme, plan.scheme.parameters, plan.cluster, host)
@@ -60,7 +60,7 @@ class Control:
             driver = self._drivers[host] = SchemeDriver(local, agenda, self, *settings, *actions)
             self.agents[host] = _Inbox(agenda, driver.deliver)
             numbers = [(job.name, rank) for job, rank in ranks]
-            self._hosts[host] = HostSide(scheme, driver, numbers, partial(self._let_go, host))
+            self._hosts[host] = HostSide(scheme, driver, numbers, partial(self._grant, host))
 
     def start(self) -> None:
         for driver in (self._driver, *self._drivers.values()):
@@ -78,12 +78,13 @@ class Control:
         if len(asking) == 1:
             self.observe(host, event)
 
-    def _let_go(self, host: str, job: str, rank: int) -> None:
+    def _grant(self, host: str, job: str, rank: int) -> None:
         def go() -> None:
             asking = self._asking[job, rank]
             _, granted = asking.popleft()
             if asking:
-                self.observe(host, asking[0][0])
+                next_event, _ = asking[0]
+                self.observe(host, next_event)
             granted()
 
         self._agenda.call_later(0, go)
@@ -103,7 +104,7 @@ class Control:
                 return
         self._driver.deliver(event)
 
-    def _order(self, decision: d.HostDecision | d.SwitchDecision) -> None:
+    def _send_decision(self, decision: d.HostDecision | d.SwitchDecision) -> None:
         actions: list[Action] = []
         if isinstance(decision, d.HostDecision):
             hosts, source = self._plan.cluster.jobs[decision.job].hosts, getattr(decision, "source", None)

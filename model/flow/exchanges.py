@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from trainbed.model.flow.agenda import Action, Agenda
-from trainbed.model.flow.meetings import Meetings
 from trainbed.model.flow.messages import LocalSender, Sender
+from trainbed.model.flow.rendezvous import Rendezvous
 from trainbed.model.flow.ring import GLOO_HEADER
 from trainbed.workloads.collectives import Sends, senders_to
 
@@ -20,7 +20,7 @@ class Exchange:
         """`hosts` is how many its ranks are on."""
         self._agenda, self._senders = agenda, senders
         self._drifts = hosts > 2  # between two, all flows have the same links and so get the same shares
-        self._notices: Meetings[Action] = Meetings()
+        self._notices: Rendezvous[Action] = Rendezvous()
         self._turns: Counter[int] = Counter()
         self._entries: dict[int, list[int]] = defaultdict(list)  # the times at which ranks began each all-to-all
 

@@ -1,15 +1,15 @@
 """Moves flows through the network, each at its share of the links."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
 from trainbed.model.flow.agenda import Agenda
-from trainbed.model.flow.limits import Limit, Watch
-from trainbed.model.flow.ports import Outlet
+from trainbed.model.flow.limits import Limit, LimitMonitor
+from trainbed.model.flow.queues import usable_capacity, would_mark
 from trainbed.model.flow.random_loss import Losses
 from trainbed.model.flow.sharing import Share, share_out
-from trainbed.model.flow.streams import Stream
+from trainbed.model.flow.state import Flow, OutputPort, Stream
 from trainbed.model.plan import Plan
 
 _NOTABLE_ROOM = 0.005  # of a port. A smaller change is not worth new rates
@@ -18,83 +18,13 @@ _PORTS_AN_ACTION = 8  # sharing out that many costs about as much as an action
 _SAME = 1e-9
 
 
-class Flow:
-    """Streams that move at one rate: a single one, or all of a ring's."""
-
-    def __init__(
-        self, agenda: Agenda, streams: Sequence[Stream], unsent: Callable[[], float], done: Callable[[], None]
-    ) -> None:
-        """`unsent` is what waits in each of its sockets, and `done` is called when it has reached its goal."""
-        self._agenda, self.streams, self.unsent, self.done = agenda, streams, unsent, done
-        self.job, self.connections = streams[0].job, streams[0].connections
-        self.rate = self.moved = self.goal = 0.0
-        self.cap = self.ceiling = math.inf  # the sender's own, and that with the scheme's pacing
-        self.bottleneck: Outlet | None = None
-        self.is_active = False
-        self.since = self.version = self.marking_ack_ports = 0
-        self.last_rate = 0.0
-        self.volume = 0.0  # of the present transfer
-        for stream in streams:
-            stream.flow = self
-        self.survey()
-
-    def survey(self) -> None:
-        self.costs: dict[Outlet, float] = {}
-        self.ack_costs: dict[Outlet, float] = {}
-        for stream in self.streams:
-            for port in stream.path:
-                self.costs[port] = self.costs.get(port, 0) + stream.cost
-            for port in stream.back.path:
-                self.ack_costs[port] = self.ack_costs.get(port, 0) + stream.ack_cost
-        self.ports = frozenset(self.costs)
-        self.line_rate = min(port.capacity / cost for port, cost in self.costs.items())
-        self.round_trip = max(stream.window.route.round_trip for stream in self.streams)
-        self._narrowest = {stream.narrowest for stream in self.streams}
-        self._card_rate = min(stream.window.route.card_rate for stream in self.streams)
-        self.survey_orders()
-
-    def survey_orders(self) -> None:
-        """What a scheme can change while the flow stays on its path."""
-        self.level, self.queue = max([(stream.path[0].levels[stream.queue], stream.queue) for stream in self.streams])
-        self.pacing = min([stream.pacing for stream in self.streams])
-        self.peak = min(self.pacing, self._card_rate)
-
-    def progress(self) -> float:
-        moved = self.moved + self.rate * (self._agenda.time - self.since)
-        return moved if moved <= self.goal else self.goal
-
-    def in_flight(self, round_trip: int) -> float:
-        if self.is_active:
-            return self.rate * round_trip
-        time_left = self.since + round_trip - self._agenda.time
-        return self.last_rate * time_left if time_left > 0 else 0
-
-    def outstanding(self) -> float:
-        """The most that each of its streams can have in a queue."""
-        window = self.streams[0].window
-        return min(self.unsent(), math.inf if window.is_open else max(window.size - window.route.filled_by, 0))
-
-    def limit_at(self, port: Outlet | None) -> None:
-        if self.bottleneck:
-            del self.bottleneck.limited[self]
-        self.bottleneck = port
-        if port:
-            port.limited[self] = None
-
-    def backs_up_at(self, port: Outlet) -> bool:
-        if port is not self.bottleneck and port not in self._narrowest:
-            return False
-        is_paced = self.streams[0].control == "bbr" or self.rate >= 0.98 * self.pacing
-        return not is_paced
-
-
 class Fabric:
     def __init__(self, plan: Plan, agenda: Agenda) -> None:
         self.agenda = agenda
-        self.watch = Watch(agenda, plan.tcp.rto_min)
+        self.watch = LimitMonitor(agenda, plan.tcp.rto_min)
         self.losses = {job.name: Losses(plan.tcp.rto_min, job.uses_gloo) for job in plan.jobs}
         self._changed: dict[Flow, None] = {}
-        self._to_review: dict[Outlet, None] = {}  # where flows have come, gone or changed in this instant
+        self._to_review: dict[OutputPort, None] = {}  # where flows have come, gone or changed in this instant
         self._is_due = False
 
     @property
@@ -105,12 +35,11 @@ class Fabric:
     def move(self, flow: Flow, goal: float, cap: float = math.inf) -> None:
         """Until it has moved `goal` bytes in all. Called from its `done`, the flow goes on without a break."""
         flow.moved, flow.since = flow.progress(), self.agenda.time
-        was_capped, flow.goal = flow.bottleneck is None, goal
-        ceiling, flow.cap = flow.ceiling, cap
-        flow.ceiling = min(cap, flow.pacing)
+        was_capped, old_ceiling = flow.bottleneck is None, flow.ceiling
+        flow.goal, flow.cap, flow.ceiling = goal, cap, min(cap, flow.pacing)
         if not flow.is_active:
             self._enter(flow)
-        elif flow.ceiling != ceiling and (was_capped or flow.ceiling < flow.rate):
+        elif flow.ceiling != old_ceiling and (was_capped or flow.ceiling < flow.rate):
             self.share_again([flow])
         self._await_goal(flow)
 
@@ -127,7 +56,7 @@ class Fabric:
         for item in both:
             item.refresh()
         for flow in flows:
-            flow.survey()
+            flow.update_paths()
         for flow in active:
             self.move(flow, flow.goal, flow.cap)
 
@@ -136,25 +65,26 @@ class Fabric:
         stream.back.count_flow()
         stream.queue = queue
         stream.refresh()
-        self._take_up_orders(stream)
+        self._apply_settings(stream)
 
     def pace(self, stream: Stream, rate: float) -> None:
         stream.pacing = rate
-        self._take_up_orders(stream)
+        self._apply_settings(stream)
 
-    def _take_up_orders(self, stream: Stream) -> None:
+    def _apply_settings(self, stream: Stream) -> None:
         flow = stream.flow
         if flow is None:
             return
         before = flow.queue, flow.pacing
-        flow.survey_orders()
+        flow.update_settings()
         if flow.is_active and (flow.queue, flow.pacing) != before:
             flow.ceiling = min(flow.cap, flow.pacing)
             self._review(flow)
             self.share_again([flow])
 
     def _enter(self, flow: Flow) -> None:
-        flow.is_active, flow.marking_ack_ports = True, sum(port.is_marking for port in flow.ack_costs)
+        flow.is_active = True
+        flow.marking_ack_ports = sum(port.is_marking for port in flow.ack_costs)
         for port in flow.ack_costs:
             port.acknowledged[flow] = None
         for port, cost in flow.costs.items():
@@ -183,7 +113,7 @@ class Fabric:
     def _review_ports(self) -> None:
         ports, self._to_review = self._to_review, {}
         for port in ports:
-            if port.is_marking != port.would_mark():
+            if port.is_marking != would_mark(port):
                 port.is_marking = not port.is_marking
                 self._tell_acknowledged(port)
         for port in ports:
@@ -192,7 +122,7 @@ class Fabric:
                 self._update_room(port)
                 self._changed.update(port.limited)
 
-    def _tell_acknowledged(self, port: Outlet) -> None:
+    def _tell_acknowledged(self, port: OutputPort) -> None:
         """That their ACKs now queue there, or no longer do."""
         for flow in port.acknowledged:
             flow.marking_ack_ports += 1 if port.is_marking else -1
@@ -201,8 +131,8 @@ class Fabric:
                     if used.is_marking:
                         self._update_room(used)
 
-    def _update_room(self, port: Outlet) -> None:
-        room = port.present_room()
+    def _update_room(self, port: OutputPort) -> None:
+        room = usable_capacity(port)
         if abs(room - port.room) > _NOTABLE_ROOM * port.capacity:
             port.room = room
             self.share_again(port.flows if port.load > room else port.limited)
@@ -221,7 +151,8 @@ class Fabric:
         while True:
             self.agenda.work += sum(len(flow.costs) for flow in flows) // _PORTS_AN_ACTION
             shares = share_out(flows)
-            if not (more := dict.fromkeys(_also_affected(shares))):
+            more = dict.fromkeys(_also_affected(shares))
+            if not more:
                 break
             flows |= more
         for flow, share in shares.items():

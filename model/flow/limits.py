@@ -5,13 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import TYPE_CHECKING
 
 from trainbed.model.flow.agenda import Agenda
-from trainbed.model.flow.ports import Outlet
-
-if TYPE_CHECKING:
-    from trainbed.model.flow.fabric import Flow
+from trainbed.model.flow.state import Flow, OutputPort
 
 _FULL_PACE = 0.98  # of a flow's line rate. Below it, a scheme is holding the flow back on purpose
 _UNLIKE = 4  # times the round trip
@@ -38,48 +34,48 @@ class Exposure:
     """Of one job to one limit."""
 
     port: str  # where it was first met
-    _times: Counter["Flow | None"] = field(default_factory=Counter)
+    _times: Counter[Flow | None] = field(default_factory=Counter)
 
     @property
     def time(self) -> int:
         return max(self._times.values())
 
-    def add(self, flow: "Flow", time: int) -> None:
+    def add(self, flow: Flow, time: int) -> None:
         """An iteration waits for its slowest flow, while the times of background flows add up."""
         self._times[None if flow.job.traffic else flow] += time
 
 
 @dataclass(frozen=True)
-class _Spell:
+class _Period:
     since: int
-    port: Outlet
-    flows: Sequence["Flow"]
+    port: OutputPort
+    flows: Sequence[Flow]
     limits: Sequence[Limit]
     weight: float  # the share of its time that counts
 
 
-class Watch:
-    """At a small buffer all of a flow's time counts. At the other limits, only what it loses to other flows."""
+class LimitMonitor:
+    """Times each job's exposure. At a small buffer all of a flow's time counts, and elsewhere what others take."""
 
     def __init__(self, agenda: Agenda, rto_min: int) -> None:
         self._agenda, self._rto_min = agenda, rto_min
         self.exposures: dict[str, dict[Limit, Exposure]] = defaultdict(dict)  # by job
-        self._spells: dict[Flow | Outlet, _Spell] = {}
+        self._periods: dict[Flow | OutputPort, _Period] = {}
 
-    def look_at(self, port: Outlet) -> None:
+    def look_at(self, port: OutputPort) -> None:
         """When its flows have changed."""
         self.end(port)
         flows = _overflowing(port) if port.flows and not port.at_host else []
         if flows:
-            self._spells[port] = _Spell(self._agenda.time, port, flows, [Limit.SMALL_BUFFER], 1)
+            self._periods[port] = _Period(self._agenda.time, port, flows, [Limit.SMALL_BUFFER], 1)
 
-    def follow(self, flows: Iterable["Flow"]) -> None:
+    def follow(self, flows: Iterable[Flow]) -> None:
         """When they have new rates."""
-        at_ports: dict[Outlet, list[Limit]] = {}
+        at_ports: dict[OutputPort, list[Limit]] = {}
         for flow in flows:
             port = flow.bottleneck
             if port and not flow.rate and flow.pacing >= _FULL_PACE * flow.line_rate:
-                if flow not in self._spells or Limit.STARVATION not in self._spells[flow].limits:
+                if flow not in self._periods or Limit.STARVATION not in self._periods[flow].limits:
                     self._begin(flow, port, [Limit.STARVATION])
             elif port and len(port.flows) > 1:
                 if port not in at_ports:
@@ -88,31 +84,31 @@ class Watch:
             else:
                 self.end(flow)
 
-    def end(self, subject: "Flow | Outlet") -> None:
-        spell = self._spells.pop(subject, None)
-        if spell is None:
+    def end(self, subject: Flow | OutputPort) -> None:
+        period = self._periods.pop(subject, None)
+        if period is None:
             return
-        length = self._agenda.time - spell.since
-        for flow in spell.flows:
+        length = self._agenda.time - period.since
+        for flow in period.flows:
             exposures = self.exposures[flow.job.name]
-            for limit in spell.limits:
+            for limit in period.limits:
                 if limit is not Limit.STARVATION or length > self._rto_min:
                     if limit not in exposures:
-                        exposures[limit] = Exposure(spell.port.name)
-                    exposures[limit].add(flow, round(length * spell.weight))
+                        exposures[limit] = Exposure(period.port.name)
+                    exposures[limit].add(flow, round(length * period.weight))
 
     def end_all(self) -> None:
-        for subject in list(self._spells):
+        for subject in list(self._periods):
             self.end(subject)
 
-    def _begin(self, flow: "Flow", port: Outlet, limits: Sequence[Limit]) -> None:
+    def _begin(self, flow: Flow, port: OutputPort, limits: Sequence[Limit]) -> None:
         self.end(flow)
         if limits:
             lost = max(1 - flow.rate / flow.line_rate, 0)
-            self._spells[flow] = _Spell(self._agenda.time, port, [flow], limits, lost)
+            self._periods[flow] = _Period(self._agenda.time, port, [flow], limits, lost)
 
 
-def _limits_at(port: Outlet) -> Iterator[Limit]:
+def _limits_at(port: OutputPort) -> Iterator[Limit]:
     """For a port that is the bottleneck of several flows."""
     queue = port.top_queue()
     flows = [flow for flow in port.flows if flow.queue == queue]
@@ -127,12 +123,12 @@ def _limits_at(port: Outlet) -> Iterator[Limit]:
         yield Limit.UNLIKE_ROUND_TRIPS
     # Marks keep windows small, but cannot stop the first ones.
     marks = port.thresholds[queue] is not None
-    offered = sum(min(flow.streams[0].window.initial, flow.unsent()) if marks else _burst(flow) for flow in flows)
+    offered = sum(map(_first_window if marks else _burst, flows))
     if offered > port.link.buffer:
         yield Limit.DROPS
 
 
-def _overflowing(port: Outlet) -> list["Flow"]:
+def _overflowing(port: OutputPort) -> list[Flow]:
     """The flows that keep filling a buffer which is too small for them."""
     if _is_ample(port):
         return []
@@ -141,7 +137,7 @@ def _overflowing(port: Outlet) -> list["Flow"]:
     if port.link.buffer >= _buffer_needed(port, flows, marks=port.thresholds[queue] is not None):
         return []
     # Flows that come over one link cannot come faster than it.
-    by_inlet: dict[Outlet, float] = defaultdict(float)
+    by_inlet: dict[OutputPort, float] = defaultdict(float)
     brought = 0.0
     for flow in flows:
         for stream in (stream for stream in flow.streams if port in stream.path):
@@ -152,7 +148,7 @@ def _overflowing(port: Outlet) -> list["Flow"]:
     return flows if brought * (1 - port.capacity / arriving) > port.link.buffer else []
 
 
-def _is_ample(port: Outlet) -> bool:
+def _is_ample(port: OutputPort) -> bool:
     """Whether the buffer has the most that `_buffer_needed` could ask for. That is usual, and quicker to tell."""
     connections, buffer = 0, port.link.buffer
     for flow, cost in port.flows.items():
@@ -163,7 +159,7 @@ def _is_ample(port: Outlet) -> bool:
     return frames >= connections * _FEWEST_UNMARKED and frames >= _FEWEST_FOR_BURSTS
 
 
-def _buffer_needed(port: Outlet, flows: Sequence["Flow"], marks: bool) -> float:
+def _buffer_needed(port: OutputPort, flows: Sequence[Flow], marks: bool) -> float:
     connections = round_trip = 0
     needs_more = has_bursts = False
     for flow in flows:
@@ -179,6 +175,10 @@ def _buffer_needed(port: Outlet, flows: Sequence["Flow"], marks: bool) -> float:
     return max(frames * port.link.frame_bytes, in_flight * (_SHALLOW_FOR_BURSTS if has_bursts else _SHALLOW))
 
 
-def _burst(flow: "Flow") -> float:
+def _first_window(flow: Flow) -> float:
+    return min(flow.streams[0].window.initial, flow.unsent())
+
+
+def _burst(flow: Flow) -> float:
     """The most that one of its streams sends without a pause."""
     return min(2 * flow.unsent(), flow.volume)

@@ -5,8 +5,9 @@ from collections import Counter, deque
 from dataclasses import dataclass
 
 from trainbed.model.flow.agenda import Action, Agenda
-from trainbed.model.flow.fabric import Fabric, Flow
-from trainbed.model.flow.streams import HEADERS, Stream
+from trainbed.model.flow.fabric import Fabric
+from trainbed.model.flow.queues import is_starved, queueing_delay
+from trainbed.model.flow.state import HEADERS, Flow, Stream
 
 _SMALL = 256  # bytes. Such a message takes its time on the way, but nothing from other flows
 _SMALL_BACKLOG = 16_000  # unless this much of them is waiting
@@ -20,6 +21,20 @@ class _Burst:
     size: float
     flight: float  # all that was under way with it
     from_rest: bool
+
+
+@dataclass(slots=True)
+class _Message:
+    end: int  # the stream's bytes up to its last
+    size: int
+    earliest: int  # when it can have left
+    arrived: Action
+
+
+@dataclass(slots=True)
+class _BlockedWrite:
+    until: int  # the stream's bytes that must have left, for all of it to fit in the socket's buffer
+    written: Action
 
 
 class LocalSender:
@@ -41,8 +56,8 @@ class Sender:
         self._flow = Flow(self._agenda, [stream], self._unsent, self._go_on)
         self._losses = fabric.losses[stream.job.name]
         self._written = 0
-        self._messages: deque[tuple[int, int, int, Action]] = deque()  # end, size, earliest arrival, action
-        self._writers: deque[tuple[int, Action]] = deque()  # each goes on once that much has left
+        self._messages: deque[_Message] = deque()
+        self._blocked: deque[_BlockedWrite] = deque()
         self._bursts: deque[_Burst] = deque()
         self._in_flight = 0.0
         self._last_arrival = self._free_at = self._idle_since = 0
@@ -55,23 +70,23 @@ class Sender:
             self._take_acks(now)
             stream.window.rest(now - self._idle_since)
         is_small = size <= _SMALL and was_idle and (self._free_at - now) * route.rate < _SMALL_BACKLOG
-        if is_small and not stream.is_starved():
+        if is_small and not is_starved(stream):
             leaves = max(now, self._free_at)
             self._free_at, self._idle_since = leaves + math.ceil((size + HEADERS) / route.rate), now
             stream.count_small(size)
-            waits = round(stream.queueing()) + self._losses.delay_of_tail(stream)
+            waits = round(queueing_delay(stream)) + self._losses.delay_of_tail(stream)
             self._deliver(leaves + stream.delay + waits, arrived)
         else:
             self._written += size
             self._losses.count(stream, size)
             self._flow.volume = self._written - self._flow.moved
-            earliest = now + round(stream.queueing() + size / route.rate) if was_idle else 0
-            self._messages.append((self._written, size, earliest, arrived))
+            earliest = now + round(queueing_delay(stream) + size / route.rate) if was_idle else 0
+            self._messages.append(_Message(self._written, size, earliest, arrived))
         if written and self._written - self._buffer > self._flow.progress():
-            self._writers.append((self._written - self._buffer, written))
+            self._blocked.append(_BlockedWrite(self._written - self._buffer, written))
             # A window has already counted the bytes up to the goal, so then the writer waits for that.
-            if self._flow.goal > self._writers[0][0] and stream.window.is_open:
-                self._fabric.move(self._flow, self._writers[0][0], self._flow.cap)
+            if self._flow.goal > self._blocked[0].until and stream.window.is_open:
+                self._fabric.move(self._flow, self._blocked[0].until, self._flow.cap)
         elif written:
             self._agenda.call_at(now, written)
         if was_idle and self._messages:
@@ -82,16 +97,17 @@ class Sender:
 
     def _go_on(self, from_rest: bool = False) -> None:
         flow, now = self._flow, self._agenda.time
-        while self._writers and self._writers[0][0] <= flow.moved:
-            self._agenda.call_at(now, self._writers.popleft()[1])
-        while self._messages and self._messages[0][0] <= flow.moved:
-            _, size, earliest, arrived = self._messages.popleft()
+        while self._blocked and self._blocked[0].until <= flow.moved:
+            self._agenda.call_at(now, self._blocked.popleft().written)
+        while self._messages and self._messages[0].end <= flow.moved:
+            message = self._messages.popleft()
             timeout = 0 if self._messages else self._losses.delay_of_tail(self._stream)
-            self._deliver(max(now, earliest) + self._way_after_leaving(size) + timeout, arrived)
+            leaves = max(now, message.earliest)
+            self._deliver(leaves + self._time_after_leaving(message.size) + timeout, message.arrived)
         if not self._messages:
             self._idle_since = now
             return
-        goal = min(self._messages[0][0], self._writers[0][0] if self._writers else math.inf)
+        goal = min(self._messages[0].end, self._blocked[0].until if self._blocked else math.inf)
         self._take_acks(now)
         if self._stream.window.is_open:
             self._fabric.move(flow, goal)
@@ -103,7 +119,8 @@ class Sender:
     def _send_evenly(self, goal: float) -> None:
         self._take_acks(math.inf)
         window, moved = self._stream.window, self._flow.moved
-        goal, cap = min(goal, moved + window.constant_for(window.size)), window.size / window.route.round_trip
+        goal = min(goal, moved + window.constant_for(window.size))
+        cap = window.size / window.route.round_trip
         self._waits[window.cause] += round((goal - moved) * max(1 / cap - 1 / window.route.rate, 0))
         self._fabric.move(self._flow, goal, cap)
         window.acknowledge(goal - moved, window.size)
@@ -130,7 +147,7 @@ class Sender:
             self._in_flight = self._in_flight - burst.size if self._bursts else 0
             self._stream.window.acknowledge(burst.size, burst.flight, burst.from_rest)
 
-    def _way_after_leaving(self, size: int) -> int:
+    def _time_after_leaving(self, size: int) -> int:
         stream = self._stream
         route = stream.window.route
         # A frame leaves at the start of its turn, so the last one's own time is not on the way.

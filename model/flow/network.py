@@ -11,8 +11,8 @@ from trainbed.core.units import SECOND
 from trainbed.model.flow.agenda import Agenda
 from trainbed.model.flow.connections import Connections
 from trainbed.model.flow.fabric import Fabric
-from trainbed.model.flow.ports import Outlet
-from trainbed.model.flow.streams import Stream
+from trainbed.model.flow.queues import backlog, queueing_delay
+from trainbed.model.flow.state import OutputPort, Stream
 from trainbed.model.plan import Plan
 from trainbed.topologies.routes import NodePath
 
@@ -20,16 +20,16 @@ from trainbed.topologies.routes import NodePath
 class ModelNetwork:
     def __init__(self, plan: Plan, agenda: Agenda, unbound: bool) -> None:
         self._plan, self._agenda, self.fabric = plan, agenda, Fabric(plan, agenda)
-        cards = [card for host in plan.ranks_by_host for card in plan.network.nics(host)]
-        self.outlets = {port.name: Outlet(plan, port) for port in (*plan.network.switch_ports, *cards)}
-        for card in cards:
-            out, back = self.outlets[card.name], self.outlets[plan.network.opposite(card).name]
+        nics = [nic for host in plan.ranks_by_host for nic in plan.network.nics(host)]
+        self._ports = {port.name: OutputPort(plan, port) for port in (*plan.network.switch_ports, *nics)}
+        for nic in nics:
+            out, back = self._ports[nic.name], self._ports[plan.network.opposite(nic).name]
             out.opposite, back.opposite = back, out
-        self.jobs = {job.name: Connections(plan, job, self.fabric, self._on, unbound) for job in plan.jobs}
-        self._from: dict[str, list[tuple[str, int, int]]] = {host: [] for host in plan.ranks_by_host}
+        self.jobs = {job.name: Connections(plan, job, self.fabric, self._ports_on, unbound) for job in plan.jobs}
+        self._sockets_on: dict[str, list[tuple[str, int, int]]] = {host: [] for host in plan.ranks_by_host}
         for job in plan.jobs:
             for source, target in self.jobs[job.name].streams:
-                self._from[job.hosts[source]].append((job.name, source, target))
+                self._sockets_on[job.hosts[source]].append((job.name, source, target))
         self._last_read: dict[tuple[str, int, int], tuple[object, SocketCounters]] = {}  # with its figures
         self._is_stale = False
 
@@ -42,23 +42,23 @@ class ModelNetwork:
         if isinstance(decision, d.SetFlowQueue):
             pair = decision.source, decision.target
             flow_stream = self.jobs[decision.job].flows.get(pair, {}).get(decision.flow)
-            if flow_stream and (decision.job, *pair) in self._from[host]:
+            if flow_stream and (decision.job, *pair) in self._sockets_on[host]:
                 self.fabric.requeue(flow_stream, decision.queue)
             return
-        for job, source, target in self._from[host]:
+        for job, source, target in self._sockets_on[host]:
             if job == decision.job and selects(decision, source, target):
                 for stream in self.jobs[job].streams[source, target]:
                     self._change_socket(stream, decision)
 
     def change_switches(self, decision: d.SwitchDecision) -> None:
         if isinstance(decision, d.SetPath):
-            path = self._on(tuple(decision.path))
+            path = self._ports_on(tuple(decision.path))
             for stream in self.jobs[decision.job].streams[decision.source, decision.target]:
                 if stream.path != path:
                     self.fabric.change(stream, lambda item: item.take_path(path))
             return
         for name in self._plan.cluster.ports if decision.port is None else [decision.port]:
-            port = self.outlets[name]
+            port = self._ports[name]
             for queue in range(len(port.levels)) if decision.queue is None else [decision.queue]:
                 if isinstance(decision, d.SetThreshold):
                     port.thresholds[queue] = decision.bytes
@@ -73,21 +73,13 @@ class ModelNetwork:
         """No packet is marked or dropped here."""
         for stream in self.streams():
             stream.count_flow()
-        self._agenda.work += len(self.outlets)
-        return tuple(
-            QueueCounters(
-                *(port.name, queue, round(port.bytes[queue]), round(port.packets[queue]), 0, 0),
-                *(round(backlog), math.ceil(backlog / port.link.frame_bytes)),
-            )
-            for port in self.outlets.values()
-            if of_hosts or not port.at_host
-            for queue in range(len(port.levels))
-            for backlog in [port.backlog(queue) if port.flows else 0]
-        )
+        self._agenda.work += len(self._ports)
+        ports = [port for port in self._ports.values() if of_hosts or not port.at_host]
+        return tuple(_queue_counters(port, queue) for port in ports for queue in range(len(port.levels)))
 
-    def socket_counters(self, host: str, with_round_trips: bool = True) -> tuple[SocketCounters, ...]:
+    def socket_counters(self, host: str, with_round_trips: bool) -> tuple[SocketCounters, ...]:
         """Without them, each round trip is NaN."""
-        return tuple([self._read_socket(key, with_round_trips) for key in self._from[host]])
+        return tuple([self._read_socket(key, with_round_trips) for key in self._sockets_on[host]])
 
     def _read_socket(self, key: tuple[str, int, int], with_round_trip: bool) -> SocketCounters:
         job, source, target = key
@@ -105,7 +97,7 @@ class ModelNetwork:
                 waiting += moved - stream.acked + stream.flow.unsent()
         round_trip = math.nan
         if with_round_trip:
-            round_trip = (streams[0].window.route.round_trip + streams[0].queueing()) / SECOND
+            round_trip = (streams[0].window.route.round_trip + queueing_delay(streams[0])) / SECOND
         flows = _flow_counters(connections.flows[pair]) if connections.flows else None
         figures = acked, window, round_trip, sent, waiting, flows
         # Most sockets are as they were, and making their counters is what takes the time.
@@ -132,8 +124,15 @@ class ModelNetwork:
             for stream in self.streams():
                 stream.refresh()
 
-    def _on(self, path: NodePath) -> list[Outlet]:
-        return [self.outlets[name] for name in port_names(path)]
+    def _ports_on(self, path: NodePath) -> list[OutputPort]:
+        return [self._ports[name] for name in port_names(path)]
+
+
+def _queue_counters(port: OutputPort, queue: int) -> QueueCounters:
+    size, packets = round(port.bytes[queue]), round(port.packets[queue])
+    waiting = backlog(port, queue) if port.flows else 0
+    waiting_packets = math.ceil(waiting / port.link.frame_bytes)
+    return QueueCounters(port.name, queue, size, packets, 0, 0, round(waiting), waiting_packets)
 
 
 def _flow_counters(streams: Mapping[int, Stream]) -> tuple[FlowCounters, ...]:

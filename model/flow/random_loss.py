@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from trainbed.core.units import MILLISECOND
-from trainbed.model.flow.streams import Stream
+from trainbed.model.flow.state import Stream
 from trainbed.model.flow.window import Route
 
 _TICKS = 1.5 * MILLISECOND  # the kernel rounds the round trip up to a tick, and its timers fire up to one late
@@ -26,7 +26,7 @@ class LossError:
     deviation: float  # of one seed from the mean of all
 
 
-class _Way(NamedTuple):
+class _Conditions(NamedTuple):
     route: Route
     control: str
     connections: int
@@ -38,15 +38,15 @@ class Losses:
     def __init__(self, rto_min: int, uses_gloo: bool) -> None:
         # The model cannot tell which of gloo's messages are soon followed by others.
         self._rto_min, self._follows_tails = rto_min, not uses_gloo
-        self._bytes: Counter[_Way] = Counter()
-        self._tails: Counter[_Way] = Counter()
+        self._bytes: Counter[_Conditions] = Counter()
+        self._tails: Counter[_Conditions] = Counter()
         self._lost_tails = 0.0
 
     def count(self, stream: Stream, size: int, tails: int = 0) -> None:
         if stream.window.route.loss:
-            way = _Way(stream.window.route, stream.control, stream.connections)
-            self._bytes[way] += size
-            self._tails[way] += tails
+            conditions = _Conditions(stream.window.route, stream.control, stream.connections)
+            self._bytes[conditions] += size
+            self._tails[conditions] += tails
 
     def delay_of_tail(self, stream: Stream) -> int:
         """Tails are lost evenly spaced, at their mean rate."""
@@ -60,12 +60,12 @@ class Losses:
     def error(self, span: float) -> LossError:
         """For a job that lasted `span`. Losses are a Poisson process, so their costs' squares sum to the variance."""
         worst = left_out = variance = expected = 0.0
-        for way, size in self._bytes.items():
-            route, timeout = way.route, self._timeout(way.route)
-            losses, lost_tails = size / route.segment * route.loss, self._tails[way] * route.loss
+        for conditions, size in self._bytes.items():
+            route, timeout = conditions.route, self._timeout(conditions.route)
+            losses, lost_tails = size / route.segment * route.loss, self._tails[conditions] * route.loss
             left_out += losses * min(_COSTLY + _MORE_COSTLY * route.loss, 1) * timeout
             left_out += 0 if self._follows_tails else lost_tails * timeout
-            variance += lost_tails * timeout**2 + losses * _cost_of_a_cut(way, span / max(losses, 1)) ** 2
+            variance += lost_tails * timeout**2 + losses * _cost_of_a_cut(conditions, span / max(losses, 1)) ** 2
             expected += losses + lost_tails
             worst = max(worst, route.loss)
         return LossError(worst, left_out, math.sqrt(variance) if expected >= _NOTABLE_CHANCE else 0)
@@ -76,12 +76,12 @@ class Losses:
         return first * sum((2 * route.loss) ** again for again in range(_MOST_DOUBLINGS))
 
 
-def _cost_of_a_cut(way: _Way, between_losses: float) -> float:
+def _cost_of_a_cut(conditions: _Conditions, between_losses: float) -> float:
     """A halved window regains a segment a round trip, and leaves a quarter of its path idle on average meanwhile.
 
     Where the next loss comes first, the rate goes as the inverse square root of their number.
     """
-    if way.control == "bbr":
+    if conditions.control == "bbr":
         return 0
-    round_trips = way.route.filled_by / way.route.segment / way.connections / 2
-    return min(round_trips * way.route.round_trip / 4 / way.connections, between_losses / 2)
+    round_trips = conditions.route.filled_by / conditions.route.segment / conditions.connections / 2
+    return min(round_trips * conditions.route.round_trip / 4 / conditions.connections, between_losses / 2)

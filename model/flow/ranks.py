@@ -86,7 +86,7 @@ class IteratingRank(Rank):
                 lane = self._lanes[step.lane]
                 lane.append(index)
                 if len(lane) == 1:
-                    self._take_up(index)
+                    self._begin_step(index)
 
     def _post_receive(self, index: int, in_advance: bool = False) -> None:
         if self.program[index].ahead:
@@ -103,7 +103,7 @@ class IteratingRank(Rank):
             if self.iteration + 1 != self.job.iterations:
                 self._early[index] = self._post_early(index, self.iteration + 1)
             self.starts[index] = early.start
-            self._count_off(index, early.end)
+            self._complete(index, early.end)
 
         if early.end is None:
             early.then = ended
@@ -111,7 +111,8 @@ class IteratingRank(Rank):
             self._agenda.call_later(0, ended)
 
     def _post_early(self, index: int, iteration: int, in_advance: bool = False) -> _EarlyReceive:
-        step, early = self.program[index].in_iteration(iteration), _EarlyReceive(max(self._agenda.time, self.began))
+        step = self.program[index].in_iteration(iteration)
+        early = _EarlyReceive(start=max(self._agenda.time, self.began))
 
         def arrived() -> None:
             early.end = self._agenda.time
@@ -125,15 +126,15 @@ class IteratingRank(Rank):
     def _arrive(self, index: int) -> None:
         self._arrived.add(index)
         if self._lanes[self.program[index].lane][0] == index:
-            self._take_up(index)
+            self._begin_step(index)
 
-    def _take_up(self, index: int) -> None:
+    def _begin_step(self, index: int) -> None:
         """The step is at the head of its lane."""
         step = self.program[index]
         if step.kind is Kind.RECEIVE:
             if index in self._arrived:
                 self._agenda.call_later(0, partial(self._end, index))
-        elif step.gates and self._must_wait(step.gates, partial(self._take_up, index)):
+        elif step.gates and self._must_wait(step.gates, partial(self._begin_step, index)):
             return
         elif step.kind is Kind.WAIT:
             self._pass_time(index, step.duration)
@@ -149,17 +150,18 @@ class IteratingRank(Rank):
         self._connections.transmit(self.number, self.program[index], partial(self._end, index))
 
     def _end(self, index: int) -> None:
-        step, self.ends[index] = self.program[index], self._agenda.time
+        step = self.program[index]
+        self.ends[index] = self._agenda.time
         if step.kind is not Kind.COMPUTE:
             if step.kind is not Kind.WAIT:
                 self._observer.transfer_ended(self, step, self.iteration)
             lane = self._lanes[step.lane]
             lane.popleft()
             if lane:
-                self._take_up(lane[0])
-        self._count_off(index, self._agenda.time)
+                self._begin_step(lane[0])
+        self._complete(index, self._agenda.time)
 
-    def _count_off(self, index: int, end: int) -> None:
+    def _complete(self, index: int, end: int) -> None:
         self.ends[index] = end
         for action in self._waiting.pop(index, ()):
             action()

@@ -10,8 +10,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from trainbed.model.flow.agenda import Action
-from trainbed.model.flow.fabric import Fabric, Flow
-from trainbed.model.flow.streams import Stream
+from trainbed.model.flow.fabric import Fabric
+from trainbed.model.flow.queues import queueing_delay
+from trainbed.model.flow.state import Flow, Stream
 
 GLOO_HEADER = 48
 TWO_SEGMENTS = "gloo's two segments in flight"
@@ -57,7 +58,8 @@ class Ring:
         if self._streams:
             connections = self._flow.connections
             self._count, segment = _segments(math.ceil(size / connections), self._ranks, self._gathers)
-            self._segment, self._phases_left = (segment + 3 * GLOO_HEADER) * connections, 1 if self._gathers else 2
+            self._segment = (segment + 3 * GLOO_HEADER) * connections
+            self._phases_left = 1 if self._gathers else 2
             self._flow.volume = self._phases_left * self._count * self._segment
             for stream in self._streams:
                 stream.window.rest(self._agenda.time - self._idle_since)
@@ -108,10 +110,10 @@ class Ring:
     def _cap(self, stream: Stream) -> tuple[float, str]:
         window, flow, pair = stream.window, self._flow, 2 * self._segment
         route = window.route
-        round_trip = route.round_trip + stream.queueing(flow) + stream.back.queueing(flow)
+        round_trip = route.round_trip + queueing_delay(stream, flow) + queueing_delay(stream.back, flow)
         repair = min(route.loss * pair / route.segment, 1) * round_trip
         own = self._segment_time(stream)
-        # A notice that waits behind the rank's own segment, in the socket or the card, leaves a gap after each pair.
+        # A notice that waits behind the rank's own segment, in the socket or the NIC, leaves a gap after each pair.
         is_behind = self._count > 2 and (self._ranks == 2 or stream.narrowest.at_host)
         gap = route.round_trip / 2 / flow.connections if is_behind else 0
         cap = pair / _pair_time(round_trip + repair, own, gap)

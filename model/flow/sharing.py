@@ -1,89 +1,57 @@
-"""Max-min fair rates, under strict levels and weighted queues."""
+"""Gives flows their rates: strict priority between levels, and max-min fairness within each."""
 
-import heapq
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from trainbed.model.flow.ports import Outlet
-
-if TYPE_CHECKING:
-    from trainbed.model.flow.fabric import Flow
+from trainbed.core.max_min import Demand, Link, max_min_rates
+from trainbed.model.flow.state import Flow, OutputPort
 
 _NOTHING = 1e-10  # under a bit a second: what rounding leaves of a full port
 
 
 class Share(NamedTuple):
     rate: float
-    bottleneck: Outlet | None  # None if the flow's own ceiling limits it
+    bottleneck: OutputPort | None  # None if the flow's own ceiling limits it
 
 
-class _Limit:
-    """The most that a flow can have wherever it has no rival of its level."""
+@dataclass(slots=True)
+class _Demand(Demand):
+    """The most that each connection of a flow can have wherever it has no rival of its level."""
 
-    __slots__ = ("contests", "port", "share", "tie")
-
-    def __init__(self, share: float, port: Outlet | None) -> None:
-        self.share, self.port = share, port  # for each connection
-        self.tie = ""  # equal shares go by the names of ports where flows meet, so always the same way
-        self.contests: list[_Contest] = []  # where it may get less
+    port: OutputPort | None = None  # that sets the limit
 
 
-class _Contest:
-    """One port, for the flows of one level."""
-
-    __slots__ = ("claims", "demands", "left", "port", "settled")
-
-    def __init__(self, port: Outlet, left: float, claims: Sequence["Flow"]) -> None:
-        self.port, self.left, self.claims = port, left, claims
-        self.settled: dict[int, float] = {}  # by queue, what the flows that have a rate take
-        self.demands: dict[int, float] = {}  # by queue, of the others
-        for claim in claims:
-            self.demands[claim.queue] = self.demands.get(claim.queue, 0) + claim.costs[port] * claim.connections
-
-    def least_share(self) -> tuple[float, int]:
-        """What a connection gets in the queue that is worst off, and that queue."""
-        if len(self.demands) == 1:
-            ((queue, demand),) = self.demands.items()
-            return self.left / demand, queue
-        weights, settled = self.port.weights, self.settled
-        pool = self.left + sum(settled.get(queue, 0) for queue in self.demands)
-        unit = pool / sum(weights[queue] for queue in self.demands)
-        return min(((unit * weights[q] - settled.get(q, 0)) / demand, q) for q, demand in self.demands.items())
-
-    def settle(self, queue: int, demand: float, share: float) -> None:
-        self.left -= demand * share
-        self.settled[queue] = self.settled.get(queue, 0) + demand * share
-        self.demands[queue] -= demand
-        if self.demands[queue] < 0.5:  # a connection's demand is at least 1
-            del self.demands[queue]
-
-
-def share_out(flows: Collection["Flow"]) -> dict["Flow", Share]:
+def share_out(flows: Collection[Flow]) -> dict[Flow, Share]:
     """Of what all other flows leave at their present rates. A flow gets a share for each of its connections."""
     shares: dict[Flow, Share] = {}
     left = _left_by_others(flows)
-    full: set[Outlet] = set()  # by higher levels
+    full: set[OutputPort] = set()  # by higher levels
     levels = sorted({flow.level for flow in flows})
     for level in levels:
-        claims = []
+        rivals: dict[OutputPort, list[Flow]] = defaultdict(list)
+        demands: dict[Flow, _Demand] = {}
         for flow in [flow for flow in flows if flow.level == level]:
             if full.isdisjoint(flow.costs):
-                claims.append(flow)
+                demands[flow] = _enter(flow, left, rivals)
             else:
-                shares[flow] = Share(0, next(filter(full.__contains__, flow.costs)))
-        for claim, share, bottleneck in _fill(claims, left):
-            shares[claim] = Share(share * claim.connections if share > _NOTHING else 0, bottleneck)
+                shares[flow] = Share(0, next(port for port in flow.costs if port in full))
+        crowded = _crowded_ports(rivals, left, demands)
+        links = [_link(port, left[port], rivals[port]) for port in crowded.values()]
+        for flow, rate, link in max_min_rates(demands, links):
+            bottleneck = crowded[link.name] if link else demands[flow].port
+            shares[flow] = Share(rate * flow.connections if rate > _NOTHING else 0, bottleneck)
             if level != levels[-1]:
-                _take(claim, share, left, full)
+                _take(flow, rate, left, full)
     return shares
 
 
-def _left_by_others(flows: Collection["Flow"]) -> dict[Outlet, float]:
+def _left_by_others(flows: Collection[Flow]) -> dict[OutputPort, float]:
     """Of each port where several of these flows meet."""
-    seen: set[Outlet] = set()
-    shared: set[Outlet] = set()
+    seen: set[OutputPort] = set()
+    shared: set[OutputPort] = set()
     for flow in flows:
         shared |= seen & flow.ports
         seen |= flow.ports
@@ -97,87 +65,58 @@ def _left_by_others(flows: Collection["Flow"]) -> dict[Outlet, float]:
     return left
 
 
-def _take(claim: "Flow", share: float, left: dict[Outlet, float], full: set[Outlet]) -> None:
-    """From what lower levels can have."""
-    for port, cost in claim.costs.items():
+def _take(flow: Flow, rate: float, left: dict[OutputPort, float], full: set[OutputPort]) -> None:
+    """From what lower levels can have. The rate is of one connection."""
+    for port, cost in flow.costs.items():
         if port in left:
-            left[port] -= cost * claim.connections * share
+            left[port] -= cost * flow.connections * rate
             if left[port] <= _NOTHING:
                 full.add(port)
             else:
                 full.discard(port)  # an overloaded port gives shares below zero
 
 
-def _fill(claims: Sequence["Flow"], left: Mapping[Outlet, float]) -> Iterator[tuple["Flow", float, Outlet | None]]:
-    """Each flow, with a connection's share and the bottleneck.
-
-    The least share first. Shares only rise as others settle, so an entry that is out of date is too low.
-    """
-    rivals: dict[Outlet, list[Flow]] = defaultdict(list)
-    waiting = {claim: _enter(claim, left, rivals) for claim in claims}
-    contests = _contests(rivals, left, waiting)
-    heap = [(contest.least_share()[0], contest.port.name, number) for number, contest in enumerate(contests)]
-    heap += [(limit.share, limit.tie, ~index) for index, limit in enumerate(waiting.values())]
-    heapq.heapify(heap)
-    while waiting:
-        share, tie, number = heapq.heappop(heap)
-        if number < 0:
-            if claims[~number] not in waiting:
-                continue
-            chosen = [claims[~number]]
-            port = waiting[claims[~number]].port
-        else:
-            contest = contests[number]
-            if not contest.demands:
-                continue
-            present, queue = contest.least_share()
-            heapq.heappush(heap, (present, tie, number))
-            if present > share:
-                continue
-            chosen = [claim for claim in contest.claims if claim.queue == queue and claim in waiting]
-            port = contest.port
-        for claim in chosen:
-            for entered in waiting.pop(claim).contests:
-                entered.settle(claim.queue, claim.costs[entered.port] * claim.connections, share)
-            yield claim, share, port
-
-
-def _enter(claim: "Flow", left: Mapping[Outlet, float], rivals: Mapping[Outlet, list["Flow"]]) -> _Limit:
-    """Enters it wherever it meets the other flows, and returns what it could have otherwise."""
+def _enter(flow: Flow, left: Mapping[OutputPort, float], rivals: Mapping[OutputPort, list[Flow]]) -> _Demand:
+    """Adds it to `rivals` wherever it meets the other flows, and returns what it could have otherwise."""
     spare, narrowest = math.inf, None
-    for port, cost in claim.costs.items():
+    for port, cost in flow.costs.items():
         if port in left:
-            rivals[port].append(claim)
-        elif (own := (port.room - port.load) / cost) < spare:
-            spare, narrowest = own, port
-    if claim.ceiling <= claim.rate + spare:
-        return _Limit(claim.ceiling / claim.connections, None)
-    return _Limit((claim.rate + spare) / claim.connections, narrowest)
+            rivals[port].append(flow)
+            continue
+        spare_here = (port.room - port.load) / cost
+        if spare_here < spare:
+            spare, narrowest = spare_here, port
+    if flow.ceiling <= flow.rate + spare:
+        return _Demand(flow.ceiling / flow.connections, flow.queue)
+    return _Demand((flow.rate + spare) / flow.connections, flow.queue, port=narrowest)
 
 
-def _contests(
-    rivals: Mapping[Outlet, Sequence["Flow"]], left: Mapping[Outlet, float], limits: Mapping["Flow", _Limit]
-) -> list[_Contest]:
-    """Most ports need none: they only lower one flow's limit, or have room for all their flows at their limits."""
-    crowded = []
-    for port, claims in rivals.items():
-        if len(claims) > 1:
-            crowded.append(port)
+def _crowded_ports(
+    rivals: Mapping[OutputPort, Sequence[Flow]], left: Mapping[OutputPort, float], demands: Mapping[Flow, _Demand]
+) -> dict[str, OutputPort]:
+    """By name. Most ports are not: they only lower one flow's demand, or have room for all their flows' demands."""
+    shared = []
+    for port, flows in rivals.items():
+        if len(flows) > 1:
+            shared.append(port)
             continue
-        claim = claims[0]
-        limit, share = limits[claim], left[port] / (claim.costs[port] * claim.connections)
-        if share < limit.share or (share == limit.share and port.name < limit.tie):
-            limit.share, limit.port, limit.tie = share, port, port.name
-    is_one_queue = len({claim.queue for claim in limits}) == 1
-    contests = []
-    for port in crowded:
-        most = 0.0
-        for claim in rivals[port]:
-            most += limits[claim].share * claim.costs[port] * claim.connections
-        if is_one_queue and most + _NOTHING < left[port]:
-            continue
-        contest = _Contest(port, left[port], rivals[port])
-        contests.append(contest)
-        for claim in contest.claims:
-            limits[claim].contests.append(contest)
-    return contests
+        flow = flows[0]
+        demand = demands[flow]
+        rate = left[port] / (flow.costs[port] * flow.connections)
+        if rate < demand.limit or (rate == demand.limit and port.name < demand.name):
+            demand.limit, demand.port, demand.name = rate, port, port.name
+    crowded = {}
+    has_several_queues = bool(shared) and len({flow.queue for flow in demands}) > 1
+    for port in shared:
+        wanted = 0.0
+        for flow in rivals[port]:
+            wanted += demands[flow].limit * flow.costs[port] * flow.connections
+        has_room = wanted + _NOTHING < left[port]
+        if has_several_queues or not has_room:
+            crowded[port.name] = port
+    return crowded
+
+
+def _link(port: OutputPort, left: float, flows: Sequence[Flow]) -> Link[Flow]:
+    costs = {flow: flow.costs[port] * flow.connections for flow in flows}
+    return Link(port.name, left, costs, port.weights)

@@ -57,13 +57,11 @@ class Record:
         rows: list[Row] = []
         for item in self.iterations:
             who = item.rank.job.name, item.rank.number, item.rank.host, item.number
-            rows += [
-                (*who, step.kind.value, step.label, step.peer_or_root, step.bytes, *map(format_seconds, span))
-                for step, *span in zip(
-                    item.rank.job.program_in(item.rank.number, item.number), item.starts, item.ends, strict=True
-                )
-                if step.kind is not Kind.WAIT
-            ]
+            program = item.rank.job.program_in(item.rank.number, item.number)
+            for step, start, end in zip(program, item.starts, item.ends, strict=True):
+                if step.kind is not Kind.WAIT:
+                    what = step.kind.value, step.label, step.peer_or_root, step.bytes
+                    rows.append((*who, *what, format_seconds(start), format_seconds(end)))
             rows.append((*who, "iteration", "", None, 0, format_seconds(item.began), format_seconds(max(item.ends))))
         return rows
 
@@ -119,7 +117,8 @@ class Simulation:
             progress("Predicting", self._share_done(most_work))
             if self.unfinished and self._is_too_long(most_work):
                 return Ending.TOO_LONG
-            if not plan.duration and (silence := agenda.time - self._last_progress) > _STALL and not self._moves():
+            silence = agenda.time - self._last_progress
+            if not plan.duration and silence > _STALL and not self._moves():
                 patience = patience or _STALL + longest_silence(plan) + longest_iteration(plan)
                 if silence > patience:
                     return Ending.STALLED
@@ -148,7 +147,8 @@ class Simulation:
     def _moves(self) -> bool:
         """Background flows do not count: they would hide a stuck job for ever."""
         jobs = (self.network.jobs[job.name] for job in self._plan.jobs if not job.traffic)
-        return any(s.flow and s.flow.rate for job in jobs for streams in job.streams.values() for s in streams)
+        streams = (stream for job in jobs for of_pair in job.streams.values() for stream in of_pair)
+        return any(stream.flow and stream.flow.rate for stream in streams)
 
     def job_started(self, rank: Rank) -> None:
         if e.JobStarted in self._wanted:
@@ -173,8 +173,9 @@ class Simulation:
         if e.IterationEnded in self._wanted:
             spans = zip(rank.program, rank.starts, rank.ends, strict=True)
             compute = sum(end - start for step, start, end in spans if step.kind is Kind.COMPUTE)
-            times = rank.began / SECOND, compute / SECOND
-            self.control.observe(rank.host, e.IterationEnded(self._now(), job.name, rank.number, key[1], *times))
+            start_s, compute_s = rank.began / SECOND, compute / SECOND
+            event = e.IterationEnded(self._now(), job.name, rank.number, rank.iteration, start_s, compute_s)
+            self.control.observe(rank.host, event)
         is_last = rank.iteration + 1 == job.iterations
         if is_last and e.JobEnded in self._wanted:
             self.control.observe(rank.host, e.JobEnded(self._now(), job.name))

@@ -22,7 +22,7 @@ class Route:
     segment: int
     round_trip: int
     rate: float  # of the slowest link
-    card_rate: float
+    nic_rate: float
     loss: float
     queue_limit: float  # the backlog at which the slowest link marks or drops
     marks: bool
@@ -80,11 +80,12 @@ class Window:
         if self.slow_start:
             growing = flight if 2 * flight > self.size else math.inf
         else:
-            growing = self.size * max(min(self.size / self._unit / 16, 8), 1) if flight >= self.size else math.inf
+            round_trips = max(min(self.size / self._unit / 16, 8), 1)  # in which it grows by about a sixteenth
+            growing = self.size * round_trips if flight >= self.size else math.inf
         return min(growing, max(self._until_loss, flight))
 
     def acknowledge(self, amount: float, flight: float, from_rest: bool = False) -> None:
-        """`from_rest` is for a burst that left at the card's rate, with no ACKs to space it."""
+        """`from_rest` is for a burst that left at the NIC's rate, with no ACKs to space it."""
         if self._is_steady:
             return
         marked = self._overflow(amount, from_rest)
@@ -103,7 +104,8 @@ class Window:
                 self._losses += 1
                 if self._is_steady:
                     self.size = self._steady_size
-        if self.size >= (largest := LARGEST_TCP_WINDOW * self._connections):
+        largest = LARGEST_TCP_WINDOW * self._connections
+        if self.size >= largest:
             self.size, self.cause, self.slow_start = largest, "TCP's largest window", False
 
     def rest(self, idle: int) -> None:
@@ -136,7 +138,7 @@ class Window:
         route = self.route
         if route.queue_limit >= route.filled_by or self.control == "bbr" or not (from_rest or self.slow_start):
             return 0
-        arriving = route.card_rate if from_rest else min(2 * route.rate, route.card_rate)
+        arriving = route.nic_rate if from_rest else min(2 * route.rate, route.nic_rate)
         backlog = min(burst, self.size) * (1 - route.rate / arriving)
         return 1 - route.queue_limit / backlog if backlog > route.queue_limit else 0
 

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 _T = TypeVar("_T")
 
 
-class Meetings(Generic[_T]):
+class Rendezvous(Generic[_T]):
     def __init__(self) -> None:
         self._offers: dict[Hashable, deque[_T]] = defaultdict(deque)
         self._takers: dict[Hashable, deque[Callable[[_T], object]]] = defaultdict(deque)

@@ -1,0 +1,104 @@
+"""What stands in the ports' queues, and what that costs flows. The constants are fitted to runs on packets."""
+
+import math
+
+from trainbed.core.units import MILLISECOND
+from trainbed.model.flow.state import Flow, OutputPort, Stream
+
+_BUSY = 0.98  # of a port's capacity, or of a flow's pacing rate
+_TWO_WAY_USE_BY_ONE, _TWO_WAY_USE_BY_SEVERAL = 0.94, 0.88  # of a link
+_BEHIND_NIC_USE = 0.8  # of a host's link while its NIC is full
+# Among faster hosts, each unpaced socket in a full NIC adds this share to the round trip instead, up to so many.
+_WAIT_A_SOCKET, _MOST_SOCKETS = 0.3, 4
+_LASTING = 16  # times the threshold. A shorter transfer is over before marks have shrunk its window
+_USUAL_FILL = 0.7  # of a drop-tail buffer, as windows rise and fall
+_HOST_BACKLOG, _HOST_BACKLOG_TIME = 900_000, 2 * MILLISECOND  # the most that TCP hands its NIC for one socket
+
+
+def would_mark(port: OutputPort) -> bool:
+    """Whether lasting flows, with nothing above them, can arrive faster than they leave."""
+    if port.at_host or not port.flows:
+        return False
+    queue = port.top_queue()
+    threshold = port.thresholds[queue]
+    if threshold is None:
+        return False
+    offered = 0.0
+    for flow, cost in port.flows.items():
+        if flow.queue == queue and flow.volume > _LASTING * threshold:
+            offered += flow.peak * cost
+    return offered > port.capacity / _BUSY
+
+
+def usable_capacity(port: OutputPort) -> float:
+    """ACKs take their part first, up to half.
+
+    ACKs that queue come out in clumps, and release bursts. Those are marked, so windows fall and the link idles.
+    It idles more if they wait behind the receiver's own data, as that lengthens the round trip.
+    """
+    room = max(port.capacity - port.acks, port.capacity / 2)
+    if own := _flows_filling_nic(port):
+        unpaced = (flow.streams[0] for flow in own if flow.pacing == math.inf)
+        to_faster = sum(stream.path[-1].capacity > port.capacity for stream in unpaced)
+        if to_faster and any(flow.streams[0].path[0].capacity > port.capacity for flow in port.flows):
+            return room / (1 + _WAIT_A_SOCKET * min(to_faster, _MOST_SOCKETS))
+        return room * _BEHIND_NIC_USE
+    if port.is_marking and any(flow.marking_ack_ports for flow in port.flows):
+        queue = port.top_queue()
+        senders = sum(flow.queue == queue for flow in port.flows)
+        return room * (_TWO_WAY_USE_BY_SEVERAL if senders > 1 else _TWO_WAY_USE_BY_ONE)
+    return room
+
+
+def _flows_filling_nic(port: OutputPort) -> list[Flow]:
+    """Of a port to a host: the host's own flows, if they stand unmarked in its NIC."""
+    nic = port.opposite
+    if port.at_host or nic is None or not any(flow.streams[0].is_unpaced_gnn for flow in port.flows):
+        return []
+    threshold = port.thresholds[port.top_queue()]
+    if threshold is None:
+        return []
+    own = [flow for flow in nic.flows if flow.streams[0].is_unpaced_gnn and flow.volume > threshold]
+    own = [flow for flow in own if flow.streams[0].narrowest is nic]
+    offered = sum(flow.pacing * nic.flows[flow] for flow in own)
+    return own if len(own) > 1 and offered > nic.capacity / _BUSY else []  # one socket keeps little there
+
+
+def backlog(port: OutputPort, queue: int, apart_from: Flow | None = None) -> float:
+    """What stands in the queue while the port is busy."""
+    if port.load < _BUSY * port.room:
+        return 0
+    offered = 0.0
+    for flow, cost in port.flows.items():
+        if flow.queue == queue and flow is not apart_from and flow.is_narrowed_at(port) and not _is_paced(flow):
+            offer = flow.outstanding() * cost
+            offered += min(offer, _HOST_BACKLOG, _HOST_BACKLOG_TIME * port.capacity) if port.at_host else offer
+    if port.at_host or not offered:
+        return offered
+    threshold = port.thresholds[queue]
+    return min(offered, _USUAL_FILL * port.link.buffer if threshold is None else threshold)
+
+
+def _is_paced(flow: Flow) -> bool:
+    return flow.streams[0].control == "bbr" or flow.rate >= _BUSY * flow.pacing
+
+
+def queueing_delay(stream: Stream, apart_from: Flow | None = None) -> float:
+    """How long a packet waits behind those of other flows."""
+    waited = 0.0
+    for port in stream.path:
+        if port.load >= _BUSY * port.room:
+            waited += backlog(port, stream.queue, apart_from) / port.capacity
+    return waited
+
+
+def is_starved(stream: Stream) -> bool:
+    """Whether flows of higher levels fill one of its ports."""
+    level = stream.path[0].levels[stream.queue]
+    if level == 0:
+        return False
+    for port in stream.path:
+        taken_above = sum(flow.rate * cost for flow, cost in port.flows.items() if flow.level < level)
+        if taken_above >= _BUSY * port.room:
+            return True
+    return False

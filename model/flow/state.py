@@ -1,0 +1,186 @@
+"""What is in the network: ports, the streams that cross them, and the flows that move on those streams.
+
+The three point at each other, as the nodes and edges of a graph do. `queues` and `sharing` work out what follows.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+
+from trainbed.core.units import SECOND
+from trainbed.model.flow.agenda import Agenda
+from trainbed.model.flow.window import NoWindow, Route, Window
+from trainbed.model.plan import Plan
+from trainbed.model.stages import delay_stage
+from trainbed.topologies.network import ETHERNET_HEADER, TCP_IP_HEADERS, Port
+from trainbed.workloads.gnn.job import PlacedGnn
+from trainbed.workloads.program import Job
+
+HEADERS = ETHERNET_HEADER + TCP_IP_HEADERS
+_ACKS_A_SEGMENT = 0.5
+_LEVEL = attrgetter("level")
+
+
+class OutputPort:
+    """The sending end of a link. Its rates and sizes are of frames."""
+
+    def __init__(self, plan: Plan, port: Port) -> None:
+        self.port, self.name, self.link = port, port.name, port.settings
+        self.at_host = port.node in plan.network.host_sites
+        self.capacity = self.room = self.link.rate / 8e9  # `room` is what flows may take
+        self.load = self.acks = 0.0
+        self.is_marking = False
+        self.opposite: OutputPort | None = None  # the other direction, on a host's link
+        # Packets stay in order, so in a train each waits for the slowest before it.
+        self.delay = delay_stage(plan, port).delay + (self.link.jitter if self.link.jitter > self.link.frame_ns else 0)
+        self.levels = [queue.level for queue in plan.scheme.queues]
+        self.weights = [queue.weight for queue in plan.scheme.queues]
+        self.thresholds: list[int | None] = [self.link.ecn if plan.scheme.ecn else None] * len(self.levels)
+        self.flows: dict[Flow, float] = {}  # with what a byte of each takes
+        self.limited: dict[Flow, None] = {}  # those whose bottleneck it is
+        self.acknowledged: dict[Flow, None] = {}  # the flows whose ACKs pass here
+        self.bytes, self.packets = [0.0] * len(self.levels), [0.0] * len(self.levels)
+
+    def top_queue(self) -> int:
+        """That of the highest level among its flows."""
+        return min(self.flows, key=_LEVEL).queue if len(self.levels) > 1 else 0
+
+
+class Stream:
+    """One direction of the connections between two ranks."""
+
+    back: "Stream"  # the other direction, which carries its ACKs
+    window: Window
+
+    def __init__(self, plan: Plan, job: Job, path: Sequence[OutputPort], segment: int) -> None:
+        self.take_path(path)
+        self.job, self.segment, self.connections = job, segment, job.connections
+        self.control = job.congestion_control or plan.scheme.congestion_control
+        # What such traffic does to a host's ACKs is fitted to it alone, and so applied to no other.
+        self.is_unpaced_gnn = isinstance(job, PlacedGnn) and job.rates == "tcp"
+        self.queue = 0
+        nic_rate = plan.pacing_rate(path[0].port.node, path[-1].port.peer)
+        self.usual_pacing = nic_rate * job.connections / 8 / SECOND if nic_rate else math.inf
+        self.pacing = self.usual_pacing
+        self.flow: Flow | None = None  # None if it carries only ACKs and a ring's notices
+        self.cost = (segment + HEADERS) / segment
+        self.ack_cost = _ACKS_A_SEGMENT * HEADERS / segment
+        self.small_bytes = 0  # of messages that were too small to be part of a flow
+        self.acked = 0.0  # as last read
+        self._tcp, self._counted = plan.tcp, 0.0
+
+    def connect(self, back: "Stream", unbound: bool) -> None:
+        self.back = back
+        self.window = (NoWindow if unbound else Window)(self.control, self._route(), self._tcp, self.connections)
+
+    def refresh(self) -> None:
+        """After its path, queue or congestion control has changed."""
+        self.window.control, self.window.route = self.control, self._route()
+
+    def take_path(self, path: Sequence[OutputPort]) -> None:
+        self.path = path
+        self.narrowest = min(path, key=lambda port: port.capacity)
+        self.delay = sum(port.delay for port in path)
+
+    def count_small(self, size: int) -> None:
+        self.small_bytes += size
+        self._count(size + HEADERS, 1)
+
+    def count_flow(self) -> None:
+        """Bring the ports' counters up to date, as is needed before the path or queue changes."""
+        moved = self.flow.progress() if self.flow else 0
+        fresh = moved - self._counted
+        if fresh:
+            self._counted = moved
+            self._count(fresh * self.cost, fresh / self.segment)
+            self.back._count(fresh * self.ack_cost, fresh * self.ack_cost / HEADERS)
+
+    def _count(self, size: float, packets: float) -> None:
+        for port in self.path:
+            port.bytes[self.queue] += size
+            port.packets[self.queue] += packets
+
+    def _route(self) -> Route:
+        narrowest = self.narrowest
+        threshold = narrowest.thresholds[self.queue]
+        queue_limit: float = narrowest.link.buffer if threshold is None else threshold
+        if narrowest.at_host:
+            queue_limit = math.inf
+        return Route(
+            segment=self.segment,
+            round_trip=max(self.delay + self.back.delay, 1),
+            rate=narrowest.capacity / self.cost,
+            nic_rate=self.path[0].capacity / self.cost,
+            loss=1 - math.prod(1 - port.link.loss for port in self.path),
+            queue_limit=queue_limit / self.cost,
+            marks=threshold is not None,
+        )
+
+
+class Flow:
+    """Streams that move at one rate: a single one, or all of a ring's."""
+
+    def __init__(
+        self, agenda: Agenda, streams: Sequence[Stream], unsent: Callable[[], float], done: Callable[[], None]
+    ) -> None:
+        """`unsent` is what waits in each of its sockets, and `done` is called when it has reached its goal."""
+        self._agenda, self.streams, self.unsent, self.done = agenda, streams, unsent, done
+        self.job, self.connections = streams[0].job, streams[0].connections
+        self.rate = self.moved = self.goal = 0.0
+        self.cap = self.ceiling = math.inf  # the sender's own, and that with the scheme's pacing
+        self.bottleneck: OutputPort | None = None
+        self.is_active = False
+        self.since = self.version = self.marking_ack_ports = 0
+        self.last_rate = 0.0
+        self.volume = 0.0  # of the present transfer
+        for stream in streams:
+            stream.flow = self
+        self.update_paths()
+
+    def update_paths(self) -> None:
+        """Works out what follows from its streams' paths."""
+        self.costs: dict[OutputPort, float] = {}
+        self.ack_costs: dict[OutputPort, float] = {}
+        for stream in self.streams:
+            for port in stream.path:
+                self.costs[port] = self.costs.get(port, 0) + stream.cost
+            for port in stream.back.path:
+                self.ack_costs[port] = self.ack_costs.get(port, 0) + stream.ack_cost
+        self.ports = frozenset(self.costs)
+        self.line_rate = min(port.capacity / cost for port, cost in self.costs.items())
+        self.round_trip = max(stream.window.route.round_trip for stream in self.streams)
+        self._narrowest = {stream.narrowest for stream in self.streams}
+        self._nic_rate = min(stream.window.route.nic_rate for stream in self.streams)
+        self.update_settings()
+
+    def update_settings(self) -> None:
+        """What a scheme can change while the flow stays on its path."""
+        self.level, self.queue = max([(stream.path[0].levels[stream.queue], stream.queue) for stream in self.streams])
+        self.pacing = min([stream.pacing for stream in self.streams])
+        self.peak = min(self.pacing, self._nic_rate)
+
+    def progress(self) -> float:
+        moved = self.moved + self.rate * (self._agenda.time - self.since)
+        return moved if moved <= self.goal else self.goal
+
+    def in_flight(self, round_trip: int) -> float:
+        if self.is_active:
+            return self.rate * round_trip
+        time_left = self.since + round_trip - self._agenda.time
+        return self.last_rate * time_left if time_left > 0 else 0
+
+    def outstanding(self) -> float:
+        """The most that each of its streams can have in a queue."""
+        window = self.streams[0].window
+        return min(self.unsent(), math.inf if window.is_open else max(window.size - window.route.filled_by, 0))
+
+    def limit_at(self, port: OutputPort | None) -> None:
+        if self.bottleneck:
+            del self.bottleneck.limited[self]
+        self.bottleneck = port
+        if port:
+            port.limited[self] = None
+
+    def is_narrowed_at(self, port: OutputPort) -> bool:
+        """Only there can its packets pile up."""
+        return port is self.bottleneck or port in self._narrowest
