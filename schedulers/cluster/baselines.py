@@ -51,28 +51,28 @@ class Tiresias(Policy):
         self._running: defaultdict[int, dict[Job, None]] = defaultdict(dict)
         self._held: defaultdict[int, int] = defaultdict(int)
         self._waiting: dict[int, dict[int, list[tuple[int, Job]]]] = {}  # by level and GPUs
-        self._demotions: list[tuple[float, int, Job]] = []
+        self._demotions: list[tuple[float, int, Job]] = []  # a heap, by time and then by order
         self._demotion_s: dict[Job, float] = {}
 
     def schedule(self, state: ClusterState) -> None:
         for job in state.ended:
-            self._unseat(job)
+            self._mark_stopped(job)
         for job in state.arrived:
             self._order[job], self._level[job] = len(self._order), 0
             self._enqueue(job)
         while self._demotions and self._demotions[0][0] <= state.now:
             time_s, _, job = heapq.heappop(self._demotions)
             if state.is_running(job) and self._demotion_s[job] == time_s:
-                self._unseat(job)
+                self._mark_stopped(job)
                 self._level[job] += 1
-                self._seat(job)
-                self._time_demotion(state, job)
+                self._mark_running(job)
+                self._schedule_demotion(state, job)
         stops, starts = self._plan(state.free_count())
         for job in stops:
             state.stop(job)
         for job in starts:
             state.start(job)
-            self._time_demotion(state, job)
+            self._schedule_demotion(state, job)
 
     def describe_queues(self) -> str:
         first, second, third = (f"{self._threshold * self._growth**level / 3600:.3g}" for level in range(3))
@@ -88,18 +88,19 @@ class Tiresias(Policy):
             by_size = self._waiting[level]
             room = free + sum(held for other, held in self._held.items() if other > level)
             while heads := [heap[0] for gpus, heap in by_size.items() if gpus <= room]:
-                _, job = heapq.heappop(by_size[min(heads)[1].gpus])
+                _, job = min(heads)
+                heapq.heappop(by_size[job.gpus])
                 if not by_size[job.gpus]:
                     del by_size[job.gpus]
                 while free < job.gpus:
                     last_level = max(other for other, held in self._held.items() if held)
                     victim = next(reversed(self._running[last_level]))
-                    self._unseat(victim)
+                    self._mark_stopped(victim)
                     self._enqueue(victim)
                     stops[victim] = None
                     free += victim.gpus
                 free, room = free - job.gpus, room - job.gpus
-                self._seat(job)
+                self._mark_running(job)
                 if job in stops:
                     del stops[job]
                 else:
@@ -110,15 +111,15 @@ class Tiresias(Policy):
         heap = self._waiting.setdefault(self._level[job], {}).setdefault(job.gpus, [])
         heapq.heappush(heap, (self._order[job], job))
 
-    def _seat(self, job: Job) -> None:
+    def _mark_running(self, job: Job) -> None:
         self._running[self._level[job]][job] = None
         self._held[self._level[job]] += job.gpus
 
-    def _unseat(self, job: Job) -> None:
+    def _mark_stopped(self, job: Job) -> None:
         del self._running[self._level[job]][job]
         self._held[self._level[job]] -= job.gpus
 
-    def _time_demotion(self, state: ClusterState, job: Job) -> None:
+    def _schedule_demotion(self, state: ClusterState, job: Job) -> None:
         to_go = self._threshold * self._growth ** self._level[job] - state.gpu_seconds(job)
         time_s = self._demotion_s[job] = state.now + max(to_go / job.gpus, 1e-3)
         if time_s < (state.expected_end(job) or 0):

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from statistics import fmean, median
 from typing import Any
 
@@ -16,7 +16,7 @@ from trainbed.schedulers.cluster.defaults import GPU_TYPES, gpu_name
 from trainbed.schedulers.cluster.hardware import USUAL_GPUS_PER_NODE, Pool
 from trainbed.schedulers.cluster.jobs import Job, Trace
 from trainbed.schedulers.cluster.policy import Policy
-from trainbed.schedulers.cluster.schedule import Schedule
+from trainbed.schedulers.cluster.schedule import Outcome, Schedule
 from trainbed.schedulers.cluster.sharing import FirstFitSharing, PairRuleSharing
 from trainbed.schedulers.cluster.simulator import simulate
 from trainbed.schedulers.cluster.state import Placer, packed
@@ -73,9 +73,7 @@ class ClusterResult:
             "mean_wait_s": fmean(outcome.waited_s or 0 for outcome in done) if done else None,
             "makespan_s": max(o.end_s or 0 for o in done) - schedule.outcomes[0].job.arrival if done else None,
             "shared": sum(any(segment.partners for segment in o.segments) for o in schedule.outcomes),
-            "accumulated": sum(
-                any(s.steps > o.job.step_choices(s.gpu_type, len(s.gpus))[0] for s in o.segments) for o in done
-            ),
+            "accumulated": sum(map(_accumulated, done)),
             "restarts": sum(outcome.restarts for outcome in schedule.outcomes),
             "measured_sharing": self._measured_share(schedule),
             "refusals": _refusals(schedule),
@@ -88,7 +86,8 @@ class ClusterResult:
             for segment in outcome.segments:
                 if segment.partners:
                     shared += segment.end_s - segment.start_s
-                    measured += segment.slowdown_measured * (segment.end_s - segment.start_s)
+                    if segment.slowdown_measured:
+                        measured += segment.end_s - segment.start_s
         return measured / shared if shared else None
 
     def _notes(self, policies: Mapping[str, Mapping[str, Any]]) -> list[str]:
@@ -147,10 +146,9 @@ def compare_policies(
     placer: Callable[[], Placer] = lambda: packed,
 ) -> ClusterResult:
     """`placer` makes one for each policy."""
+    refusal = partial(_misfit, pool=pool)
     schedules = {
-        name: simulate(
-            trace.jobs, [pool], world, policy, name=name, placer=placer(), refusal=lambda j: _misfit(j, pool)
-        )
+        name: simulate(trace.jobs, [pool], world, policy, name=name, placer=placer(), refusal=refusal)
         for name, policy in policies.items()
     }
     notes = tuple(policy.describe_queues() for policy in policies.values() if isinstance(policy, Tiresias))
@@ -163,6 +161,11 @@ def offered_load(trace: Trace, pool: Pool) -> float | None:
     span = max(job.arrival for job in jobs) - min(job.arrival for job in jobs) if jobs else 0
     asked = sum(job.gpus * job.iterations / job.rate(pool.gpu_type, job.gpus) for job in jobs)
     return asked / (span * pool.gpus) if span else None
+
+
+def _accumulated(outcome: Outcome) -> bool:
+    """Whether the job ever took more accumulation steps than it needs alone."""
+    return any(s.steps > min(outcome.job.step_choices(s.gpu_type, len(s.gpus))) for s in outcome.segments)
 
 
 def _misfit(job: Job, pool: Pool) -> str | None:

@@ -1,4 +1,4 @@
-"""What is assumed about GPUs and models where no trace or table says. docs/traces.md lists it all."""
+"""What is assumed about GPUs and models where no trace or table says. The manual lists it all."""
 
 import re
 import unicodedata

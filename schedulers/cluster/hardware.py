@@ -1,6 +1,5 @@
 """The GPUs that a simulation has, and which of them are free."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 USUAL_GPUS_PER_NODE = 8
@@ -45,9 +44,12 @@ class FreeGpus:
         """On as few nodes as can be, ending on the fullest node that has room."""
         chosen: list[int] = []
         used: set[int] = set()
-        while (missing := count - len(chosen)) > 0:
-            sizes: Iterable[int] = (*range(missing, len(self._having)), *range(len(self._having) - 1, 0, -1))
-            node = min(next(nodes for size in sizes if (nodes := self._having[size] - used)))
+        while len(chosen) < count:
+            missing = count - len(chosen)
+            # A node that can take all the rest, or else the emptiest.
+            sizes = *range(missing, len(self._having)), *range(len(self._having) - 1, 0, -1)
+            candidates = (self._having[size] - used for size in sizes)
+            node = min(next(filter(None, candidates)))
             used.add(node)
             chosen += sorted(self._nodes[node])[:missing]
         return chosen

@@ -168,7 +168,8 @@ class Trace:
         groups: dict[str, list[Skipped]] = {}
         for row in self.skipped:
             groups.setdefault(row.reason, []).append(row)
-        return [
-            f"{len(rows):,} skipped: {reason} (first at {rows[0].place}{rows[0].value and f': {rows[0].value!r}'})"
-            for reason, rows in groups.items()
-        ]
+        lines = []
+        for reason, rows in groups.items():
+            value = f": {rows[0].value!r}" if rows[0].value else ""
+            lines.append(f"{len(rows):,} skipped: {reason} (first at {rows[0].place}{value})")
+        return lines

@@ -88,7 +88,7 @@ class Schedule:
 
     @cached_property
     def jcts_s(self) -> tuple[float, ...]:
-        return tuple(jct for outcome in self.outcomes if (jct := outcome.jct_s) is not None)
+        return tuple(outcome.jct_s for outcome in self.outcomes if outcome.jct_s is not None)
 
     @property
     def mean_jct_s(self) -> float | None:

@@ -8,22 +8,10 @@ from typing import NamedTuple
 
 from trainbed.schedulers.cluster.jobs import Job
 from trainbed.schedulers.cluster.pair_rule import value_of_sharing
+from trainbed.schedulers.cluster.pairing import Pairing, Pairings, accumulation_slowdown
 from trainbed.schedulers.cluster.policy import Policy
 from trainbed.schedulers.cluster.shortest_first import ShortestFirst, kind_of
 from trainbed.schedulers.cluster.state import ClusterState
-
-
-class Option(NamedTuple):
-    """A sub-batch with which a waiting job fits beside a running one."""
-
-    steps: int
-    own_slowdown: float  # by sharing and by accumulation together
-    partner_slowdown: float
-
-
-class _Options(NamedTuple):
-    by_steps: dict[int, Option]
-    unbeaten: tuple[Option, ...]  # no other is as good for both jobs
 
 
 @dataclass(eq=False, slots=True)
@@ -44,6 +32,14 @@ class Tenant:
 _Offer = tuple[float, int, int, Tenant]
 
 
+class _Cover(NamedTuple):
+    """Partners that together give the missing GPUs."""
+
+    value: float  # summed over those GPUs
+    steps: set[int]  # that suit them best
+    partners: list[Tenant]
+
+
 class _Search(NamedTuple):
     """What was last found for a kind. A partner that was turned down stays so: it only gets shorter."""
 
@@ -57,17 +53,17 @@ class SharingPolicy(Policy):
     def __init__(self) -> None:
         self._queue = ShortestFirst()
         self._tenants: dict[Job, Tenant] = {}
-        self._hosts: dict[Tenant, None] = {}  # those with a GPU to themselves
+        self._with_room: dict[Tenant, None] = {}  # those with a GPU to themselves
         self._unshared = 0
         self._released = 0
         self._changes: list[Tenant] = []  # each time that one gets a GPU to itself
         self._kinds: dict[Hashable, int] = {}  # numbers are quicker to look up
         self._searches: dict[Hashable, _Search] = {}
         self._shapes: dict[tuple[Hashable, int], int] = {}
-        self._options: dict[Hashable, dict[int, _Options]] = {}
+        self._pairings: dict[Hashable, dict[int, Pairings]] = {}
 
     @abstractmethod
-    def value(self, state: ClusterState, length: float, tenant: Tenant, option: Option) -> float | None:
+    def value(self, state: ClusterState, length: float, tenant: Tenant, pairing: Pairing) -> float | None:
         """Lower is better; None declines."""
 
     def schedule(self, state: ClusterState) -> None:
@@ -89,60 +85,60 @@ class SharingPolicy(Policy):
             state.start(job)
             self._join(state, Tenant(job, kind), [])
             return True
-        candidates: Iterable[Tenant] = self._hosts
-        if last and len(self._changes) - last.changes_seen < len(self._hosts):
+        candidates: Iterable[Tenant] = self._with_room
+        if last and len(self._changes) - last.changes_seen < len(self._with_room):
             candidates = dict.fromkeys(last.accepted + self._changes[last.changes_seen :])
         offers = self._offers(state, job, length, kind, candidates)
-        accepted = [offer[3] for offer in offers]
+        accepted = [tenant for _, _, _, tenant in offers]
         shortfall = missing - sum(len(tenant.unshared) for tenant in accepted)
         self._searches[kind] = _Search(length, accepted, len(self._changes), self._released + shortfall)
         chosen = self._choose(state, length, kind, offers, missing) if shortfall <= 0 else None
         if not chosen:
             return False
-        partners = [tenant for *_, tenant in chosen]
-        shared = [gpu for tenant in partners for gpu in tenant.unshared][:missing]
-        state.start(job, state.free_gpus() + shared if free else shared, steps=chosen[0][2])
-        self._join(state, Tenant(job, kind), partners)
+        (steps,) = chosen.steps
+        free_gpus = state.free_gpus() if free else []
+        shared = [gpu for tenant in chosen.partners for gpu in tenant.unshared]
+        state.start(job, free_gpus + shared[:missing], steps=steps)
+        self._join(state, Tenant(job, kind), chosen.partners)
         return True
 
     def _offers(
         self, state: ClusterState, job: Job, length: float, kind: Hashable, candidates: Iterable[Tenant]
     ) -> list[_Offer]:
         """Each partner worth having, with the sub-batch that suits it best."""
-        known = self._options.setdefault(kind, {})
+        known = self._pairings.setdefault(kind, {})
         offers = []
         for tenant in candidates:
             if not tenant.unshared:
                 continue
             if tenant.shape not in known:
-                known[tenant.shape] = _find_options(state, job, tenant)
+                known[tenant.shape] = _find_pairings(state, job, tenant)
             best, steps = None, 0
-            for option in known[tenant.shape].unbeaten:
-                value = self.value(state, length, tenant, option)
+            for pairing in known[tenant.shape].unbeaten:
+                value = self.value(state, length, tenant, pairing)
                 if value is not None and (best is None or value < best):
-                    best, steps = value, option.steps
+                    best, steps = value, pairing.steps
             if best is not None:
                 offers.append((best, tenant.unshared[0], steps, tenant))
         return offers
 
     def _choose(
         self, state: ClusterState, length: float, kind: Hashable, offers: list[_Offer], missing: int
-    ) -> list[_Offer] | None:
+    ) -> _Cover | None:
         """Partners by ascending value. A job has one sub-batch on all of its GPUs, so it must suit them all."""
         best = _cover(offers, missing)
-        if best and len({steps for _, _, steps, _ in best[1]}) == 1:
-            return best[1]
+        if best and len(best.steps) == 1:
+            return best
         covers = []
         for steps in sorted({steps for _, _, steps, _ in offers}):
-            at_steps = [
-                (value, first_gpu, steps, tenant)
-                for _, first_gpu, _, tenant in offers
-                if (option := self._options[kind][tenant.shape].by_steps.get(steps))
-                and (value := self.value(state, length, tenant, option)) is not None
-            ]
-            if cover := _cover(at_steps, missing):
-                covers.append(cover)
-        return min(covers, key=lambda cover: cover[0])[1] if covers else None
+            at_steps = []
+            for _, first_gpu, _, tenant in offers:
+                pairing = self._pairings[kind][tenant.shape].by_steps.get(steps)
+                value = self.value(state, length, tenant, pairing) if pairing else None
+                if value is not None:
+                    at_steps.append((value, first_gpu, steps, tenant))
+            covers.append(_cover(at_steps, missing))
+        return min(filter(None, covers), key=lambda cover: cover.value, default=None)
 
     def _join(self, state: ClusterState, tenant: Tenant, partners: list[Tenant]) -> None:
         self._tenants[tenant.job], tenant.partners = tenant, partners
@@ -168,7 +164,8 @@ class SharingPolicy(Policy):
 
     def _refresh(self, state: ClusterState, tenant: Tenant) -> None:
         job = tenant.job
-        if (steps := state.steps(job)) != tenant.steps:
+        steps = state.steps(job)
+        if steps != tenant.steps:
             tenant.steps = steps
             tenant.shape = self._shapes.setdefault((tenant.kind, steps), len(self._shapes))
         tenant.ends_s, tenant.slowdown = state.expected_end(job) or 0.0, state.slowdown(job)
@@ -176,59 +173,48 @@ class SharingPolicy(Policy):
         self._unshared += len(unshared) - len(tenant.unshared)
         tenant.unshared = unshared
         if unshared:
-            self._hosts[tenant] = None
+            self._with_room[tenant] = None
         else:
-            self._hosts.pop(tenant, None)
+            self._with_room.pop(tenant, None)
 
 
 class PairRuleSharing(SharingPolicy):
     """Shares where that lowers the pair's mean completion time, with the partners and sub-batch that give the least."""
 
-    def value(self, state: ClusterState, length: float, tenant: Tenant, option: Option) -> float | None:
+    def value(self, state: ClusterState, length: float, tenant: Tenant, pairing: Pairing) -> float | None:
         left = (tenant.ends_s - state.now) / tenant.slowdown
-        return value_of_sharing(length, left, option.own_slowdown, option.partner_slowdown)
+        return value_of_sharing(length, left, pairing.slowdown, pairing.partner_slowdown)
 
 
 class FirstFitSharing(SharingPolicy):
     """Shares the first GPUs on which it fits, with the largest sub-batch that does."""
 
-    def value(self, state: ClusterState, length: float, tenant: Tenant, option: Option) -> float | None:
-        return tenant.unshared[0] + 1 - 1 / option.steps
+    def value(self, state: ClusterState, length: float, tenant: Tenant, pairing: Pairing) -> float | None:
+        return tenant.unshared[0] + 1 - 1 / pairing.steps
 
 
-def _find_options(state: ClusterState, job: Job, tenant: Tenant) -> _Options:
+def _find_pairings(state: ClusterState, job: Job, tenant: Tenant) -> Pairings:
+    """The tenant keeps its sub-batch, so only the sharing slows it further."""
     world, pool = state.world, state.pools[0]
-    alone = world.rate(job, pool, job.gpus)
-    options = [
-        Option(
-            steps,
-            world.slowdown(job, steps, tenant.job, tenant.steps, pool)
-            * (alone / world.rate(job, pool, job.gpus, steps)),
-            world.slowdown(tenant.job, tenant.steps, job, steps, pool),
-        )
-        for steps in job.step_choices(pool.gpu_type, job.gpus)
-        if world.fit(job, steps, tenant.job, tenant.steps, pool)
-    ]
-    unbeaten = tuple(
-        option
-        for index, option in enumerate(options)
-        if not any(
-            larger.own_slowdown <= option.own_slowdown and larger.partner_slowdown <= option.partner_slowdown
-            for larger in options[:index]
-        )
-    )
-    return _Options({option.steps: option for option in options}, unbeaten)
+    pairings = []
+    for steps in job.step_choices(pool.gpu_type, job.gpus):
+        if world.fit(job, steps, tenant.job, tenant.steps, pool):
+            slowdown = world.slowdown(job, steps, tenant.job, tenant.steps, pool)
+            slowdown *= accumulation_slowdown(world, pool, job, steps)
+            partner_slowdown = world.slowdown(tenant.job, tenant.steps, job, steps, pool)
+            pairings.append(Pairing(steps, tenant.steps, slowdown, partner_slowdown))
+    return Pairings(pairings)
 
 
-def _cover(offers: list[_Offer], missing: int) -> tuple[float, list[_Offer]] | None:
-    """The best offers that give so many GPUs, and their value summed over those GPUs."""
-    total, chosen = 0.0, []
-    for offer in sorted(offers):
-        value, _, _, tenant = offer
+def _cover(offers: list[_Offer], missing: int) -> _Cover | None:
+    """From the best offers."""
+    total, all_steps, partners = 0.0, set(), []
+    for value, _, steps, tenant in sorted(offers):
         taken = min(missing, len(tenant.unshared))
         total += taken * value
         missing -= taken
-        chosen.append(offer)
+        all_steps.add(steps)
+        partners.append(tenant)
         if not missing:
-            return total, chosen
+            return _Cover(total, all_steps, partners)
     return None

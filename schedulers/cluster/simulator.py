@@ -9,9 +9,9 @@ from pathlib import Path
 from trainbed.core.errors import InputError, TrainbedError
 from trainbed.schedulers.cluster.hardware import Pool
 from trainbed.schedulers.cluster.jobs import Job
-from trainbed.schedulers.cluster.policy import DecisionError, Policy
+from trainbed.schedulers.cluster.policy import Policy
 from trainbed.schedulers.cluster.schedule import Schedule
-from trainbed.schedulers.cluster.state import ClusterState, Placer, packed
+from trainbed.schedulers.cluster.state import ClusterState, DecisionError, Placer, packed
 from trainbed.schedulers.cluster.world import World
 
 _MOST_IDLE_WAKES = 100_000
@@ -48,7 +48,8 @@ def simulate(
         while coming and coming[-1].arrival <= now:
             job = coming.pop()
             state._admit(job, refusal(job))
-        idle_wakes = 0 if coming or state.arrived or state.ended or state._trained else idle_wakes + 1
+        has_progress = coming or state.arrived or state.ended or state._trained
+        idle_wakes = 0 if has_progress else idle_wakes + 1
         _ask(policy, name, state)
     return Schedule(name, tuple(pools), state._outcomes())
 

@@ -132,7 +132,8 @@ class Speeds:
         """The fewest accumulation steps that fit in memory alone, and their doublings down to one sample."""
         if (gpu, gpus) not in self._step_choices:
             choices = []
-            if gpus <= self.batch and (largest := self._largest_sub_batch(gpu, self.sub_batch(gpus, 1))):
+            largest = self._largest_sub_batch(gpu, self.sub_batch(gpus, 1)) if gpus <= self.batch else 0
+            if largest:
                 choices.append(-(-self.sub_batch(gpus, 1) // largest))
                 while 2 * choices[-1] * gpus <= self.batch:
                     choices.append(2 * choices[-1])
@@ -175,9 +176,10 @@ class Speeds:
         factor = 1.0
         source: Source = "fitted" if gpus <= max(curve.fitted_communication, default=1) else "default"
         if found := table.seconds(self.batch, gpus):
-            tabled_steps = (self.step_choices(tabled, gpus) or choices)[0]
-            factor = found[0] / self._on_curve(curve, gpus, tabled_steps, "fitted").seconds
-            source = found[1] if steps in (None, fewest) else "fitted"
+            tabled_seconds, tabled_source = found
+            tabled_steps = min(self.step_choices(tabled, gpus) or choices)
+            factor = tabled_seconds / self._on_curve(curve, gpus, tabled_steps, "fitted").seconds
+            source = tabled_source if steps in (None, fewest) else "fitted"
         if tabled != gpu:
             slower = gpu_type(tabled).speed / gpu_type(gpu).speed
             curve = replace(curve, fixed=curve.fixed * slower, per_sample=curve.per_sample * slower)
@@ -197,5 +199,8 @@ class Speeds:
         fits, too_large = 0, wanted + 1
         while too_large - fits > 1:
             middle = (fits + too_large) // 2
-            fits, too_large = (middle, too_large) if self.memory(middle) <= gpu_memory(gpu) else (fits, middle)
+            if self.memory(middle) <= gpu_memory(gpu):
+                fits = middle
+            else:
+                too_large = middle
         return fits

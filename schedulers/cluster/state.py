@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral, Real
 from operator import attrgetter
 
+from trainbed.core.errors import InputError
 from trainbed.schedulers.cluster.active import ActiveJob
 from trainbed.schedulers.cluster.hardware import FreeGpus, Pool
 from trainbed.schedulers.cluster.jobs import Job
-from trainbed.schedulers.cluster.policy import DecisionError
 from trainbed.schedulers.cluster.schedule import Outcome, Segment, Transfer
 from trainbed.schedulers.cluster.world import World
 
@@ -18,6 +18,10 @@ _ORDER = attrgetter("order")
 
 # Chooses so many of a pool's free GPUs for a job.
 Placer = Callable[["ClusterState", Job, Pool, int], Sequence[int]]
+
+
+class DecisionError(InputError):
+    """A policy asked for something that cannot be done."""
 
 
 def packed(state: "ClusterState", job: Job, pool: Pool, count: int) -> Sequence[int]:
@@ -41,7 +45,7 @@ class ClusterState:
         self._jobs: dict[str, ActiveJob] = {}
         self._waiting: dict[str, Job] = {}
         self._running: dict[str, Job] = {}
-        self._ends: list[tuple[float, int, str]] = []
+        self._ends: list[tuple[float, int, str]] = []  # a heap: expected end, order of arrival, name
         self._timers: list[float] = []
         self._trained = False  # whether any job got on since the last call
 
@@ -120,8 +124,8 @@ class ClusterState:
     def place(self, job: Job, count: int, pool: Pool | None = None) -> list[int]:
         """The free GPUs that the simulation's placer would give a job."""
         pool = self._pool(pool)
-        if count > self.free_count(pool):
-            free = self.free_count(pool)
+        free = self.free_count(pool)
+        if count > free:
             raise DecisionError(
                 f"job '{job.name}' needs {count} free GPUs and there are {free}. Ask free_count() first."
             )
@@ -209,17 +213,24 @@ class ClusterState:
     # For the simulator
 
     def _next_event(self) -> float:
-        while self._ends and self._jobs[self._ends[0][2]].ends_s != self._ends[0][0]:
-            heapq.heappop(self._ends)
-        return min(self._ends[0][0] if self._ends else math.inf, self._timers[0] if self._timers else math.inf)
+        return min(self._next_end(), self._timers[0] if self._timers else math.inf)
+
+    def _next_end(self) -> float:
+        while self._ends:
+            ends_s, _, name = self._ends[0]
+            if self._jobs[name].ends_s == ends_s:
+                return ends_s
+            heapq.heappop(self._ends)  # the job has changed its speed since, or stopped
+        return math.inf
 
     def _advance(self, now: float) -> None:
         self.now, self.arrived, self.ended = now, [], []
         self._trained = any(self._jobs[name].trains_from_s < now for name in self._running)
         while self._timers and self._timers[0] <= now:
             heapq.heappop(self._timers)
-        while self._next_event() <= now:
-            active = self._jobs[heapq.heappop(self._ends)[2]]
+        while self._next_end() <= now:
+            _, _, name = heapq.heappop(self._ends)
+            active = self._jobs[name]
             self._release(active, done=True)
             self.ended.append(active.job)
 
@@ -329,7 +340,8 @@ class ClusterState:
         chosen = list(gpus) if isinstance(gpus, Iterable) else self.place(job, int(gpus), pool)
         for gpu in chosen:
             self._check_gpu(gpu, pool)
-            if len(tenants := self._tenants[pool][gpu]) >= JOBS_A_GPU:
+            tenants = self._tenants[pool][gpu]
+            if len(tenants) >= JOBS_A_GPU:
                 names = " and ".join(f"'{other.job.name}'" for other in tenants)
                 raise DecisionError(f"job '{job.name}' is given GPU {gpu}, which {names} share. A GPU holds two jobs.")
         if not chosen or len(set(chosen)) < len(chosen):

@@ -345,14 +345,14 @@ def test_castor_joins_a_job_that_is_slowed_already():
     assert found["first"].partners == found["second"].partners == ("wide",)
 
 
-def test_castors_index_of_hosts_agrees_with_the_cluster():
+def test_castors_index_of_running_jobs_agrees_with_the_cluster():
     class Audited(Castor):
         def schedule(self, state):
             super().schedule(state)
-            hosts, gpus = self._hosts, range(state.pools[0].gpus)
+            residents, gpus = self._residents, range(state.pools[0].gpus)
             ends = sorted(max(map(state.expected_end, state.jobs_on(gpu)), default=0) for gpu in gpus)
-            assert [hosts.free_from(gpu + 1) for gpu in gpus] == ends
-            listed = {h.job: (h.ends_s, h.unshared, h.shape[1]) for alike in self._groups() for h in alike}
+            assert [residents.free_from(gpu + 1) for gpu in gpus] == ends
+            listed = {one.job: (one.ends_s, one.unshared, one.steps) for alike in self._groups() for one in alike}
             assert listed == {
                 job: (state.expected_end(job), unshared, state.steps(job))
                 for job in state.running
