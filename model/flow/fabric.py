@@ -189,15 +189,17 @@ class Fabric:
 
 def _also_affected(shares: Mapping[Flow, Share]) -> Iterator[Flow]:
     """Rates are fair when no flow at another's bottleneck has more than is its due there."""
-    for flow, (rate, bottleneck) in shares.items():
-        for other in bottleneck.flows if bottleneck else ():
-            if other in shares:
-                continue
-            if other.queue != flow.queue:
-                if other.level >= flow.level:
+    for flow, share in shares.items():
+        rate, bottleneck = share.rate, share.bottleneck
+        if bottleneck:
+            for other in bottleneck.flows:
+                if other in shares:
+                    continue
+                if other.queue != flow.queue:
+                    if other.level >= flow.level:
+                        yield other
+                elif other.rate * flow.connections > (1 + _NOTABLE_RATE) * rate * other.connections:
                     yield other
-            elif other.rate * flow.connections > (1 + _NOTABLE_RATE) * rate * other.connections:
-                yield other
         if abs(rate - flow.rate) > _NOTABLE_RATE * rate:
             for port in flow.costs:
                 if port.limited:

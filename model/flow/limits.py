@@ -45,7 +45,7 @@ class Exposure:
         self._times[None if flow.job.traffic else flow] += time
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class _Period:
     since: int
     port: OutputPort
@@ -92,10 +92,12 @@ class LimitMonitor:
         for flow in period.flows:
             exposures = self.exposures[flow.job.name]
             for limit in period.limits:
-                if limit is not Limit.STARVATION or length > self._rto_min:
-                    if limit not in exposures:
-                        exposures[limit] = Exposure(period.port.name)
-                    exposures[limit].add(flow, round(length * period.weight))
+                if limit is Limit.STARVATION and length <= self._rto_min:
+                    continue
+                exposure = exposures.get(limit)
+                if exposure is None:
+                    exposure = exposures[limit] = Exposure(period.port.name)
+                exposure.add(flow, round(length * period.weight))
 
     def end_all(self) -> None:
         for subject in list(self._periods):

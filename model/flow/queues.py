@@ -37,7 +37,8 @@ def usable_capacity(port: OutputPort) -> float:
     It idles more if they wait behind the receiver's own data, as that lengthens the round trip.
     """
     room = max(port.capacity - port.acks, port.capacity / 2)
-    if own := _flows_filling_nic(port):
+    own = _flows_filling_nic(port, port.opposite) if port.opposite and not port.at_host else []
+    if own:
         unpaced = (flow.streams[0] for flow in own if flow.pacing == math.inf)
         to_faster = sum(stream.path[-1].capacity > port.capacity for stream in unpaced)
         if to_faster and any(flow.streams[0].path[0].capacity > port.capacity for flow in port.flows):
@@ -50,10 +51,9 @@ def usable_capacity(port: OutputPort) -> float:
     return room
 
 
-def _flows_filling_nic(port: OutputPort) -> list[Flow]:
+def _flows_filling_nic(port: OutputPort, nic: OutputPort) -> list[Flow]:
     """Of a port to a host: the host's own flows, if they stand unmarked in its NIC."""
-    nic = port.opposite
-    if port.at_host or nic is None or not any(flow.streams[0].is_unpaced_gnn for flow in port.flows):
+    if not any(flow.streams[0].is_unpaced_gnn for flow in port.flows):
         return []
     threshold = port.thresholds[port.top_queue()]
     if threshold is None:

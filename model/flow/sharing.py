@@ -2,9 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from trainbed.core.max_min import Demand, Link, max_min_rates
 from trainbed.model.flow.state import Flow, OutputPort
@@ -12,7 +11,11 @@ from trainbed.model.flow.state import Flow, OutputPort
 _NOTHING = 1e-10  # under a bit a second: what rounding leaves of a full port
 
 
-class Share(NamedTuple):
+_Rivals = dict[OutputPort, dict[Flow, float]]  # at each port, its flows and the cost of all their connections
+
+
+@dataclass(slots=True)
+class Share:
     rate: float
     bottleneck: OutputPort | None  # None if the flow's own ceiling limits it
 
@@ -31,15 +34,15 @@ def share_out(flows: Collection[Flow]) -> dict[Flow, Share]:
     full: set[OutputPort] = set()  # by higher levels
     levels = sorted({flow.level for flow in flows})
     for level in levels:
-        rivals: dict[OutputPort, list[Flow]] = defaultdict(list)
+        rivals: _Rivals = defaultdict(dict)
         demands: dict[Flow, _Demand] = {}
         for flow in [flow for flow in flows if flow.level == level]:
-            if full.isdisjoint(flow.costs):
+            if not full or full.isdisjoint(flow.costs):
                 demands[flow] = _enter(flow, left, rivals)
             else:
                 shares[flow] = Share(0, next(port for port in flow.costs if port in full))
         crowded = _crowded_ports(rivals, left, demands)
-        links = [_link(port, left[port], rivals[port]) for port in crowded.values()]
+        links = [Link(name, left[port], rivals[port], port.weights) for name, port in crowded.items()]
         for flow, rate, link in max_min_rates(demands, links):
             bottleneck = crowded[link.name] if link else demands[flow].port
             shares[flow] = Share(rate * flow.connections if rate > _NOTHING else 0, bottleneck)
@@ -58,9 +61,9 @@ def _left_by_others(flows: Collection[Flow]) -> dict[OutputPort, float]:
     left = {}
     for port in shared:
         taken = 0.0
-        for other in port.flows:
+        for other, cost in port.flows.items():
             if other not in flows:
-                taken += other.rate * port.flows[other]
+                taken += other.rate * cost
         left[port] = port.room - taken
     return left
 
@@ -76,47 +79,39 @@ def _take(flow: Flow, rate: float, left: dict[OutputPort, float], full: set[Outp
                 full.discard(port)  # an overloaded port gives shares below zero
 
 
-def _enter(flow: Flow, left: Mapping[OutputPort, float], rivals: Mapping[OutputPort, list[Flow]]) -> _Demand:
+def _enter(flow: Flow, left: Mapping[OutputPort, float], rivals: _Rivals) -> _Demand:
     """Adds it to `rivals` wherever it meets the other flows, and returns what it could have otherwise."""
-    spare, narrowest = math.inf, None
+    spare, narrowest, connections = math.inf, None, flow.connections
     for port, cost in flow.costs.items():
         if port in left:
-            rivals[port].append(flow)
-            continue
-        spare_here = (port.room - port.load) / cost
-        if spare_here < spare:
-            spare, narrowest = spare_here, port
+            rivals[port][flow] = cost * connections
+        elif (port.room - port.load) / cost < spare:
+            spare, narrowest = (port.room - port.load) / cost, port
     if flow.ceiling <= flow.rate + spare:
-        return _Demand(flow.ceiling / flow.connections, flow.queue)
-    return _Demand((flow.rate + spare) / flow.connections, flow.queue, port=narrowest)
+        return _Demand(flow.ceiling / connections, flow.queue)
+    return _Demand((flow.rate + spare) / connections, flow.queue, port=narrowest)
 
 
 def _crowded_ports(
-    rivals: Mapping[OutputPort, Sequence[Flow]], left: Mapping[OutputPort, float], demands: Mapping[Flow, _Demand]
+    rivals: _Rivals, left: Mapping[OutputPort, float], demands: Mapping[Flow, _Demand]
 ) -> dict[str, OutputPort]:
     """By name. Most ports are not: they only lower one flow's demand, or have room for all their flows' demands."""
     shared = []
-    for port, flows in rivals.items():
-        if len(flows) > 1:
+    for port, costs in rivals.items():
+        if len(costs) > 1:
             shared.append(port)
             continue
-        flow = flows[0]
-        demand = demands[flow]
-        rate = left[port] / (flow.costs[port] * flow.connections)
+        ((flow, cost),) = costs.items()
+        demand, rate = demands[flow], left[port] / cost
         if rate < demand.limit or (rate == demand.limit and port.name < demand.name):
             demand.limit, demand.port, demand.name = rate, port, port.name
     crowded = {}
     has_several_queues = bool(shared) and len({flow.queue for flow in demands}) > 1
     for port in shared:
         wanted = 0.0
-        for flow in rivals[port]:
-            wanted += demands[flow].limit * flow.costs[port] * flow.connections
+        for flow, cost in rivals[port].items():
+            wanted += demands[flow].limit * cost
         has_room = wanted + _NOTHING < left[port]
         if has_several_queues or not has_room:
             crowded[port.name] = port
     return crowded
-
-
-def _link(port: OutputPort, left: float, flows: Sequence[Flow]) -> Link[Flow]:
-    costs = {flow: flow.costs[port] * flow.connections for flow in flows}
-    return Link(port.name, left, costs, port.weights)
