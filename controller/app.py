@@ -19,6 +19,8 @@ from trainbed.core.errors import RunError, expect
 from trainbed.system.children import give_up
 from trainbed.system.messages import PortStatus
 
+_LISTENING = "0A"  # as /proc/net/tcp writes that state
+
 
 class TrainbedApp(app_manager.OSKenApp):  # type: ignore[misc]
     OFP_VERSIONS = (ofproto_v1_3.OFP_VERSION,)
@@ -85,5 +87,5 @@ def launch() -> TrainbedApp:
 def _listeners() -> list[tuple[str, int]]:
     """The namespace is private, so every listener in it is ours."""
     rows = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:])
-    addresses = (row[1].split(":") for row in rows if row[3] == "0A")
+    addresses = (local.split(":") for _, local, _, state, *_ in rows if state == _LISTENING)
     return [(socket.inet_ntoa(bytes.fromhex(host)[::-1]), int(port, 16)) for host, port in addresses]

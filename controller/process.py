@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 from trainbed.controller.app import launch
@@ -45,6 +46,10 @@ def run_controller(plan: Plan, mail: Mailboxes, scratch: Path) -> None:
     controller.serve()
 
 
+def _pair_of(connection: Connection) -> Pair:
+    return connection.job, connection.source, connection.target
+
+
 class _Controller:
     def __init__(
         self, plan: Plan, mail: Mailboxes, flows: FlowTables, queues: SwitchQueues, log: ConnectionLog
@@ -67,23 +72,24 @@ class _Controller:
         self._loop.run_until(lambda: False)
 
     def _receive(self) -> None:
-        match self._mail.controller.take()[0]:
+        message, _ = self._mail.controller.take()
+        match message:
             case Registered(_, connections, waiting):
                 for connection in connections:
-                    self._connections.setdefault(connection[:3], []).append(connection)
+                    self._connections.setdefault(_pair_of(connection), []).append(connection)
                 self._log.add(map(self._owner, connections))
                 if waiting:
                     self._pin(connections)
                     self._mail.ranks[waiting].post(Signal.GO)
             case Signal.PREPARE:
-                self._pin(item for key in self._paths.in_use for item in self._connections.get(key, ()))
+                self._pin(self._connections_of(self._paths.in_use))
                 self._driver.prepare()
                 self._mail.supervisor.post(Signal.READY)
             case Start(origin):
                 self._origin = origin
                 self._driver.start(origin)
             case PortStatus() as status:
-                self._loop.call_later(self._plan.control_delay, lambda: self._hear(status))
+                self._loop.call_later(self._plan.control_delay, lambda: self._port_changed(status))
             case RateChanged(port, rate, planned):
                 self._queues.set_rate(port, rate)
                 self._mail.supervisor.post(happened(self._origin, "rate", port, rate, planned))
@@ -107,16 +113,22 @@ class _Controller:
                 return
         self._driver.deliver(event)
 
+    def _connections_of(self, pairs: Iterable[Pair]) -> list[Connection]:
+        return [connection for pair in pairs for connection in self._connections.get(pair, ())]
+
     def _pin(self, connections: Iterable[Connection]) -> None:
         """Each to the path that its pair of ranks has now."""
         network, paths = self._plan.network, self._paths.in_use
-        self._flows.install(rule for item in connections for rule in connection_rules(network, item, paths[item[:3]]))
+        rules = (connection_rules(network, connection, paths[_pair_of(connection)]) for connection in connections)
+        self._flows.install(chain.from_iterable(rules))
 
-    def _hear(self, status: PortStatus) -> None:
+    def _port_changed(self, status: PortStatus) -> None:
         """A link is dead while either of its ends says so."""
         network = self._plan.network
-        port = list(network.ports[network.switches[status.datapath - 1]].values())[status.number - 1]
-        if status.is_up != (port.name in self._down):
+        switch = network.switches[status.datapath - 1]
+        port = list(network.ports[switch].values())[status.number - 1]
+        was_up = port.name not in self._down
+        if status.is_up == was_up:
             return
         self._down = down = self._down ^ {port.name}
         self._mail.supervisor.post(happened(self._origin, "port-status", port.name, "up" if status.is_up else "down"))
@@ -126,7 +138,7 @@ class _Controller:
         if self._driver.stopped:
             return
         moved = self._paths.avoid(down)
-        self._pin(item for pair in moved for item in self._connections.get(pair, ()))
+        self._pin(self._connections_of(moved))
         for pair in moved:
             self._log_path(pair)
         self._mail.supervisor.post(Rerouted(down))
@@ -154,7 +166,7 @@ class _Controller:
             # The old path's rules stay, for packets still on it. A packet that outruns the new ones has the base route.
             key = decision.job, decision.source, decision.target
             self._paths.choose(key, tuple(decision.path))
-            self._pin(self._connections.get(key, ()))
+            self._pin(self._connections_of([key]))
             self._driver.record(decision)
             if self._paths.in_use[key] != tuple(decision.path):
                 self._log_path(key)

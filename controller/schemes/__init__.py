@@ -1,4 +1,7 @@
-"""The built-in schemes, and loading a scheme by its reference."""
+"""The list of built-in schemes, and the loading of a scheme by its name or as FILE.py:Class.
+
+To add a built-in scheme, write its class in a new module of this folder, and give it a line in BUILT_IN.
+"""
 
 import importlib
 import traceback
@@ -16,14 +19,7 @@ from trainbed.model.plan import Plan
 from trainbed.workloads.gnn.job import rate_rules
 
 ENTRY_POINTS = "trainbed.schemes"
-# By module and class, so that a run imports only its own.
-GNN_PLANNERS = {
-    "dgtp": "dgtp.planners:Dgtp",
-    "distdgl": "dgtp.planners:DistDgl",
-    "random": "dgtp.planners:Random",
-    "coflow": "dgtp.planners:Coflow",
-    "lrtf": "dgtp.planners:Lrtf",
-}
+# Each is MODULE:Class inside this folder, so that a run imports only its own scheme.
 BUILT_IN = {
     "cubic": "baselines:Cubic",
     "reno": "baselines:Reno",
@@ -41,8 +37,13 @@ BUILT_IN = {
     "hedera": "hedera:Hedera",
     "bytescheduler": "bytescheduler:ByteScheduler",
     "ideal": "gsched.ideal:Ideal",
-    **GNN_PLANNERS,
+    "dgtp": "dgtp.planners:Dgtp",
+    "distdgl": "dgtp.planners:DistDgl",
+    "random": "dgtp.planners:Random",
+    "coflow": "dgtp.planners:Coflow",
+    "lrtf": "dgtp.planners:Lrtf",
 }
+GNN_PLANNERS = [name for name, place in BUILT_IN.items() if place.startswith("dgtp.planners:")]  # they need a gnn job
 
 
 def split_reference(reference: str) -> tuple[Path, str] | None:
@@ -57,22 +58,12 @@ def installed_schemes() -> dict[str, metadata.EntryPoint]:
     return {name: entry for name, entry in found.items() if name not in BUILT_IN}
 
 
-def make_scheme(kind: type[Scheme], parameters: Mapping[str, object], cluster: Cluster) -> Scheme:
-    try:
-        scheme = make_half(kind, kind, parameters, cluster)
-    except InputError:
-        raise
-    except Exception:
-        raise InputError(scheme_raised()) from None
-    for problem in problems(scheme):
-        raise InputError(f"{kind.__name__} {problem}")
-    return scheme
-
-
 def scheme_class(reference: str) -> type[Scheme]:
+    """Built in, installed by another package, or in a user's file."""
     parts = split_reference(reference)
     if parts is None:
-        return _named(reference.lower())
+        name = reference.lower()
+        return _built_in(name) if name in BUILT_IN else _installed(name)
     file, name = parts
     try:
         source = file.read_bytes()
@@ -81,21 +72,37 @@ def scheme_class(reference: str) -> type[Scheme]:
     return find_subclass(_execute(file, source), Scheme, name, file)
 
 
+def make_scheme(kind: type[Scheme], parameters: Mapping[str, object], cluster: Cluster) -> Scheme:
+    """An instance, refused if it would not do what it seems to."""
+    try:
+        scheme = make_half(kind, kind, parameters, cluster)
+    except InputError:
+        raise
+    except Exception:
+        raise InputError(scheme_raised()) from None
+    if problem := next(problems(scheme), None):
+        raise InputError(f"{kind.__name__} {problem}")
+    return scheme
+
+
 def running_class(plan: Plan, scheme: type[Scheme] | None = None) -> type[Scheme]:
     """What runs for a plan: its scheme, or this one, together with the rate rules of its GNN jobs."""
     scheme = scheme or scheme_class(plan.scheme.reference)
-    if not (rules := rate_rules(plan.jobs)):
+    rules = rate_rules(plan.jobs)
+    if not rules:
         return scheme
     from trainbed.controller.schemes.dgtp.flow_rates import with_rules  # every import costs a guest's start
 
     return with_rules(scheme, rules)
 
 
-def _named(name: str) -> type[Scheme]:
-    if name in BUILT_IN:
-        module, _, attribute = BUILT_IN[name].partition(":")
-        kind: type[Scheme] = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
-        return kind
+def _built_in(name: str) -> type[Scheme]:
+    module, _, attribute = BUILT_IN[name].partition(":")
+    kind: type[Scheme] = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
+    return kind
+
+
+def _installed(name: str) -> type[Scheme]:
     installed = installed_schemes()
     if name not in installed:
         if name.endswith(".py"):

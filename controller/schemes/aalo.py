@@ -8,7 +8,14 @@ from typing import Annotated, NamedTuple
 from annotated_types import Ge, Gt, Le
 
 from trainbed.controller.schemes.baselines import Marking
-from trainbed.controller.schemes.traffic import Pair, Turns, is_collective, outgoing
+from trainbed.controller.schemes.traffic import (
+    CollectiveId,
+    CollectiveIds,
+    Pair,
+    is_collective,
+    outgoing,
+    until_next_tick,
+)
 from trainbed.core.decisions import Decision, ReadCounters, Send, SetFlowQueue, SetQueue, SetTimer
 from trainbed.core.events import Counters, Message, Timer, TransferBegan, TransferEnded
 from trainbed.core.parameters import Bytes, Seconds
@@ -24,6 +31,10 @@ class Coflow(NamedTuple):
     pair: Pair | None
     number: int
     group: tuple[int, ...] | None = None  # a collective's ranks, if not all
+
+    @property
+    def collective(self) -> CollectiveId | None:
+        return None if self.pair else (self.group, self.number)
 
 
 @dataclass
@@ -54,17 +65,22 @@ class Daemon(HostHalf):
         super().__init__(cluster, host)
         self._flows: dict[tuple[str, Pair], _Flow] = {}
         self._numbers: Counter[tuple[str, Pair]] = Counter()
-        self._turns: dict[str, Turns] = defaultdict(Turns)
+        self._collective_ids: dict[str, CollectiveIds] = defaultdict(CollectiveIds)
         self._starting: list[tuple[str, Pair]] = []
         self._ticking = self._due = False
 
     def on_transfer_began(self, event: TransferBegan) -> Iterator[Decision]:
-        turn = self._turns[event.job].began(event)[1] if is_collective(event) else None
+        collective = self._collective_ids[event.job].began(event) if is_collective(event) else None
         for pair in outgoing(event, self.cluster.jobs[event.job]):
             key = event.job, pair
-            self._numbers[key] += turn is None
-            coflow = Coflow(event.job, None, turn, event.group) if turn else Coflow(*key, self._numbers[key])
-            if (flow := self._flows.get(key)) and not flow.written:
+            if collective:
+                group, number = collective
+                coflow = Coflow(event.job, None, number, group)
+            else:
+                self._numbers[key] += 1
+                coflow = Coflow(event.job, pair, self._numbers[key])
+            flow = self._flows.get(key)
+            if flow and not flow.written:
                 flow.behind.append(coflow)
             else:
                 yield self._start(pair, _Flow(coflow))
@@ -72,14 +88,14 @@ class Daemon(HostHalf):
         yield from self._tick(event.time)
 
     def on_transfer_ended(self, event: TransferEnded) -> Iterator[Decision]:
-        name = self._turns[event.job].ended(event) if is_collective(event) else None
+        collective = self._collective_ids[event.job].ended(event) if is_collective(event) else None
         for pair in outgoing(event, self.cluster.jobs[event.job]):
-            if (flow := self._flows.get((event.job, pair))) is None:
+            flow = self._flows.get((event.job, pair))
+            if flow is None:
                 continue
-            coflows = [flow.coflow, *flow.behind]
             # Sends on one connection end in order.
-            own = (item for item in coflows if (None if item.pair else (item.group, item.number)) == name)
-            if (coflow := next(own, None)) in flow.behind:
+            coflow = next((item for item in (flow.coflow, *flow.behind) if item.collective == collective), None)
+            if coflow in flow.behind:
                 flow.behind.remove(coflow)
             elif coflow and flow.behind:
                 yield self._start(pair, _Flow(flow.behind[0], behind=flow.behind[1:]))
@@ -102,7 +118,8 @@ class Daemon(HostHalf):
                 queue = queue_for(single.bytes_sent, self.parameters)
                 if queue != single.queue:
                     yield SetFlowQueue(socket.job, queue, socket.source, socket.target, single.number)
-            if (flow := self._flows.get(key)) is None:
+            flow = self._flows.get(key)
+            if flow is None:
                 continue
             if key in self._starting:
                 flow.sent_before = socket.bytes_acked
@@ -133,8 +150,8 @@ class Daemon(HostHalf):
     def _tick(self, now: float) -> Iterator[Decision]:
         """All hosts report at the same moments, so that their counts add up."""
         if not self._ticking:
-            self._ticking, interval = True, self.parameters.interval
-            yield SetTimer(interval * (int(now / interval + 1e-3) + 1) - now)
+            self._ticking = True
+            yield SetTimer(until_next_tick(now, self.parameters.interval))
 
 
 class Aalo(Marking):
@@ -159,12 +176,14 @@ class Aalo(Marking):
 
     def on_message(self, event: Message) -> Iterator[Decision]:
         for coflow, sent in event.body.items():
-            latest = self._latest.get(ring := (coflow.job, coflow.group))
+            ring = coflow.job, coflow.group
+            latest = self._latest.get(ring)
             if coflow.pair or (latest and coflow.number < latest.number):
                 continue  # a send's own host knows all of it, and an older collective is nearly over
             if coflow != latest:
                 self._latest[ring], self._sent[ring], self._announced[ring] = coflow, Counter(), 0
             self._sent[ring][event.host] = sent
-            if (queue := queue_for(self._sent[ring].total(), self.parameters)) > self._announced[ring]:
+            queue = queue_for(self._sent[ring].total(), self.parameters)
+            if queue > self._announced[ring]:
                 self._announced[ring] = queue
                 yield from (Send((coflow, queue), host) for host in dict.fromkeys(self.cluster.jobs[coflow.job].hosts))

@@ -51,24 +51,25 @@ class _Choices:
         """The one whose fullest link would be least full, then its second fullest, and so on. Of equals, `now`."""
         if len(self._own) == 1:
             return now
-        best, least = now, _fills(self._own[now], rate)
+        best, least = now, _utilisations(self._own[now], rate)
         too_full = (least[0] + 1) * _WORTHWHILE
         for path, links in self._own.items():
             for link in links:
                 if (link.rate + rate) / link.capacity > too_full:
                     break
             else:
-                if path != now and (fills := _fills(links, rate)) < least:
-                    best, least = path, fills
+                utilisations = least if path == now else _utilisations(links, rate)
+                if utilisations < least:
+                    best, least = path, utilisations
                     too_full = (least[0] + 1) * _WORTHWHILE
         return best
 
 
-def _fills(links: Sequence[_Load], rate: float) -> list[int]:
-    """From the fullest down. Rounded, so that the dust of adding and removing loads never moves a connection."""
-    fills = [round((link.rate + rate) / link.capacity / _WORTHWHILE) for link in links]
-    fills.sort(reverse=True)
-    return fills
+def _utilisations(links: Sequence[_Load], rate: float) -> list[int]:
+    """From the fullest down. Rounded, so that the error of adding and removing loads never moves a connection."""
+    utilisations = [round((link.rate + rate) / link.capacity / _WORTHWHILE) for link in links]
+    utilisations.sort(reverse=True)
+    return utilisations
 
 
 class PathChooser:

@@ -27,24 +27,30 @@ class ByteScheduler(Marking):
         gradients, delay = backward.gradients, self.cluster.control_delay
         partitions = self._cut(backward)
         window = self.parameters.credit // self.parameters.partition
-        unmade = deque((gradients[max(pieces)].ready, number) for number, pieces in enumerate(partitions))
-        waiting: list[tuple[int, int]] = []
-        ends: list[float] = []
-        now = 0.0
+        ready = [gradients[max(pieces)].ready for pieces in partitions]
+        unmade = deque(range(len(partitions)))
+        waiting: list[tuple[int, int]] = []  # a heap: a partition's front layer, and its number
+        ends: list[float] = []  # of the sums so far
+        now = end = 0.0
         while unmade or waiting:
-            after = len(ends) - window if len(ends) >= window else None
-            now = max(now, 0 if after is None else ends[after], 0 if waiting else unmade[0][0])
-            while unmade and unmade[0][0] <= now:
-                number = unmade.popleft()[1]
+            after = len(ends) - window if len(ends) >= window else None  # the sum that frees credit for this one
+            if after is not None:
+                now = max(now, ends[after])
+            if not waiting:
+                now = max(now, ready[unmade[0]])
+            while unmade and ready[unmade[0]] <= now:
+                number = unmade.popleft()
                 heappush(waiting, (min(gradients[index].layer for index in partitions[number]), number))
-            pieces = partitions[heappop(waiting)[1]]
-            ends.append(max([now + delay, *ends[-1:]]) + backward.sum_time(sum(pieces.values())))
-            yield Partition(pieces, delay, after)
+            _, number = heappop(waiting)
+            end = max(now + delay, end) + backward.sum_time(sum(partitions[number].values()))
+            ends.append(end)
+            yield Partition(partitions[number], delay, after)
 
     def _cut(self, backward: BackwardPass) -> list[dict[int, int]]:
         """Small tensors share a partition, since each of gloo's all-reduces takes several round trips."""
         size, total = self.parameters.partition, sum(gradient.bytes for gradient in backward.gradients)
-        if size < (least := max(-(-total // _MOST_PARTITIONS), _LEAST_PARTITION)):
+        least = max(-(-total // _MOST_PARTITIONS), _LEAST_PARTITION)
+        if size < least:
             raise InputError(f"a `partition` of {size}B is too small for job '{backward.job}'. Use at least {least}B.")
         if self.parameters.credit < size:
             raise InputError(f"a `credit` of {self.parameters.credit}B lets no partition go. Use at least {size}B.")

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from annotated_types import Ge, Gt, Le
 
 from trainbed.controller.schemes.baselines import Marking
-from trainbed.controller.schemes.traffic import Link, Pair, Path, fastest_rate
+from trainbed.controller.schemes.traffic import Link, Pair, Path, fastest_rate, until_next_tick
 from trainbed.core import max_min
 from trainbed.core.decisions import Decision, ReadCounters, Send, SetPath, SetTimer
 from trainbed.core.events import Counters, Message, Timer, TransferBegan
@@ -16,16 +16,15 @@ from trainbed.core.paths import hops
 from trainbed.core.scheme import Cluster, HostHalf
 
 _Flow = tuple[str, Pair]
-_DUST = 1 + 1e-9
+_WITH_ROUNDING = 1 + 1e-9
 
 
-def natural_demands(flows: Sequence[tuple[Link, Link]], nics: Mapping[Link, float]) -> list[float]:
-    """Max-min fair rates between (sender, receiver) NICs, if nothing but those held them back."""
-    users: dict[tuple[str, Link], dict[int, float]] = defaultdict(dict)
-    for number, (sender, receiver) in enumerate(flows):
-        users["from", sender][number] = 1
-        users["to", receiver][number] = 1
-    links = [max_min.Link(way, nics[nic], costs) for (way, nic), costs in users.items()]
+def natural_demands(flows: Sequence[tuple[Link, Link]], capacities: Mapping[Link, float]) -> list[float]:
+    """Max-min fair rates of flows, given by their first and last links, if nothing but those held them back."""
+    users: dict[Link, dict[int, float]] = defaultdict(dict)
+    for number, (first, last) in enumerate(flows):
+        users[first][number] = users[last][number] = 1
+    links = [max_min.Link(str(link), capacities[link], costs) for link, costs in users.items()]
     demands = {number: max_min.Demand() for number in range(len(flows))}
     rates = {number: rate for number, rate, _ in max_min.max_min_rates(demands, links)}
     return [rates[number] for number in demands]
@@ -57,14 +56,14 @@ class Meter(HostHalf):
             yield self._next_poll(event.time)
 
     def _next_poll(self, now: float) -> SetTimer:
-        self._ticking, interval = True, self.parameters.interval
-        return SetTimer(interval * (int(now / interval + 1e-3) + 1) - now)
+        self._ticking = True
+        return SetTimer(until_next_tick(now, self.parameters.interval))
 
 
 class Hedera(Marking):
     class Parameters(Marking.Parameters):
         interval: Annotated[Seconds, Ge(1e-4)] = 0.05
-        large: Annotated[float, Gt(0), Le(1)] = 0.1  # the share of its card's rate that makes a flow large
+        large: Annotated[float, Gt(0), Le(1)] = 0.1  # the share of its NIC's rate that makes a flow large
         demand: Literal["natural", "measured"] = "natural"
 
     parameters: Parameters
@@ -98,7 +97,8 @@ class Hedera(Marking):
                 for link in hops(path):
                     reserved[link] += demands[flow]
                 if path != now:
-                    yield SetPath(flow[0], *flow[1], path)
+                    job, pair = flow
+                    yield SetPath(job, *pair, path)
             else:
                 self._placed.discard(flow)
 
@@ -108,14 +108,12 @@ class Hedera(Marking):
         large = {flow: rate for flow, rate in rates if rate >= share * capacities[hops(paths[flow])[0]]}
         if self.parameters.demand == "measured":
             return large
-        # A card goes by its host and what is next to that on the path, since a host may have several.
-        cards = [((path[0], path[1]), (path[-1], path[-2])) for path in (paths[flow] for flow in large)]
-        nics = {card: capacities[card] for card, _ in cards} | {(a, b): capacities[b, a] for _, (a, b) in cards}
-        natural = natural_demands(cards, nics)
+        # A NIC goes by its link, since a host may have several.
+        natural = natural_demands([(hops(paths[flow])[0], hops(paths[flow])[-1]) for flow in large], capacities)
         # Hedera assumes a full fat-tree. On slower uplinks, no flow's whole demand would ever fit.
         return {
             flow: min(rate, fastest_rate(self.cluster, paths[flow])) for flow, rate in zip(large, natural, strict=True)
         }
 
     def _fits(self, demand: float, path: Path, reserved: Mapping[Link, float]) -> bool:
-        return all(reserved[link] + demand <= self.cluster.capacities[link] * _DUST for link in hops(path))
+        return all(reserved[link] + demand <= self.cluster.capacities[link] * _WITH_ROUNDING for link in hops(path))

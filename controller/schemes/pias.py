@@ -35,25 +35,26 @@ class Tagger(HostHalf):
         self._writers: Counter[_Key] = Counter()  # has a key for each connection that is not idle
         self._sent_when_idle: Counter[_Key] = Counter()
         self._queues: Counter[_Key] = Counter()
-        self._look = 0
+        self._latest_timer = 0
 
     def prepare(self) -> Iterator[Decision]:
         yield ReadCounters()  # what set-up sent does not count
 
     def on_transfer_began(self, event: TransferBegan) -> Iterator[Decision]:
-        for key in self._connections(event):
+        for pair in outgoing(event, self.cluster.jobs[event.job]):
+            key = event.job, pair
             if key not in self._writers and self._queues.pop(key, 0):
-                yield SetQueue(event.job, 0, *key[1])
+                yield SetQueue(event.job, 0, *pair)
             self._writers[key] += 1
         yield ReadCounters()
 
     def on_transfer_ended(self, event: TransferEnded) -> Iterator[Decision]:
         if event.kind != "receive":
-            self._writers.subtract(self._connections(event))
+            self._writers.subtract((event.job, pair) for pair in outgoing(event, self.cluster.jobs[event.job]))
             yield ReadCounters()
 
     def on_timer(self, event: Timer) -> Iterator[Decision]:
-        if event.tag == self._look:
+        if event.tag == self._latest_timer:
             yield ReadCounters()
 
     def on_counters(self, event: Counters) -> Iterator[Decision]:
@@ -72,9 +73,9 @@ class Tagger(HostHalf):
             if queue != self._queues[key]:
                 self._queues[key] = queue
                 yield SetQueue(socket.job, queue, socket.source, socket.target)
-        self._look += 1
+        self._latest_timer += 1
         if margins:
-            yield SetTimer(max(min(margins), _GRAIN) / self._rate, self._look)
+            yield SetTimer(max(min(margins), _GRAIN) / self._rate, self._latest_timer)
 
     def _tag_flows(self, socket: SocketCounters, margins: list[int]) -> Iterator[Decision]:
         """Each background flow goes by its own bytes. Adds to `margins` what each may send before its next change."""
@@ -85,9 +86,6 @@ class Tagger(HostHalf):
                 margins.append(thresholds[queue] - flow.bytes_sent)
             if queue != flow.queue:
                 yield SetFlowQueue(socket.job, queue, socket.source, socket.target, flow.number)
-
-    def _connections(self, event: TransferBegan | TransferEnded) -> list[_Key]:
-        return [(event.job, pair) for pair in outgoing(event, self.cluster.jobs[event.job])]
 
     def _bytes_to_a_change(self, key: _Key, socket: SocketCounters) -> list[int]:
         sent = socket.bytes_sent - self._sent_when_idle[key]

@@ -71,7 +71,7 @@ class Iteration:
     def transfer_start(self) -> float:
         """A collective cannot end without its last rank; sends start with the first."""
         firsts = {burst.event.rank: burst.event.time for burst in reversed(self.major)}
-        return (max if self.collective else min)(firsts.values())
+        return max(firsts.values()) if self.collective else min(firsts.values())
 
     @property
     def last_arrival(self) -> float:
@@ -91,7 +91,10 @@ class Iteration:
         rank = max(self.ranks, key=lambda rank: rank.compute)
         busy, count, since = 0.0, 0, 0.0
         for time, change in self.edges.get(rank.rank, ()):
-            busy, count, since = busy + (time - since) * (count > 0), count + change, time
+            if count > 0:
+                busy += time - since
+            count += change
+            since = time
         return min(max(rank.compute + busy - (rank.time - rank.start), 0), rank.compute)
 
     @property

@@ -36,14 +36,15 @@ def outgoing(transfer: Transfer, job: JobInfo) -> dict[Pair, int]:
         sizes = _sends(transfer, job)[transfer.rank]
     elif transfer.kind == "send" and transfer.peer is not None:
         sizes = {transfer.peer: transfer.bytes}
-    return {pair: size for peer, size in sizes.items() if size and (pair := (transfer.rank, peer)) in job.paths}
+    rank = transfer.rank
+    return {(rank, peer): size for peer, size in sizes.items() if size and (rank, peer) in job.paths}
 
 
 def _sends(collective: Transfer, job: JobInfo) -> Sends:
     return gloo_sends(collective.kind, collective.bytes, members(collective, job), collective.peer)
 
 
-class Turns:
+class CollectiveIds:
     """Gives a collective of one job the same name at all its ranks, which begin a group's in the same order."""
 
     def __init__(self) -> None:
@@ -52,19 +53,22 @@ class Turns:
 
     def began(self, event: Transfer) -> CollectiveId:
         self._begun[event.rank, event.group] += 1
-        self._open[_likeness(event)].append(turn := self._begun[event.rank, event.group])
+        turn = self._begun[event.rank, event.group]
+        self._open[_signature(event)].append(turn)
         return event.group, turn
 
     def ended(self, event: Transfer) -> CollectiveId | None:
         """A script's may end out of order, so this is the oldest that is like it."""
-        if not (turns := self._open.pop(_likeness(event), None)):
+        turns = self._open.pop(_signature(event), None)
+        if not turns:
             return None
-        if turns[1:]:
-            self._open[_likeness(event)] = turns[1:]
-        return event.group, turns[0]
+        oldest, *others = turns
+        if others:
+            self._open[_signature(event)] = others
+        return event.group, oldest
 
 
-def _likeness(event: Transfer) -> tuple[object, ...]:
+def _signature(event: Transfer) -> tuple[object, ...]:
     return event.rank, event.group, event.kind, event.bytes, event.peer
 
 
@@ -102,6 +106,11 @@ def link_times(cluster: Cluster, sizes: Mapping[Pair, float], paths: Mapping[Pai
     """Seconds for which these bytes fill each link on their way."""
     footprint = Footprint(cluster, sizes, paths)
     return dict(zip(footprint.links, footprint.link_times(sizes), strict=True))
+
+
+def until_next_tick(now: float, interval: float) -> float:
+    """Hosts that wait so long report at the same moments. A tick that is all but here counts as past."""
+    return interval * (int(now / interval + 1e-3) + 1) - now
 
 
 def fastest_rate(cluster: Cluster, path: Path) -> float:

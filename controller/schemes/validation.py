@@ -12,7 +12,8 @@ _SETTINGS = [*Scheme.__annotations__, "Parameters", "parameters", "order_gradien
 
 def problems(scheme: Scheme) -> Iterator[str]:
     yield from _misspellings(dir(scheme), _HOOKS + _SETTINGS)
-    if (half := scheme.host_half) is not None:
+    half = scheme.host_half
+    if half is not None:
         if not isinstance(half, type) or not issubclass(half, HostHalf) or half is not type(scheme).host_half:
             yield f"has {half!r} as its `host_half`. Set it in the class's body, to a subclass of HostHalf."
         yield from _misspellings(dir(half), _HOOKS)

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from trainbed.controller.schemes.gsched.forecast import Line, forecast, pack
+from trainbed.controller.schemes.gsched.forecast import PriorityOrder, forecast, pack
 
 
 def random_needs(seed):
@@ -24,15 +24,15 @@ def test_waits_are_those_of_strict_priority(seed):
                 taken |= times.keys()
                 left[job] -= 1
                 first_moves.setdefault(job, tick)
-    outlooks, _ = forecast(Line(needs, needs), horizon=0)
+    outlooks, _ = forecast(PriorityOrder(needs, needs), horizon=0)
     assert {job: outlook.wait for job, outlook in outlooks.items()} == pytest.approx(first_moves)
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_short_look_ahead_leaves_out_only_what_lies_beyond_it(seed):
     needs = random_needs(seed)
-    whole, all_ends = forecast(Line(needs, needs), horizon=1.5)
-    near, ends = forecast(Line(needs, needs), horizon=1.5, longest_waits={"e": 8})
+    whole, all_ends = forecast(PriorityOrder(needs, needs), horizon=1.5)
+    near, ends = forecast(PriorityOrder(needs, needs), horizon=1.5, longest_waits={"e": 8})
     first_beyond = min((end for end in all_ends.values() if end > 1.5), default=0)
     reach = max(first_beyond, min(whole["e"].wait, 8))
     assert ends == {job: end for job, end in all_ends.items() if end <= reach}
@@ -41,19 +41,24 @@ def test_a_short_look_ahead_leaves_out_only_what_lies_beyond_it(seed):
 
 def test_a_job_gets_what_is_left_and_an_idle_one_takes_nothing():
     needs = {"idle": {"x": 1}, "first": {"x": 1, "y": 4}, "second": {"x": 2}, "third": {"x": 3}}
-    assert Line(needs, ["first", "second", "third"]).shares == {"idle": 1, "first": 1, "second": 0.75, "third": 0}
+    assert PriorityOrder(needs, ["first", "second", "third"]).shares == {
+        "idle": 1,
+        "first": 1,
+        "second": 0.75,
+        "third": 0,
+    }
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_a_line_that_jobs_leave_has_the_shares_of_one_that_they_never_joined(seed):
+def test_an_order_that_jobs_leave_has_the_shares_of_one_that_they_never_joined(seed):
     draws = random.Random(seed)
     needs = {f"j{n}": {link: draws.randint(1, 3) for link in draws.sample(range(25), 3)} for n in range(30)}
     active = draws.sample(list(needs), 24)
-    line = Line(needs, active)
+    order = PriorityOrder(needs, active)
     for job in active:
-        line.remove(job)
+        order.remove(job)
         del needs[job]
-        assert line.shares == Line(needs, active).shares
+        assert order.shares == PriorityOrder(needs, active).shares
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -4,6 +4,7 @@ import itertools
 import random
 
 import pytest
+from max_min_checker import check_max_min
 
 from trainbed.controller.schemes.cassini.circle import Demand, Pattern, schedule
 from trainbed.controller.schemes.crux.ranking import Cycle, correction, link_seconds, merge_levels, priorities
@@ -92,13 +93,8 @@ def test_hedera_demands_are_max_min_fair():
     for seed in range(50):
         draws = random.Random(seed)
         nics = {host: draws.choice((1, 2.5, 10)) for host in "abcde"}
-        flows = [tuple(draws.sample("abcde", 2)) for _ in range(draws.randint(1, 9))]
-        demands = natural_demands(flows, nics)
-        for flow, demand in zip(flows, demands, strict=True):
-            sharing = [[d for f, d in zip(flows, demands, strict=True) if f[end] == flow[end]] for end in (0, 1)]
-            assert all(sum(rates) <= nics[host] + 1e-9 for rates, host in zip(sharing, flow, strict=True))
-            # Fair: each flow is the largest on some full card.
-            assert any(
-                sum(rates) == pytest.approx(nics[host]) and demand >= max(rates) - 1e-9
-                for rates, host in zip(sharing, flow, strict=True)
-            )
+        capacities = {link: rate for host, rate in nics.items() for link in ((host, "s"), ("s", host))}
+        pairs = [draws.sample("abcde", 2) for _ in range(draws.randint(1, 9))]
+        flows = [((source, "s"), ("s", target)) for source, target in pairs]
+        links = [(rate, {n: 1 for n, flow in enumerate(flows) if link in flow}) for link, rate in capacities.items()]
+        check_max_min(dict(enumerate(natural_demands(flows, capacities))), links)

@@ -18,7 +18,7 @@ _SAMPLES = _STEPS * _SAMPLES_A_STEP
 _MOST_TURNS = 8  # of the shortest job's period on one circle; beyond that a step is too coarse for it
 _LEAST_GAIN = 0.005
 _COMPATIBLE = 0.01  # with more mean excess than this, jobs overrun their periods and lose their slots
-_DUST = 1e-9
+_ROUNDING = 1e-9
 _REMEMBERED_FITS = 50_000  # one job's coming or going changes only its own links
 
 
@@ -65,9 +65,8 @@ def schedule(patterns: Mapping[str, Pattern], stretch: float) -> dict[str, Slot]
             users.setdefault(link, []).append(job)
     shared = {link: jobs for link, jobs in users.items() if len(jobs) > 1}
     # Links that carry the same jobs are one place in the graph, and the fullest stands for all.
-    fullest = {
-        tuple(shared[link]): link for link in sorted(shared, key=lambda link: _load(link, shared[link], patterns))
-    }
+    by_load = sorted(shared, key=lambda link: _load(link, shared[link], patterns))
+    fullest = {tuple(shared[link]): link for link in by_load}
     gains = {link: _fit(_users(link, jobs, patterns, {}), None, stretch).gain for jobs, link in fullest.items()}
     slots: dict[str, Slot] = {}
     for link in _in_turn({link: shared[link] for link in sorted(gains, key=lambda link: -gains[link])}, slots):
@@ -101,8 +100,9 @@ def _in_turn(ranked: Mapping[Link, Sequence[str]], slots: Mapping[str, Slot]) ->
             taken.add(place)
             yield links[place]
             for job in ranked[links[place]]:
-                for other in places.pop(job, ()) if job in slots else ():
-                    heapq.heappush(joined, other)
+                if job in slots:
+                    for other in places.pop(job, ()):
+                        heapq.heappush(joined, other)
 
 
 def _load(link: Link, jobs: Sequence[str], patterns: Mapping[str, Pattern]) -> float:
@@ -125,20 +125,20 @@ def _fit(users: tuple[_User, ...], anchor: int | None, stretch: float) -> _Fit:
     circles = {period * turns for period in bases for turns in range(1, int(longest / period) + 1)}
     best = _Fit((), -math.inf)
     for circle in sorted(circles):
-        turns = [int(circle / period + _DUST) for period in periods]
+        turns = [int(circle / period + _ROUNDING) for period in periods]
         if not all(turns):
             continue
         added = [circle / count / period - 1 for count, period in zip(turns, periods, strict=True)]
-        if max(added) > stretch + _DUST:
+        if max(added) > stretch + _ROUNDING:
             continue
         rings = [_ring(user.demand, circle, count) for user, count in zip(users, turns, strict=True)]
         drifting, stretched = _drifting_excess(rings), sum(added) / len(added)
         least_excess = sum(map(sum, rings)) / _SAMPLES - 1
-        if least_excess > _COMPATIBLE + _DUST or drifting - stretched <= best.gain + _DUST:
+        if least_excess > _COMPATIBLE + _ROUNDING or drifting - stretched <= best.gain + _ROUNDING:
             continue  # no angles would do
         steps, excess = _rotate(rings, turns)
         gain = drifting - excess - stretched
-        if excess <= _COMPATIBLE and gain > best.gain + _DUST:
+        if excess <= _COMPATIBLE and gain > best.gain + _ROUNDING:
             slots = [Slot(circle * step / _STEPS, circle / count) for step, count in zip(steps, turns, strict=True)]
             best = _Fit(slots, gain)
     return best
@@ -208,7 +208,8 @@ def _drifting_excess(rings: Sequence[list[float]]) -> float:
     """The mean excess over all angles, which is what jobs meet when nobody shifts them."""
     chances = {0.0: 1.0}
     for ring in rings:
-        levels, joined = {demand: ring.count(demand) / _SAMPLES for demand in set(ring)}, dict[float, float]()
+        levels = {demand: ring.count(demand) / _SAMPLES for demand in set(ring)}
+        joined: dict[float, float] = {}
         for total, chance in chances.items():
             for demand, share in levels.items():
                 level = round(total + demand, 2)

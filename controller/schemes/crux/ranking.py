@@ -32,15 +32,15 @@ def link_seconds(favoured: Cycle, other: Cycle, horizon: float) -> tuple[float, 
     """How long each of two jobs sends on one link under strict priority, when both begin by sending."""
     cycles = favoured, other
     left, sent, began = [cycle.transfer for cycle in cycles], [0.0, 0.0], [0.0, 0.0]
-    now, dust = 0.0, horizon * 1e-12
-    while now < horizon - dust:
-        sender = next((index for index in (0, 1) if began[index] <= now + dust), None)
-        step = min([horizon, *(start for start in began if start > now + dust)]) - now
+    now, rounding = 0.0, horizon * 1e-12
+    while now < horizon - rounding:
+        sender = next((index for index in (0, 1) if began[index] <= now + rounding), None)
+        step = min([horizon, *(start for start in began if start > now + rounding)]) - now
         if sender is not None:
             step = min(step, left[sender])
             left[sender] -= step
             sent[sender] += step
-            if left[sender] <= dust:
+            if left[sender] <= rounding:
                 cycle = cycles[sender]
                 began[sender] = max(now + step, began[sender] + cycle.overlap) + cycle.compute - cycle.overlap
                 left[sender] = cycle.transfer

@@ -60,8 +60,8 @@ class Crux(Profiling):
         if len(self._computes[job]) < _PROFILED_ITERATIONS:
             self._computes[job].append(iteration.compute)
             compute = mean(self._computes[job])
-            overlap = min(iteration.overlap if iteration.collective else max(compute - iteration.quiet, 0), compute)
-            self._profiles[job] = _Profile(iteration.volumes, len(iteration.ranks), compute, overlap)
+            overlap = iteration.overlap if iteration.collective else max(compute - iteration.quiet, 0)
+            self._profiles[job] = _Profile(iteration.volumes, len(iteration.ranks), compute, min(overlap, compute))
             self._routed.pop(job, None)
             if len(self._computes[job]) in (1, _PROFILED_ITERATIONS):
                 yield from self._schedule()

@@ -10,7 +10,7 @@ from trainbed.core.events import Event, IterationEnded, Timer, TransferBegan, Tr
 from trainbed.core.scheme import HOOKS, Cluster, Half, HostHalf, Scheme, answer, listens, make_half
 
 _DUE = object()  # the tag of our own timer
-_HEARD = TransferBegan, TransferEnded, IterationEnded, Timer
+_NEEDED_EVENTS = TransferBegan, TransferEnded, IterationEnded, Timer
 _GATHERING = 0.1  # control delays. All that is heard in so long is answered at once
 _NOTABLE = 0.004  # a smaller change of a rate is not worth an order
 
@@ -21,11 +21,11 @@ def with_rules(scheme: type[Scheme], rules: Mapping[str, str]) -> type[Scheme]:
     def wrapped(wrapper: type[_Wrapper], inner: type[Half], heard: Iterable[type], **more: object) -> Any:
         # Only an event that has a hook is reported, so the wrapper has no more hooks than it needs.
         events = {*heard, *(event for event in HOOKS if listens(inner, event))}
-        hooks = {HOOKS[event]: wrapper.hear for event in events}
+        hooks = {HOOKS[event]: wrapper.handle for event in events}
         return type(inner.__name__, (wrapper,), {"inner": inner, "scheme": scheme, "rules": rules, **hooks, **more})
 
     host_half = scheme.host_half and wrapped(_HostWrapper, scheme.host_half, ())
-    kind: type[Scheme] = wrapped(_Enforcer, scheme, _HEARD, host_half=host_half, Parameters=scheme.Parameters)
+    kind: type[Scheme] = wrapped(_Enforcer, scheme, _NEEDED_EVENTS, host_half=host_half, Parameters=scheme.Parameters)
     return kind
 
 
@@ -39,9 +39,9 @@ class _Wrapper(Half):
         self._half = make_half(self.inner, self.scheme, vars(self.parameters), cluster, *host)
 
     def prepare(self) -> Iterator[Decision]:
-        return self.hear(None)
+        return self.handle(None)
 
-    def hear(self, event: Event | None) -> Iterator[Decision]:
+    def handle(self, event: Event | None) -> Iterator[Decision]:
         for decision in answer(self._half, event):
             if not (isinstance(decision, SetPacing) and decision.job in self.rules):
                 yield decision
@@ -63,12 +63,12 @@ class _Enforcer(_Wrapper, Scheme):
         yield from super().prepare()
         yield from (self._order(connection, connection.fastest) for connection in self._flows.connections)
 
-    def hear(self, event: Event | None) -> Iterator[Decision]:
+    def handle(self, event: Event | None) -> Iterator[Decision]:
         if isinstance(event, Timer) and event.tag is _DUE:
             self._is_due = False
             yield from self._give_rates(event.time + self.cluster.control_delay)
             return
-        for decision in super().hear(event):
+        for decision in super().handle(event):
             if isinstance(decision, Hold | Release):
                 self._flows.set_held(decision.job, isinstance(decision, Hold), event.time if event else 0)
             yield decision
@@ -81,7 +81,7 @@ class _Enforcer(_Wrapper, Scheme):
     def _give_rates(self, acts_at: float) -> Iterator[Decision]:
         active = self._flows.active_at(acts_at)
         rates = dict(zip(active, self._shares.rates(active), strict=True))
-        # The next flow begins before the controller hears of it. Until then, TCP shares the cards.
+        # The next flow begins before the controller hears of it. Until then, TCP shares the NICs.
         idle = sorted(self._slowed.difference(rates), key=lambda connection: connection.key)
         for connection, rate in (rates | {connection: connection.fastest for connection in idle}).items():
             if abs(rate - connection.rate) > _NOTABLE * rate:

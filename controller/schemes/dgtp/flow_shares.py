@@ -1,4 +1,4 @@
-"""From what a rule would give each flow to a rate that Linux can pace at, and that the cards can carry."""
+"""From what a rule would give each flow to a rate that Linux can pace at, and that the NICs can carry."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
@@ -21,14 +21,14 @@ class FlowShares:
     def __init__(self, cluster: Cluster, rules: Mapping[str, str]) -> None:
         self._rules = rules
         paths = (path for job in rules for path in cluster.jobs[job].paths.values())
-        self._cards: dict[Hashable, float] = {path[0]: FILL * cluster.capacities[path[0], path[1]] for path in paths}
+        self._nics: dict[Hashable, float] = {path[0]: FILL * cluster.capacities[path[0], path[1]] for path in paths}
 
     def rates(self, active: Sequence[Connection]) -> list[float]:
         """Floors come first. Where the rest does not fit beside them and the ACKs, it is cut in proportion."""
         flows = [Flow(item.source, item.target, item.left, item.coflow) for item in active]
         floors = [
             min(share, item.fastest * _FLOOR_FRAMES * item.mtu / item.bytes, item.fastest)
-            for item, share in zip(active, equal_shares(flows, self._cards), strict=True)
+            for item, share in zip(active, equal_shares(flows, self._nics), strict=True)
         ]
         wanted = [
             max(min(rate, item.fastest), floor)
@@ -43,17 +43,17 @@ class FlowShares:
         """Jobs that have the same rule are scheduled as one."""
         indices: dict[str, list[int]] = defaultdict(list)
         for index, item in enumerate(active):
-            indices[self._rules[item.key[0]]].append(index)
+            indices[self._rules[item.key.job]].append(index)
         rates: dict[int, float] = {}
         for rule, own in indices.items():
-            rates.update(zip(own, RULES[rule]([flows[index] for index in own], self._cards), strict=True))
+            rates.update(zip(own, RULES[rule]([flows[index] for index in own], self._nics), strict=True))
         return [rates[index] for index in range(len(active))]
 
     def _cut(self, active: Sequence[Connection], rates: Sequence[float], taken: Mapping[_Port, float]) -> list[float]:
-        kept = {
-            port: min(max(self._cards[port[0]] - taken.get(port, 0), 0) / load, 1) if load else 1
-            for port, load in _loads(active, rates).items()
-        }
+        kept = {}  # the share of its load that each port can carry
+        for (host, direction), load in _loads(active, rates).items():
+            left = max(self._nics[host] - taken.get((host, direction), 0), 0)
+            kept[host, direction] = min(left / load, 1) if load else 1
         return [
             rate * min(kept[item.source, "out"], kept[item.target, "in"])
             for item, rate in zip(active, rates, strict=True)

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from trainbed.controller.schemes.traffic import fastest_rate
 from trainbed.core.events import IterationEnded, TransferBegan, TransferEnded
@@ -12,11 +13,17 @@ from trainbed.core.scheme import Cluster
 FILL = 0.995  # of a link, so that a queue drains
 
 
+class Ranks(NamedTuple):
+    job: str
+    source: int
+    target: int
+
+
 @dataclass(eq=False)
 class Connection:
     """From one task to another. It carries a flow an iteration, one at a time."""
 
-    key: tuple[str, int, int]  # the job, and the two ranks
+    key: Ranks
     source: str  # hosts
     target: str
     fastest: float  # bits of payload a second, through its narrowest link
@@ -34,7 +41,7 @@ class Connection:
     @property
     def coflow(self) -> tuple[str, int, int]:
         """What one task needs for one iteration. A flow that is ahead must not slow the last bytes of the others."""
-        return self.key[0], self.key[2], self.arrived
+        return self.key.job, self.key.target, self.arrived
 
 
 class PacedFlows:
@@ -50,7 +57,7 @@ class PacedFlows:
             for (source, target), path in cluster.jobs[job].paths.items():
                 mtu = min(cluster.ports[name].mtu for name in port_names(path)[1:])
                 fastest = FILL * fastest_rate(cluster, path)
-                connection = Connection((job, source, target), path[0], path[-1], fastest, mtu)
+                connection = Connection(Ranks(job, source, target), path[0], path[-1], fastest, mtu)
                 self._by_receiver[job, target][source] = connection
                 self.connections.append(connection)
         self._iterations: Counter[tuple[str, int]] = Counter()  # that each rank has ended

@@ -4,7 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from trainbed.controller.schemes.traffic import TINY, CollectiveId, Pair, Turns, is_collective, members, outgoing
+from trainbed.controller.schemes.traffic import (
+    TINY,
+    CollectiveId,
+    CollectiveIds,
+    Pair,
+    is_collective,
+    members,
+    outgoing,
+)
 from trainbed.core.decisions import Decision, ReadCounters, Send
 from trainbed.core.events import Counters, Message, TransferBegan, TransferEnded
 from trainbed.core.scheme import Cluster, HostHalf, JobInfo
@@ -78,7 +86,7 @@ class Backlog:
         self._open: dict[Pair, list[_Part]] = {}
         self._bounds: dict[Pair, tuple[int, int]] = {}  # the least and most that can be left
         self._is_in_bounds = True  # False from when they change until the next estimate
-        self._turns = Turns()
+        self._ids = CollectiveIds()
         self._collectives: dict[CollectiveId, _Collective] = {}
         self._iteration = -1
         self._begun: Counter[Pair] = Counter()  # in that iteration
@@ -96,18 +104,20 @@ class Backlog:
         collective = None
         if is_collective(event):
             ranks = members(event, self.job)
-            collective = self._collectives.setdefault(self._turns.began(event), _Collective(len(ranks), set(ranks)))
+            collective = self._collectives.setdefault(self._ids.began(event), _Collective(len(ranks), set(ranks)))
             collective.absent -= 1
         if event.iteration > self._iteration:
             self._iteration, self._begun = event.iteration, Counter()
         for pair, size in outgoing(event, self.job).items():
-            self._begun[pair] += size * (event.iteration == self._iteration)
+            if event.iteration == self._iteration:
+                self._begun[pair] += size
             if size > TINY or not collective or pair not in self.usual:
                 self.usual[pair] = size
             if collective:
-                if pair[1] not in collective.unfinished:
+                source, target = pair
+                if target not in collective.unfinished:
                     continue  # the news of its arrival came first
-                collective.senders.setdefault(pair[1], []).append(event.rank)
+                collective.senders.setdefault(target, []).append(source)
             self._open.setdefault(pair, []).append(_Part(size, collective))
             self.left[pair] = self.left.get(pair, 0) + size
             self._set_bounds(pair)
@@ -118,7 +128,7 @@ class Backlog:
         if event.kind == "receive":
             source = self._any_source(event.rank) if event.peer is None else event.peer
             self._arrived((source, event.rank), None, event.bytes)
-        elif is_collective(event) and (name := self._turns.ended(event)):
+        elif is_collective(event) and (name := self._ids.ended(event)):
             collective = self._collectives[name]
             for source in collective.senders.pop(event.rank, ()):
                 self._arrived((source, event.rank), collective)
@@ -153,7 +163,8 @@ class Backlog:
     def _set_bounds(self, pair: Pair) -> None:
         first, total = self._open[pair][0], sum(part.size for part in self._open[pair])
         # Messages arrive in order, while collectives that are open together move together.
-        self._bounds[pair] = 1 if first.collective else total - first.size + 1, total
+        least = 1 if first.collective else total - first.size + 1
+        self._bounds[pair] = least, total
         self._is_in_bounds = False
 
     def _any_source(self, rank: int) -> int:

@@ -18,7 +18,7 @@ class Outlook(NamedTuple):
     soon: float  # its largest share within the horizon
 
 
-class Line:
+class PriorityOrder:
     """The jobs in order of rank. Each has a share of what those before it leave. One that is not active takes none."""
 
     def __init__(self, needs: Needs, active: Collection[str]) -> None:
@@ -71,21 +71,22 @@ class Line:
         if job in self.active:
             leaves, fills = {}, []
             for link, time in times.items():
-                leaves[link] = left = free.get(link, 1.0) - share * time / longest
+                left = free.get(link, 1.0) - share * time / longest
+                leaves[link] = left
                 if left <= 0.0:
                     fills.append(link)
             self._leaves[job], self._fills[job] = leaves, fills
 
 
 def forecast(
-    line: Line, horizon: float, longest_waits: Mapping[str, float] | None = None
+    order: PriorityOrder, horizon: float, longest_waits: Mapping[str, float] | None = None
 ) -> tuple[dict[str, Outlook], dict[str, float]]:
     """Each job's outlook if no other begins, and when each active one ends, as far as that holds up another.
 
     With `longest_waits` it stops after the first end beyond the horizon, once each of those jobs has moved or waited
-    that long. A wait that it has not seen out is given as infinite. The jobs that end are taken out of the line.
+    that long. A wait that it has not seen out is given as infinite. The jobs that end are taken out of the order.
     """
-    now, current, first = 0.0, line.shares, dict(line.shares)
+    now, current, first = 0.0, order.shares, dict(order.shares)
     waits, soon = dict.fromkeys(first, math.inf), dict(first)
     left: dict[str, float] = {}  # of each active job that has moved: the time that it would take alone
     ends: dict[str, float] = {}
@@ -97,23 +98,23 @@ def forecast(
                 waits[job] = now
             if now <= horizon and share > soon[job]:
                 soon[job] = share
-            if job in line.active and job not in left:
-                left[job] = line.time_alone(job)
+            if job in order.active and job not in left:
+                left[job] = order.time_alone(job)
         if all(share > 1 - 1e-9 for share in current.values()):
             break
         step, done = min([(left[job] / share, job) for job, share in moving.items() if job in left])
         now += step
-        if now > end_beyond + _INSTANT and _has_seen_out(longest_waits, waits, now):
+        if now > end_beyond + _INSTANT and _all_waits_known(longest_waits, waits, now):
             break
         if now > horizon + _INSTANT:
             end_beyond = min(end_beyond, now)
         ends[done] = now
         left |= {job: max(left[job] - step * share, 0) for job, share in moving.items() if job in left}
-        line.remove(done)
+        order.remove(done)
     return {job: Outlook(first[job], waits[job], soon[job]) for job in first}, ends
 
 
-def _has_seen_out(longest_waits: Mapping[str, float] | None, waits: Mapping[str, float], now: float) -> bool:
+def _all_waits_known(longest_waits: Mapping[str, float] | None, waits: Mapping[str, float], now: float) -> bool:
     if longest_waits is None:
         return False
     return all(waits[job] < math.inf or now > longest + _INSTANT for job, longest in longest_waits.items())

@@ -9,7 +9,7 @@ from annotated_types import Ge, Le
 from trainbed.controller.schemes.balancing import PathChooser
 from trainbed.controller.schemes.baselines import Marking
 from trainbed.controller.schemes.gsched.backlog import Backlog, BacklogReporter
-from trainbed.controller.schemes.gsched.forecast import Line, Needs
+from trainbed.controller.schemes.gsched.forecast import Needs, PriorityOrder
 from trainbed.controller.schemes.profiles import Iteration, Profiling
 from trainbed.controller.schemes.traffic import LinkNumber, Pair
 from trainbed.core.decisions import Decision, Send, SetTimer
@@ -23,7 +23,7 @@ _POLL = "poll"
 
 
 @dataclass
-class Standing:
+class JobState:
     backlog: Backlog
     share: float = 1  # of its own speed, as last forecast
     age: float = 0
@@ -33,7 +33,7 @@ class Standing:
     volumes: Mapping[Pair, float] | None = None  # of its last iteration, if that had several collectives
     needs: Mapping[LinkNumber, float] = field(default_factory=dict)
     time_alone: float = 0  # the longest of its needs
-    needs_grounds: object = None  # all that those follow from
+    needs_inputs: object = None  # all that those follow from, to tell when they are out of date
 
     @property
     def slowdown(self) -> float:
@@ -57,21 +57,21 @@ class Ranking(Profiling):
         super().__init__(cluster)
         self.chooses_paths = self.parameters.choose_paths
         self.now = 0.0
-        self.jobs: dict[str, Standing] = {}
+        self.jobs: dict[str, JobState] = {}
         self.routes = PathChooser(cluster)
         self._polling = False
         self._alarm: float | None = None
 
-    def enforce(self, needs: Needs, active: set[str], line: Line) -> Iterable[Decision]:
+    def enforce(self, needs: Needs, active: set[str], order: PriorityOrder) -> Iterable[Decision]:
         raise NotImplementedError
 
-    def look_again(self, when: float) -> Iterator[Decision]:
+    def rank_again_at(self, when: float) -> Iterator[Decision]:
         if self._alarm is None or when < self._alarm - 1e-6:
             self._alarm = when
             yield SetTimer(max(when - self.now, 0) + 1e-6, when)
 
     def on_job_started(self, event: JobStarted) -> Iterable[Decision]:
-        self._standing(event.job, event.time)
+        self._state_of(event.job, event.time)
         return ()
 
     def on_job_ended(self, event: JobEnded) -> Iterator[Decision]:
@@ -82,7 +82,7 @@ class Ranking(Profiling):
 
     def on_transfer_began(self, event: TransferBegan) -> Iterator[Decision]:
         super().on_transfer_began(event)
-        backlog = self._standing(event.job, event.time).backlog
+        backlog = self._state_of(event.job, event.time).backlog
         backlog.began(event)
         if backlog.active:
             yield from self._rank()
@@ -90,22 +90,23 @@ class Ranking(Profiling):
     def on_transfer_ended(self, event: TransferEnded) -> Iterator[Decision]:
         super().on_transfer_ended(event)
         if event.kind != "send":
-            standing = self._standing(event.job, event.time)
-            standing.backlog.ended(event)
-            if event.kind == "receive" or not standing.backlog.active:
+            state = self._state_of(event.job, event.time)
+            state.backlog.ended(event)
+            if event.kind == "receive" or not state.backlog.active:
                 yield from self._rank()
 
     def learn(self, job: str, iteration: Iteration) -> Iterator[Decision]:
-        if (standing := self.jobs.get(job)) is None:
+        state = self.jobs.get(job)
+        if state is None:
             return
-        standing.age, standing.waited = standing.age * _MEMORY, standing.waited * _MEMORY
-        standing.volumes = iteration.volumes if iteration.in_parts else None
+        state.age, state.waited = state.age * _MEMORY, state.waited * _MEMORY
+        state.volumes = iteration.volumes if iteration.in_parts else None
         if iteration.collective:
             pause = iteration.quiet if iteration.in_parts else iteration.compute
-            standing.expected = iteration.last_arrival + _EARLY * pause - 2 * self.cluster.control_delay
-            yield from self.look_again(standing.expected)
-        if self.parameters.choose_paths and not standing.routed:
-            standing.routed, volumes = True, iteration.volumes
+            state.expected = iteration.last_arrival + _EARLY * pause - 2 * self.cluster.control_delay
+            yield from self.rank_again_at(state.expected)
+        if self.parameters.choose_paths and not state.routed:
+            state.routed, volumes = True, iteration.volumes
             period = iteration.compute + self.routes.longest_time(job, volumes)
             self.routes.place(job, {pair: 8 * size / period for pair, size in volumes.items()})
             self.routes.improve()
@@ -116,7 +117,7 @@ class Ranking(Profiling):
         for job, left in event.body.items():
             if job in self.jobs:
                 self.jobs[job].backlog.correct(left)
-        yield from self.look_again(self.now)  # once, for all the reports of a round
+        yield from self.rank_again_at(self.now)  # once, for all the reports of a round
 
     def on_timer(self, event: Timer) -> Iterator[Decision]:
         self._advance(event.time - self.cluster.control_delay)
@@ -130,15 +131,15 @@ class Ranking(Profiling):
 
     def hosts_in_contention(self) -> list[str]:
         """Those of the jobs that move, while some job is held up."""
-        active = [standing for standing in self.jobs.values() if standing.backlog.active]
-        if all(standing.share == 1 for standing in active):
+        active = [state for state in self.jobs.values() if state.backlog.active]
+        if all(state.share == 1 for state in active):
             return []
-        return list(dict.fromkeys(host for standing in active if standing.share for host in standing.backlog.senders))
+        return list(dict.fromkeys(host for state in active if state.share for host in state.backlog.senders))
 
-    def _standing(self, job: str, time: float) -> Standing:
+    def _state_of(self, job: str, time: float) -> JobState:
         self._advance(time)
         if job not in self.jobs:
-            self.jobs[job] = Standing(Backlog(self.cluster.jobs[job]))
+            self.jobs[job] = JobState(Backlog(self.cluster.jobs[job]))
         return self.jobs[job]
 
     def _advance(self, time: float) -> None:
@@ -147,55 +148,57 @@ class Ranking(Profiling):
         if step <= 0:
             return
         self.now = time
-        for job, standing in self.jobs.items():
-            standing.age += step
-            if (backlog := standing.backlog).active:
-                standing.waited += (1 - standing.share) * step
-                if standing.share:
-                    moved = standing.share * step / self.routes.longest_time(job, backlog.left)
+        for job, state in self.jobs.items():
+            state.age += step
+            backlog = state.backlog
+            if backlog.active:
+                state.waited += (1 - state.share) * step
+                if state.share:
+                    moved = state.share * step / self.routes.longest_time(job, backlog.left)
                     backlog.shrink(max(1 - moved, 0))
                 else:
                     backlog.shrink(1)
 
-    def _update_needs(self, job: str, standing: Standing) -> None:
-        """A job between transfers stands in line with the bytes of its last."""
-        backlog = standing.backlog
-        grounds = backlog.version, self.routes.moves[job]
-        if grounds != standing.needs_grounds:
-            standing.needs = self.routes.link_times(job, backlog.left if backlog.active else backlog.usual)
-            standing.time_alone, standing.needs_grounds = max(standing.needs.values()), grounds
+    def _update_needs(self, job: str, state: JobState) -> None:
+        """A job between transfers is ranked by the bytes of its last."""
+        backlog = state.backlog
+        inputs = backlog.version, self.routes.moves[job]
+        if inputs != state.needs_inputs:
+            state.needs = self.routes.link_times(job, backlog.left if backlog.active else backlog.usual)
+            state.time_alone, state.needs_inputs = max(state.needs.values()), inputs
 
     def _cost(self, job: str) -> float:
-        given, standing = self.parameters, self.jobs[job]
-        backlog, time = standing.backlog, standing.time_alone
-        urgency: float = standing.slowdown**given.ageing * len(backlog.job.hosts) ** given.gpu_weight
-        moving = backlog.active and standing.share > 0.5 and backlog.left != backlog.usual
-        if standing.volumes:  # the job gains only once its last bucket is through
-            time = self.routes.longest_time(job, backlog.to_the_end(standing.volumes))
-        return time / urgency / (1 + given.stickiness * moving)
+        given, state = self.parameters, self.jobs[job]
+        backlog, time = state.backlog, state.time_alone
+        urgency: float = state.slowdown**given.ageing * len(backlog.job.hosts) ** given.gpu_weight
+        moving = backlog.active and state.share > 0.5 and backlog.left != backlog.usual
+        if state.volumes:  # the job gains only once its last bucket is through
+            time = self.routes.longest_time(job, backlog.to_the_end(state.volumes))
+        cost = time / urgency
+        return cost / (1 + given.stickiness) if moving else cost
 
     def _rank(self) -> Iterator[Decision]:
         active: set[str] = set()
         due: list[str] = []
         later: list[float] = []  # when the others are expected
-        for job, standing in self.jobs.items():
-            backlog = standing.backlog
+        for job, state in self.jobs.items():
+            backlog = state.backlog
             if backlog.active:
                 active.add(job)
             if not backlog.usual:
                 continue
-            if backlog.left or standing.expected <= self.now:
-                self._update_needs(job, standing)
+            if backlog.left or state.expected <= self.now:
+                self._update_needs(job, state)
                 due.append(job)
             else:
-                later.append(standing.expected)
+                later.append(state.expected)
         needs = {job: self.jobs[job].needs for job in sorted(due, key=self._cost)}
-        line = Line(needs, active)
-        for job, share in line.shares.items():
+        order = PriorityOrder(needs, active)
+        for job, share in order.shares.items():
             self.jobs[job].share = share
-        yield from self.enforce(needs, active, line)
+        yield from self.enforce(needs, active, order)
         if later:
-            yield from self.look_again(min(later))
+            yield from self.rank_again_at(min(later))
         if not self._polling and self.hosts_in_contention():
             self._polling = True
             yield SetTimer(self.parameters.report_interval, _POLL)

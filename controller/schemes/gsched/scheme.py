@@ -1,4 +1,4 @@
-"""Gsched: priority queues and flow control that follow one ranking of the jobs. Our own design: see docs/gsched.md."""
+"""Gsched: priority queues and flow control that follow one ranking of the jobs. The design is our own."""
 
 import math
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from typing import Annotated
 
 from annotated_types import Ge, Le
 
-from trainbed.controller.schemes.gsched.forecast import Line, Needs, Outlook, forecast, pack
+from trainbed.controller.schemes.gsched.forecast import Needs, Outlook, PriorityOrder, forecast, pack
 from trainbed.controller.schemes.gsched.ranking import Ranking
 from trainbed.controller.schemes.traffic import LinkNumber, Pair, Path, fastest_rate
 from trainbed.core.decisions import Decision, Hold, Release, SetPacing, SetQueue
@@ -18,7 +18,7 @@ from trainbed.core.parameters import Seconds
 from trainbed.core.paths import port_names
 from trainbed.core.scheme import MAX_QUEUES, Cluster, Queue
 
-_STEPS = 4  # pacing moves in quarters of a path's rate, so that orders are few
+_STEPS = 4  # pacing moves in quarters of a path's rate, so that it seldom changes
 _BURST = 2  # segments that paced TCP sends at a time
 
 
@@ -29,7 +29,7 @@ class _Mode(Enum):
 
 
 @dataclass
-class _Orders:
+class _Settings:
     """What a job's hosts were last told."""
 
     mode: _Mode = _Mode.GOING
@@ -39,9 +39,9 @@ class _Orders:
     drained: float = -math.inf  # when what it had sent before its pause will have arrived
     queue: int = 0
     queues: dict[Pair, int] = field(default_factory=dict)
-    queues_grounds: object = None  # all that those queues follow from
+    queues_inputs: object = None  # all that those queues follow from
     rates: dict[Pair, float] = field(default_factory=dict)
-    rates_grounds: object = None  # all that those rates follow from
+    rates_inputs: object = None  # all that those rates follow from
 
 
 class Gsched(Ranking):
@@ -58,32 +58,32 @@ class Gsched(Ranking):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self.queues = [Queue(level) for level in range(self.parameters.queues)]
-        self._orders = {job: _Orders() for job in cluster.jobs}
+        self._settings = {job: _Settings() for job in cluster.jobs}
         self._full_rate, self._trickle = cache(partial(fastest_rate, cluster)), cache(self._trickle_on)
 
     def on_job_ended(self, event: JobEnded) -> Iterator[Decision]:
-        del self._orders[event.job]
+        del self._settings[event.job]
         yield from super().on_job_ended(event)
 
     def on_transfer_began(self, event: TransferBegan) -> Iterator[Decision]:
-        orders = self._orders[event.job]
-        if orders.mode is _Mode.HELD and event.time < orders.since + 2 * self.cluster.control_delay:
+        settings = self._settings[event.job]
+        if settings.mode is _Mode.HELD and event.time < settings.since + 2 * self.cluster.control_delay:
             yield from self._change(event.job, _Mode.GOING)  # it began before the order came
         yield from super().on_transfer_began(event)
 
-    def enforce(self, needs: Needs, active: set[str], line: Line) -> Iterator[Decision]:
+    def enforce(self, needs: Needs, active: set[str], order: PriorityOrder) -> Iterator[Decision]:
         if not self.parameters.flow_control:
             yield from self._assign_queues(needs, active)
             return
         given, delay = self.parameters, 2 * self.cluster.control_delay
-        sending = [job for job in needs if self._orders[job].mode is _Mode.GOING and self.jobs[job].backlog.left]
-        outlooks, ends = forecast(line, given.lead + delay, dict.fromkeys(sending, given.patience))
+        sending = [job for job in needs if self._settings[job].mode is _Mode.GOING and self.jobs[job].backlog.left]
+        outlooks, ends = forecast(order, given.lead + delay, dict.fromkeys(sending, given.patience))
         # One that has gone back to its compute is not ranked, and must not find itself held afterwards.
-        modes = {job: _Mode.GOING for job, orders in self._orders.items() if orders.mode is _Mode.HELD}
+        modes = {job: _Mode.GOING for job, settings in self._settings.items() if settings.mode is _Mode.HELD}
         modes |= {job: self._next_mode(job, outlook) for job, outlook in outlooks.items()}
         gates: list[Decision] = []
         for job, mode in modes.items():
-            if mode is not self._orders[job].mode:
+            if mode is not self._settings[job].mode:
                 gates += self._change(job, mode)
         yield from self._assign_queues(needs, active)
         for job, outlook in outlooks.items():
@@ -91,78 +91,83 @@ class Gsched(Ranking):
         yield from gates  # last, so that a released job starts in its queue and at its rate
         times = [self._next_change(job, outlook) for job, outlook in outlooks.items()]
         times += [self.now + end - given.lead - delay for end in ends.values()]
-        if (soonest := min((time for time in times if time > self.now), default=math.inf)) < math.inf:
-            yield from self.look_again(soonest)
+        soonest = min((time for time in times if time > self.now), default=math.inf)
+        if soonest < math.inf:
+            yield from self.rank_again_at(soonest)
 
     def _lead(self, mode: _Mode) -> float:
         given = self.parameters
         return 2 * self.cluster.control_delay + (given.lead / 2 if mode is _Mode.HELD else given.lead)
 
     def _next_mode(self, job: str, outlook: Outlook) -> _Mode:
-        orders, given = self._orders[job], self.parameters
-        if orders.mode is _Mode.HELD or not self.jobs[job].backlog.left:
-            orders.stuck_since, orders.queued = None, 0
+        settings, given = self._settings[job], self.parameters
+        if settings.mode is _Mode.HELD or not self.jobs[job].backlog.left:
+            settings.stuck_since, settings.queued = None, 0
             return _Mode.HELD if outlook.wait > self._lead(_Mode.HELD) else _Mode.GOING
-        if orders.mode is _Mode.PAUSED:
-            draining = outlook.wait and self.now < orders.drained
+        if settings.mode is _Mode.PAUSED:
+            draining = outlook.wait and self.now < settings.drained
             return _Mode.PAUSED if draining or outlook.wait > self._lead(_Mode.PAUSED) else _Mode.GOING
         if not outlook.wait:
-            self._count_stuck_time(orders)
+            self._count_stuck_time(settings)
             return _Mode.GOING
-        orders.stuck_since = self.now if orders.stuck_since is None else orders.stuck_since
+        if settings.stuck_since is None:
+            settings.stuck_since = self.now
         if given.queues == 1:
             return _Mode.PAUSED if outlook.wait > self._lead(_Mode.PAUSED) else _Mode.GOING
-        return _Mode.PAUSED if self.now - orders.stuck_since + outlook.wait >= given.patience else _Mode.GOING
+        return _Mode.PAUSED if self.now - settings.stuck_since + outlook.wait >= given.patience else _Mode.GOING
 
     def _next_change(self, job: str, outlook: Outlook) -> float:
-        orders = self._orders[job]
-        if orders.mode is _Mode.GOING:
-            return math.inf if orders.stuck_since is None else orders.stuck_since + self.parameters.patience
-        resumes = self.now + outlook.wait - self._lead(orders.mode)
-        return orders.drained if self.now < orders.drained else resumes
+        settings = self._settings[job]
+        if settings.mode is _Mode.GOING:
+            return math.inf if settings.stuck_since is None else settings.stuck_since + self.parameters.patience
+        resumes = self.now + outlook.wait - self._lead(settings.mode)
+        return settings.drained if self.now < settings.drained else resumes
 
     def _change(self, job: str, mode: _Mode) -> list[Decision]:
-        orders = self._orders[job]
-        before = orders.mode
-        self._count_stuck_time(orders)
+        settings = self._settings[job]
+        before = settings.mode
+        self._count_stuck_time(settings)
         if mode is _Mode.PAUSED:
             given = self.parameters
-            orders.drained, orders.queued = self.now + given.lead + min(orders.queued, given.patience / 2), 0
-        orders.mode, orders.since = mode, self.now
-        orders.stuck_since = self.now if mode is _Mode.GOING and self.jobs[job].backlog.left else None
-        return [Hold(job)] if mode is _Mode.HELD else [Release(job)] if before is _Mode.HELD else []
+            settings.drained = self.now + given.lead + min(settings.queued, given.patience / 2)
+            settings.queued = 0
+        settings.mode, settings.since = mode, self.now
+        settings.stuck_since = self.now if mode is _Mode.GOING and self.jobs[job].backlog.left else None
+        if mode is _Mode.HELD:
+            return [Hold(job)]
+        return [Release(job)] if before is _Mode.HELD else []
 
-    def _count_stuck_time(self, orders: _Orders) -> None:
-        if orders.stuck_since is not None:
-            orders.queued, orders.stuck_since = orders.queued + self.now - orders.stuck_since, None
+    def _count_stuck_time(self, settings: _Settings) -> None:
+        if settings.stuck_since is not None:
+            settings.queued, settings.stuck_since = settings.queued + self.now - settings.stuck_since, None
 
     def _assign_queues(self, needs: Needs, active: set[str]) -> Iterator[Decision]:
         """A job with packets on their way only moves down, since its new packets would overtake them otherwise."""
-        last, orders = len(self.queues) - 1, self._orders
-        going = {job: times for job, times in needs.items() if orders[job].mode is _Mode.GOING}
-        draining = [job for job in needs if orders[job].mode is _Mode.PAUSED and self.now < orders[job].drained]
+        last, settings = len(self.queues) - 1, self._settings
+        going = {job: times for job, times in needs.items() if settings[job].mode is _Mode.GOING}
+        draining = [job for job in needs if settings[job].mode is _Mode.PAUSED and self.now < settings[job].drained]
         # Nobody goes above a job that has just paused, so that what it has in the network arrives.
         lowest: dict[LinkNumber, int] = {}
-        for paused in sorted(draining, key=lambda job: orders[job].queue):
-            lowest |= dict.fromkeys(needs[paused], orders[paused].queue)
+        for paused in sorted(draining, key=lambda job: settings[job].queue):
+            if settings[paused].queue:
+                lowest |= dict.fromkeys(needs[paused], settings[paused].queue)
         floors = dict.fromkeys(going, 0)
-        lowest = {link: queue for link, queue in lowest.items() if queue}
-        for job, times in going.items() if lowest else ():
-            for link in lowest.keys() & times.keys():
-                floors[job] = max(floors[job], lowest[link])
-        kept = {job: max(floors[job], orders[job].queue) for job in going if self.jobs[job].backlog.left}
+        if lowest:
+            for job, times in going.items():
+                floors[job] = max((lowest[link] for link in lowest.keys() & times.keys()), default=0)
+        kept = {job: max(floors[job], settings[job].queue) for job in going if self.jobs[job].backlog.left}
         queues = pack(going, active, floors | kept)
         # When queues run out, jobs share the last, and holds and pauses keep their order. Without those, all move up.
         if max(queues.values(), default=0) > last and not self.parameters.flow_control:
             queues = pack(going, active, floors)
         # A stopped job's trickle and late ACKs go on top, where they cannot starve into a timeout.
         for job, queue in ({job: 0 for job in needs if job not in draining} | queues).items():
-            told, pairs = orders[job], self.jobs[job].backlog.usual
+            told, pairs = settings[job], self.jobs[job].backlog.usual
             told.queue = queue if queue < last else last
-            grounds = told.queue, len(pairs)
-            if grounds == told.queues_grounds:
+            inputs = told.queue, len(pairs)
+            if inputs == told.queues_inputs:
                 continue
-            told.queues_grounds = grounds
+            told.queues_inputs = inputs
             # A direction that carries only ACKs and gloo's notices stays on top.
             for pair in pairs:
                 if told.queues.get(pair, 0) != told.queue:
@@ -170,21 +175,21 @@ class Gsched(Ranking):
                     yield SetQueue(job, told.queue, *pair)
 
     def _pace(self, job: str, outlook: Outlook) -> Iterator[Decision]:
-        orders = self._orders[job]
+        settings = self._settings[job]
         share = math.ceil(outlook.soon * _STEPS - 0.1) / _STEPS or 1
         pairs = self.jobs[job].backlog.usual
-        grounds = orders.mode is _Mode.PAUSED, share, len(pairs), self.routes.moves[job]
-        if grounds == orders.rates_grounds:
+        inputs = settings.mode is _Mode.PAUSED, share, len(pairs), self.routes.moves[job]
+        if inputs == settings.rates_inputs:
             return
-        orders.rates_grounds = grounds
+        settings.rates_inputs = inputs
         for pair in pairs:
             path = self.routes.paths[job][pair]
-            if orders.mode is _Mode.PAUSED:
+            if settings.mode is _Mode.PAUSED:
                 rate = self._trickle(path)
             else:
                 rate = self._full_rate(path) * share * self.parameters.pace
-            if rate != orders.rates.get(pair):
-                orders.rates[pair] = rate
+            if rate != settings.rates.get(pair):
+                settings.rates[pair] = rate
                 yield SetPacing(job, round(rate), *pair)
 
     def _trickle_on(self, path: Path) -> float:
