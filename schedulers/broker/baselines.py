@@ -21,20 +21,19 @@ class ElasticFlow(BookingPolicy):
             plan = self.planner.cheapest(job, state.now, due(job))
             if plan is None:
                 state.refuse(job, self.why_no_plan(job))
-            elif objection := self.purse.objection(job, plan.cost):
+            elif objection := self.ledger.objection(job, plan.cost):
                 state.refuse(job, objection)
             else:
                 self.admit(state, job, plan)
 
 
-class _Way(NamedTuple):
+class _Option(NamedTuple):
     shape: Shape
     delay: float  # for its data
     start: float  # its GPUs are not free any sooner
 
     @property
-    def call(self) -> float:
-        """When to send the data."""
+    def send_at(self) -> float:
         return self.start - self.delay
 
 
@@ -48,13 +47,13 @@ class _Queueing(BookingPolicy):
 
     def __init__(self, terms: Terms) -> None:
         super().__init__(terms)
-        self._queue: dict[Job, list[_Way]] = {}
-        self._calls: dict[Job, float] = {}  # when each may next go
+        self._queue: dict[Job, list[_Option]] = {}
+        self._retry_at: dict[Job, float] = {}  # when each may next be admitted
 
     def shapes(self, job: Job) -> Iterable[Shape]:
         return (shape for pool in self.market.pools for shape in self.market.shapes(job, pool))
 
-    def in_turn(self, jobs: Iterable[Job]) -> list[Job]:
+    def in_order(self, jobs: Iterable[Job]) -> list[Job]:
         return list(jobs)
 
     @abstractmethod
@@ -63,61 +62,67 @@ class _Queueing(BookingPolicy):
     def decide(self, state: ClusterState) -> None:
         for job in state.arrived:
             self._enqueue(state, job)
-        for job in self.in_turn(self._queue):
-            may_go = state.ended or self._calls.get(job, 0) <= state.now
-            if not (may_go and self._settle(state, job)) and not self.overtaking:
+        for job in self.in_order(self._queue):
+            may_go = state.ended or self._retry_at.get(job, 0) <= state.now
+            is_settled = may_go and self._settle(state, job)
+            if not is_settled and not self.overtaking:
                 break
 
     def _enqueue(self, state: ClusterState, job: Job) -> None:
-        delays = {site.name: self.market.delivery(job, site.name)[0] for site in self.market.sites}
-        ways = [_Way(shape, delay := delays[shape.pool.cluster], state.now + delay) for shape in self.shapes(job)]
-        ways = [way for way in ways if _on_time(job, way)]
-        if not ways:
+        delays = {site.name: self.market.delivery(job, site.name).seconds for site in self.market.sites}
+        options = []
+        for shape in self.shapes(job):
+            delay = delays[shape.pool.cluster]
+            options.append(_Option(shape, delay, state.now + delay))
+        options = [option for option in options if _on_time(job, option)]
+        if not options:
             reason = self.why_no_plan(job)
             fixed = f"needs another GPU count: no cluster meets its deadline with the {job.gpus} that it asks for"
             state.refuse(job, fixed if reason.startswith("no room") else reason)
             return
-        costs = [self._plan(job, way).cost for way in ways]
-        affordable = [way for way, cost in zip(ways, costs, strict=True) if not self.purse.objection(job, cost)]
+        costs = [self._plan(job, option).cost for option in options]
+        affordable = [
+            option for option, cost in zip(options, costs, strict=True) if not self.ledger.objection(job, cost)
+        ]
         if affordable:
             self._queue[job] = affordable
         else:
-            state.refuse(job, str(self.purse.objection(job, min(costs))))
+            state.refuse(job, str(self.ledger.objection(job, min(costs))))
 
     def _settle(self, state: ClusterState, job: Job) -> bool:
         """Admit or refuse it, unless it should wait on."""
-        soonest = (self._soonest(way, state.now) for way in self._queue[job])
-        ways = self._queue[job] = [way for way in soonest if _on_time(job, way)]
-        later = [way.call for way in ways if way.call > state.now + GRACE_S]
-        plans = [self._plan(job, way) for way in ways if way.call <= state.now + GRACE_S]
-        affordable = [plan for plan in plans if not self.purse.objection(job, plan.cost)]
+        soonest = (self._soonest(option, state.now) for option in self._queue[job])
+        options = self._queue[job] = [option for option in soonest if _on_time(job, option)]
+        later = [option.send_at for option in options if option.send_at > state.now + GRACE_S]
+        plans = [self._plan(job, option) for option in options if option.send_at <= state.now + GRACE_S]
+        affordable = [plan for plan in plans if not self.ledger.objection(job, plan.cost)]
         if affordable:
             self.admit(state, job, self.choose(affordable))
         elif later:
-            if min(later) != self._calls.get(job):
-                self._calls[job] = min(later)
+            if min(later) != self._retry_at.get(job):
+                self._retry_at[job] = min(later)
                 state.wake_at(min(later))
             return False
         elif plans:
-            state.refuse(job, str(self.purse.objection(job, min(plan.cost for plan in plans))))
+            state.refuse(job, str(self.ledger.objection(job, min(plan.cost for plan in plans))))
         else:
             state.refuse(job, "no room in time: no GPUs that it could afford come free soon enough")
         del self._queue[job]
-        self._calls.pop(job, None)
+        self._retry_at.pop(job, None)
         return True
 
-    def _soonest(self, way: _Way, now: float) -> _Way:
-        pool, gpus, seconds = way.shape
-        start = self.planner.bookings[pool].first_gap(max(way.start, now + way.delay), seconds, gpus)
-        return _Way(way.shape, way.delay, start)
+    def _soonest(self, option: _Option, now: float) -> _Option:
+        pool, gpus, seconds = option.shape
+        start = self.planner.bookings[pool].first_gap(max(option.start, now + option.delay), seconds, gpus)
+        return _Option(option.shape, option.delay, start)
 
-    def _plan(self, job: Job, way: _Way) -> Plan:
-        pool, gpus, seconds = way.shape
-        return self.planner.priced(job, (Leg(pool, gpus, way.start, way.start + seconds),))
+    def _plan(self, job: Job, option: _Option) -> Plan:
+        pool, gpus, seconds = option.shape
+        return self.planner.priced(job, (Leg(pool, gpus, option.start, option.start + seconds),))
 
 
-def _on_time(job: Job, way: _Way) -> bool:
-    return way.start + way.shape.seconds <= due(job) + GRACE_S / 2
+def _on_time(job: Job, option: _Option) -> bool:
+    return option.start + option.shape.seconds <= due(job) + GRACE_S / 2
 
 
 class Cheapest(_Queueing):
@@ -139,7 +144,8 @@ class _AsAsked(_Queueing):
 
     def shapes(self, job: Job) -> Iterable[Shape]:
         for pool in self.market.pools:
-            if job.gpus <= pool.gpus and (rate := self.market.rate(job, pool, job.gpus)):
+            rate = self.market.rate(job, pool, job.gpus) if job.gpus <= pool.gpus else 0
+            if rate:
                 yield Shape(pool, job.gpus, job.iterations / rate)
 
     def choose(self, plans: list[Plan]) -> Plan:
@@ -151,5 +157,5 @@ class Fifo(_AsAsked):
 
 
 class Edf(_AsAsked):
-    def in_turn(self, jobs: Iterable[Job]) -> list[Job]:
+    def in_order(self, jobs: Iterable[Job]) -> list[Job]:
         return sorted(jobs, key=due)

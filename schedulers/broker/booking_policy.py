@@ -6,7 +6,7 @@ from abc import abstractmethod
 from typing import NamedTuple
 
 from trainbed.schedulers.broker.amounts import show_span
-from trainbed.schedulers.broker.budgets import Purse
+from trainbed.schedulers.broker.budgets import Ledger
 from trainbed.schedulers.broker.market import Market
 from trainbed.schedulers.broker.planning import GRACE_S, MOST_CHANGES, Leg, Plan, Planner, due
 from trainbed.schedulers.cluster.jobs import Job
@@ -27,11 +27,11 @@ class BookingPolicy(Policy):
     def __init__(self, terms: Terms) -> None:
         self.market = terms.market
         self.planner = Planner(terms.market, self.price_blind, terms.most_price_changes)
-        self.purse = Purse(terms.budget)
+        self.ledger = Ledger(terms.budget)
         self.plans: dict[Job, Plan] = {}  # of the admitted jobs that have not ended
-        self._agenda: list[tuple[float, int, Job, Plan, Leg | None]] = []  # no leg: stop
+        self._agenda: list[tuple[float, int, Job, Plan, Leg | None]] = []  # a heap by time. No leg means stop
         self._starting: dict[Job, Leg] = {}
-        self._ticket = itertools.count()
+        self._order = itertools.count()
 
     @abstractmethod
     def decide(self, state: ClusterState) -> None:
@@ -62,19 +62,21 @@ class BookingPolicy(Policy):
     def admit(self, state: ClusterState, job: Job, plan: Plan) -> None:
         """Book a plan and carry it out. If the job had one, its bookings must have been given back."""
         self.planner.book(plan.legs)
-        self.purse.promise(job, plan.cost)
+        self.ledger.promise(job, plan.cost)
         self.plans[job] = plan
         self._starting.pop(job, None)
-        held = state.pool_of(job), len(state.gpus_of(job)), state.now
-        if state.is_running(job) and plan.legs[0][:3] != held:
+        first = plan.legs[0]
+        held = state.pool_of(job), len(state.gpus_of(job))
+        goes_on = (first.pool, first.gpus) == held and first.start == state.now
+        if state.is_running(job) and not goes_on:
             state.stop(job)
         if state.is_waiting(job):
             state.send(job, plan.cluster)
         for leg in plan.legs:
-            if leg[:3] != held:
-                self._note(state, leg.start, job, leg)
+            if leg is not first or not goes_on:
+                self._add_to_agenda(state, leg.start, job, leg)
             if leg is not plan.legs[-1]:
-                self._note(state, leg.end, job, None)
+                self._add_to_agenda(state, leg.end, job, None)
 
     def why_no_plan(self, job: Job) -> str:
         quickest, allowed = self.planner.quickest_s(job), due(job) - job.arrival
@@ -86,7 +88,7 @@ class BookingPolicy(Policy):
             )
         return "no room in time: the GPUs that could meet its deadline are booked"
 
-    def _note(self, state: ClusterState, time: float, job: Job, leg: Leg | None) -> None:
-        heapq.heappush(self._agenda, (time, next(self._ticket), job, self.plans[job], leg))
+    def _add_to_agenda(self, state: ClusterState, time: float, job: Job, leg: Leg | None) -> None:
+        heapq.heappush(self._agenda, (time, next(self._order), job, self.plans[job], leg))
         if time > state.now:
             state.wake_at(time)

@@ -16,7 +16,7 @@ _MOST_DISPLACED = 2.5
 _SILENT_GAPS = 2
 
 
-class Purse:
+class Ledger:
     """Money is set aside when a job is admitted, so an admitted job can always be paid to its end."""
 
     def __init__(self, budget: float | None) -> None:
@@ -48,23 +48,23 @@ def within_own_budget(job: Job, cost: float) -> bool:
     return job.budget is None or cost <= job.budget + ROUNDING
 
 
-class Thrift:
+class SpendingGuard:
     """Keeps one costly job from displacing many cheap ones, judging only by the jobs that have come so far.
 
     It expects the past to come again: at the same pace until `period_s` where that is known. Otherwise the present is
     as likely to be early in the trace as late.
     """
 
-    def __init__(self, purse: Purse, period_s: float | None) -> None:
-        self._purse = purse
+    def __init__(self, ledger: Ledger, period_s: float | None) -> None:
+        self._ledger = ledger
         self._period_s = period_s
-        self._quotes: list[float] = []
+        self._costs_seen: list[float] = []
         self._last_s: float | None = None
         self._longest_gap_s = 0.0
 
     def remember(self, cost: float, now: float) -> None:
         """Once for each job that could be on time."""
-        insort(self._quotes, cost)
+        insort(self._costs_seen, cost)
         self._longest_gap_s = max(self._longest_gap_s, 0 if self._last_s is None else now - self._last_s)
         self._last_s = now
 
@@ -74,16 +74,16 @@ class Thrift:
         return self._last_s is not None and now - self._last_s > _SILENT_GAPS * self._longest_gap_s
 
     def objection(self, cost: float, now: float) -> str | None:
-        left, lead = self._purse.left, f"would displace cheaper jobs: it needs {show_dollars(cost)}"
+        left, lead = self._ledger.left, f"would displace cheaper jobs: it needs {show_dollars(cost)}"
         if left == math.inf:
             return None
-        if not self._quotes:
+        if not self._costs_seen:
             return f"{lead}, over half of the whole budget" if cost > left / 2 + ROUNDING else None
         if self._period_s is None:
             repeats, most = _REPEATS, _MOST_DISPLACED
         else:
-            repeats, most = np.array([min(max(self._period_s - now, 1e-9) / max(now, 1), len(self._quotes))]), 1.0
-        totals = np.cumsum([0.0, *self._quotes])
+            repeats, most = np.array([min(max(self._period_s - now, 1e-9) / max(now, 1), len(self._costs_seen))]), 1.0
+        totals = np.cumsum([0.0, *self._costs_seen])
         before, after = (np.interp(money / repeats, totals, np.arange(len(totals))) for money in (left, left - cost))
         displaced = float(np.mean(repeats * (before - after)))
         if displaced > most + 1e-6:

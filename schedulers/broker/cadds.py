@@ -6,7 +6,7 @@ Moving bookings and putting costly jobs off are our own additions.
 from typing import NamedTuple
 
 from trainbed.schedulers.broker.booking_policy import BookingPolicy, Terms
-from trainbed.schedulers.broker.budgets import Thrift, within_own_budget
+from trainbed.schedulers.broker.budgets import SpendingGuard, within_own_budget
 from trainbed.schedulers.broker.planning import Plan, due
 from trainbed.schedulers.broker.rebooking import Rebooking
 from trainbed.schedulers.cluster.jobs import Job
@@ -20,7 +20,7 @@ class _Proposal(NamedTuple):
     cost: float  # added by them all
 
 
-class _PutOff(NamedTuple):
+class _Deferral(NamedTuple):
     until: float
     cost: float
     reason: str
@@ -29,15 +29,15 @@ class _PutOff(NamedTuple):
 class Cadds(BookingPolicy):
     def __init__(self, terms: Terms) -> None:
         super().__init__(terms)
-        self._thrift = Thrift(self.purse, terms.period_s)
-        self._put_off: dict[Job, _PutOff] = {}
+        self._guard = SpendingGuard(self.ledger, terms.period_s)
+        self._deferred: dict[Job, _Deferral] = {}
 
     def decide(self, state: ClusterState) -> None:
         for job in sorted(state.arrived, key=_size):
             self._on_arrival(state, job)
-        ripe = [job for job, each in self._put_off.items() if each.until <= state.now]
-        ceased = bool(ripe) and self._thrift.arrivals_have_ceased(state.now)
-        for job in sorted(self._put_off if ceased else ripe, key=lambda job: self._put_off[job].cost):
+        expired = [job for job, each in self._deferred.items() if each.until <= state.now]
+        ceased = bool(expired) and self._guard.arrivals_have_ceased(state.now)
+        for job in sorted(self._deferred if ceased else expired, key=lambda job: self._deferred[job].cost):
             self._reconsider(state, job, ceased)
 
     def _on_arrival(self, state: ClusterState, job: Job) -> None:
@@ -47,24 +47,26 @@ class Cadds(BookingPolicy):
             return
         if objection := self._unaffordable(job, proposal):
             state.refuse(job, objection)
-        elif objection := self._thrift.objection(proposal.cost, state.now):
+        elif objection := self._guard.objection(proposal.cost, state.now):
             until = state.now + max(due(job) - state.now - self.planner.quickest_s(job), 0) / 2
-            self._put_off[job] = _PutOff(until, proposal.cost, objection)
+            self._deferred[job] = _Deferral(until, proposal.cost, objection)
             if until > state.now:
                 state.wake_at(until)
         else:
             self._accept(state, proposal)
         if within_own_budget(job, proposal.plans[job].cost):
-            self._thrift.remember(proposal.cost, state.now)
+            self._guard.remember(proposal.cost, state.now)
 
     def _reconsider(self, state: ClusterState, job: Job, ceased: bool) -> None:
         def worth(cost: float) -> bool:
-            return not self.purse.shared_objection(cost) and (ceased or not self._thrift.objection(cost, state.now))
+            return not self.ledger.shared_objection(cost) and (ceased or not self._guard.objection(cost, state.now))
 
-        _, cost, reason = self._put_off.pop(job)
+        _, cost, reason = self._deferred.pop(job)
         if not worth(cost):
             state.refuse(job, reason)
-        elif (proposal := self._propose(state, job)) is None:
+            return
+        proposal = self._propose(state, job)
+        if proposal is None:
             state.refuse(job, f"{self.why_no_plan(job)}, {_AFTER_WAITING}")
         elif objection := self._unaffordable(job, proposal):
             state.refuse(job, f"{objection}, {_AFTER_WAITING}")
@@ -82,9 +84,10 @@ class Cadds(BookingPolicy):
         return _Proposal({job: plan}, plan.cost) if plan else None
 
     def _unaffordable(self, job: Job, proposal: _Proposal) -> str | None:
-        if not within_own_budget(job, cost := proposal.plans[job].cost):
-            return self.purse.objection(job, cost)
-        return self.purse.shared_objection(proposal.cost)
+        cost = proposal.plans[job].cost
+        if not within_own_budget(job, cost):
+            return self.ledger.objection(job, cost)
+        return self.ledger.shared_objection(proposal.cost)
 
     def _accept(self, state: ClusterState, proposal: _Proposal) -> None:
         rebooking = Rebooking(state, self.planner, self.plans)

@@ -1,5 +1,6 @@
 """The clusters on offer: their speeds and prices, and what it takes to bring a job's data to each."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -36,6 +37,11 @@ class Shape(NamedTuple):
     seconds: float  # for the whole job
 
 
+class Delivery(NamedTuple):
+    seconds: float
+    dollars: float
+
+
 class Market(World):
     def __init__(self, sites: tuple[Site, ...], restart_s: float, data_region: str, data_bytes: float | None) -> None:
         """`data_bytes` is for jobs whose trace gives no size; without it, each model has its own default."""
@@ -59,14 +65,14 @@ class Market(World):
     def transfer(self, job: Job, last_cluster: str | None, cluster: str, now: float) -> tuple[float, float]:
         return self.delivery(job, cluster, last_cluster)
 
-    def delivery(self, job: Job, cluster: str, last_cluster: str | None = None) -> tuple[float, float]:
-        """The seconds and dollars to bring its data, and its checkpoint if it was elsewhere before."""
+    def delivery(self, job: Job, cluster: str, last_cluster: str | None = None) -> Delivery:
+        """Of its data, and of its checkpoint if it was elsewhere before."""
         site = self._sites[cluster]
         if site.region == (self._sites[last_cluster].region if last_cluster else self.data_region):
-            return 0.0, 0.0
+            return Delivery(0.0, 0.0)
         size = job.data_bytes if self.data_bytes is None or job.stated_data_bytes is not None else self.data_bytes
         size += job.checkpoint_bytes if last_cluster else 0
-        return 8 * size / site.transfer_rate, size / 1e9 * site.transfer_price
+        return Delivery(8 * size / site.transfer_rate, size / 1e9 * site.transfer_price)
 
     def shapes(self, job: Job, pool: Pool) -> list[Shape]:
         """Powers of two up to 64, and the count that it asks for. Each is faster than all with fewer GPUs."""
@@ -76,8 +82,10 @@ class Market(World):
 @lru_cache(maxsize=256)
 def _times(job: Job, gpu_type: str) -> list[tuple[int, float]]:
     times: list[tuple[int, float]] = []
+    shortest = math.inf
     for gpus in sorted({*_USUAL_COUNTS, job.gpus}):
         rate = job.rate(gpu_type, gpus)
-        if rate and (not times or job.iterations / rate < times[-1][1]):
-            times.append((gpus, job.iterations / rate))
+        if rate and job.iterations / rate < shortest:
+            shortest = job.iterations / rate
+            times.append((gpus, shortest))
     return times

@@ -5,7 +5,8 @@ from numbers import Integral
 from typing import Any, cast
 
 from trainbed.schedulers.broker.booking_policy import Terms
-from trainbed.schedulers.broker.budgets import Purse
+from trainbed.schedulers.broker.budgets import Ledger
+from trainbed.schedulers.broker.market import Delivery
 from trainbed.schedulers.cluster.hardware import Pool
 from trainbed.schedulers.cluster.jobs import Job
 from trainbed.schedulers.cluster.policy import Policy
@@ -32,7 +33,7 @@ class _PayingState:
     def __init__(self, state: ClusterState, terms: Terms) -> None:
         self._state = state
         self._market = terms.market
-        self._purse = Purse(terms.budget)
+        self._ledger = Ledger(terms.budget)
         self._data_at: dict[Job, str] = {}
         self._unaffordable: set[Job] = set()
 
@@ -41,13 +42,13 @@ class _PayingState:
 
     @property
     def budget_left(self) -> float:
-        return self._purse.left
+        return self._ledger.left
 
     def send(self, job: Job, cluster: str) -> float:
         if job in self._unaffordable:
             return self._state.now
         if self._state.is_waiting(job) and any(site.name == cluster for site in self._market.sites):
-            if not self._pays(job, self._delivery(job, cluster)[1]):
+            if not self._pays(job, self._delivery(job, cluster).dollars):
                 return self._state.now
             self._data_at[job] = cluster
         return self._state.send(job, cluster)
@@ -58,8 +59,11 @@ class _PayingState:
         if job in self._unaffordable:
             return
         state = self._state
-        gpus = list(gpus) if isinstance(gpus, Iterable) else gpus
-        count = len(gpus) if isinstance(gpus, list) else job.gpus if gpus is None else gpus
+        if isinstance(gpus, Iterable):
+            gpus = list(gpus)
+            count = len(gpus)
+        else:
+            count = job.gpus if gpus is None else gpus
         pool = pool or (state.pools[0] if len(state.pools) == 1 else None)
         # The simulator explains any decision that fails these tests.
         if pool and pool in state.pools and state.is_waiting(job) and isinstance(count, Integral) and count > 0:
@@ -82,17 +86,17 @@ class _PayingState:
         if job in self._unaffordable:
             return
         self._state.stop(job)
-        self._purse.promise(job, self._state.cost(job))
+        self._ledger.promise(job, self._state.cost(job))
 
     def refuse(self, job: Job, reason: str) -> None:
         if job in self._unaffordable:
             return
         self._state.refuse(job, reason)
-        self._purse.promise(job, self._state.cost(job))
+        self._ledger.promise(job, self._state.cost(job))
 
-    def _delivery(self, job: Job, cluster: str) -> tuple[float, float]:
-        last = self._data_at.get(job)
-        return (0.0, 0.0) if last == cluster else self._market.delivery(job, cluster, last)
+    def _delivery(self, job: Job, cluster: str) -> Delivery:
+        """It is free to the cluster where the data is already."""
+        return self._market.delivery(job, cluster, self._data_at.get(job))
 
     def _settle(self, job: Job) -> None:
         """Only a running job's end is known exactly, with its restart."""
@@ -104,9 +108,9 @@ class _PayingState:
 
     def _pays(self, job: Job, more: float) -> bool:
         cost = self._state.cost(job) + more
-        if objection := self._purse.objection(job, cost):
+        if objection := self._ledger.objection(job, cost):
             self.refuse(job, objection)
             self._unaffordable.add(job)
         else:
-            self._purse.promise(job, cost)
+            self._ledger.promise(job, cost)
         return not objection

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +48,15 @@ class Rest(NamedTuple):
     held: tuple[Pool, int] | None  # the GPUs that it is running on
 
 
+class _Candidate(NamedTuple):
+    """A cluster in which a job could be on time."""
+
+    floor: float  # no plan there costs less
+    fee: float  # for the transfer
+    ready: float  # when its data is there
+    shapes: list[Shape]
+
+
 def due(job: Job) -> float:
     assert job.deadline is not None, "the broker gives every job a deadline"
     return job.deadline
@@ -66,34 +75,36 @@ class Planner:
         self, job: Job, now: float, deadline: float, sites: Iterable[Site] | None = None, rest: Rest | None = None
     ) -> Plan | None:
         """With `rest`, the job's data is taken to be in each of `sites` by `rest.ready`."""
-        hopeful = []
+        candidates = []
         for site in sites or self.market.sites:
             delay, fee = (rest.ready - now, 0.0) if rest else self.market.delivery(job, site.name)
-            fee *= not self._price_blind
+            if self._price_blind:
+                fee = 0.0
             shapes = [shape for offer in site.offers for shape in self.market.shapes(job, offer.pool)]
             if rest:
                 shapes = [Shape(pool, gpus, seconds * rest.share) for pool, gpus, seconds in shapes]
             if any(now + delay + shape.seconds <= deadline + GRACE_S / 2 for shape in shapes):
                 ways = ((1 / each.seconds, each.gpus * self._weights[each.pool].lowest / HOUR) for each in shapes)
                 floor = cost_floor(ways, deadline + GRACE_S / 2 - now - delay)
-                hopeful.append((fee + floor, fee, now + delay, shapes))
+                candidates.append(_Candidate(fee + floor, fee, now + delay, shapes))
         best, below = None, math.inf
-        for floor, fee, ready, shapes in sorted(hopeful, key=lambda entry: entry[0]):
+        for floor, fee, ready, shapes in sorted(candidates, key=lambda candidate: candidate.floor):
             if floor >= below:
                 break
             stretches = cheapest_stretches(self._slots(shapes, ready, deadline + GRACE_S / 2, rest), below - fee)
-            legs = tuple(Leg(*shapes[s.shape][:2], s.start, s.end) for s in stretches or ())
-            if legs and (weight := fee + _total(legs, self._weights)) < below:
+            legs = tuple(Leg(shapes[s.shape].pool, shapes[s.shape].gpus, s.start, s.end) for s in stretches or ())
+            weight = fee + _total(legs, self._weights)
+            if legs and weight < below:
                 best, below = legs, weight * (1 - 1e-8)
-        return (best and self.priced(job, best)) or None
+        return self.priced(job, best) if best else None
 
     def priced(self, job: Job, legs: tuple[Leg, ...]) -> Plan:
-        return Plan(legs, self.market.delivery(job, legs[0].pool.cluster)[1] + _total(legs, self.market.prices))
+        return Plan(legs, self.market.delivery(job, legs[0].pool.cluster).dollars + _total(legs, self.market.prices))
 
     def quickest_s(self, job: Job, sites: Iterable[Site] | None = None) -> float:
         """With the clusters to itself. Infinite if it runs nowhere."""
         times = (
-            self.market.delivery(job, site.name)[0] + shape.seconds
+            self.market.delivery(job, site.name).seconds + shape.seconds
             for site in sites or self.market.sites
             for offer in site.offers
             for shape in self.market.shapes(job, offer.pool)
@@ -117,7 +128,7 @@ class Planner:
         for pool, counts in columns.items():
             repriced.update(islice(self._weights[pool].changes(start, end), _MOST_CHANGES_READ))
             fitting = ((time, bisect_right(counts, free)) for time, free in self.bookings[pool].steps(start, end))
-            refitted.update(after[0] for before, after in pairwise(fitting) if before[1] != after[1])
+            refitted.update(time for (_, before), (time, after) in pairwise(fitting) if before != after)
         even = (start + (end - start) * slot / EVEN_SLOTS for slot in range(EVEN_SLOTS))
         edges = sorted({*even, end, *_thinned(repriced, self._most_price_changes), *_thinned(refitted, MOST_CHANGES)})
         prices = []
@@ -128,7 +139,7 @@ class Planner:
                 row += [gpus * price if gpus <= free else math.inf for gpus in counts]
             prices.append(row)
         speeds = np.array([1 / shape.seconds for shape in shapes])
-        held = next((index for index, shape in enumerate(shapes) if rest and shape[:2] == rest.held), None)
+        held = next((i for i, shape in enumerate(shapes) if rest and (shape.pool, shape.gpus) == rest.held), None)
         return Slots(edges, speeds, np.array(prices), self.market.restart_s, bool(rest and rest.started), held)
 
 
@@ -138,11 +149,11 @@ def _total(legs: Iterable[Leg], prices: Mapping[Pool, Prices]) -> float:
 
 def sees_more_price_changes(job: Job, market: Market, most: int) -> bool:
     """In some cluster, before its deadline."""
-    return any(
-        len({time for offer in site.offers for time in islice(offer.prices.changes(job.arrival, due(job)), most + 1)})
-        > most
-        for site in market.sites
-    )
+    for site in market.sites:
+        changes = (islice(offer.prices.changes(job.arrival, due(job)), most + 1) for offer in site.offers)
+        if len(set(chain(*changes))) > most:
+            return True
+    return False
 
 
 def _thinned(times: set[float], most: int) -> list[float]:

@@ -12,12 +12,12 @@ class Prices:
     """`steps` are (seconds, dollars a GPU-hour) from time 0 on. The last holds for ever, unless they repeat."""
 
     def __init__(self, steps: Sequence[tuple[float, float]], repeat_s: float | None = None) -> None:
-        self.steps = (steps[0], *(step for before, step in pairwise(steps) if step[1] != before[1]))
+        self.steps = (steps[0], *((time, price) for (_, before), (time, price) in pairwise(steps) if price != before))
         self.repeat_s = repeat_s if len(self.steps) > 1 else None
         self.lowest = min(price for _, price in self.steps)
         self.highest = max(price for _, price in self.steps)
         self._times = [time for time, _ in self.steps]
-        self._totals = [0.0, *accumulate((b[0] - a[0]) * a[1] for a, b in pairwise(self.steps))]
+        self._totals = [0.0, *accumulate((end - start) * price for (start, price), (end, _) in pairwise(self.steps))]
 
     def cost(self, start: float, end: float) -> float:
         """Dollars for one GPU."""
@@ -47,4 +47,5 @@ class Prices:
 
     def _within_a_round(self, time: float) -> float:
         index = max(bisect_right(self._times, time) - 1, 0)
-        return self._totals[index] + (time - self._times[index]) * self.steps[index][1]
+        since, price = self.steps[index]
+        return self._totals[index] + (time - since) * price

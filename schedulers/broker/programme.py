@@ -40,15 +40,15 @@ def cheapest_stretches(slots: Slots, below: float = math.inf) -> list[Stretch] |
     """The cheapest way to finish, if one costs less than `below`. Of equals, one that ends in the earliest slot."""
     lengths = np.diff(slots.edges)
     floor = _CostFloor(slots, lengths)
-    if not floor.of(0, np.ones(1))[0] < below:
+    if not floor.of_whole_job() < below:
         return None
     idle, unstarted = len(slots.speeds), len(slots.speeds) + 1
-    at_first = slots.held if slots.held is not None else idle if slots.started else unstarted
-    left, cost, held = np.ones(1), np.zeros(1), np.full(1, at_first)
-    history: list[tuple[NDArray[np.intp], NDArray[np.intp]]] = []
-    best: tuple[int, int, int, float] | None = None
+    resting = idle if slots.started else unstarted
+    left, cost, held = np.ones(1), np.zeros(1), np.full(1, resting if slots.held is None else slots.held)
+    history: list[tuple[NDArray[np.intp], NDArray[np.intp]]] = []  # by slot: each state's parent, and its shape
+    best: tuple[int, int, int, float] | None = None  # the last slot, the state before it, its shape and its seconds
     for slot, length in enumerate(lengths):
-        shapes = np.isfinite(slots.prices[slot]).nonzero()[0]
+        (shapes,) = np.isfinite(slots.prices[slot]).nonzero()
         speeds, prices = slots.speeds[shapes, None], slots.prices[slot, shapes, None]
         # A restart that outlasts its slot counts as negative progress, which the next slots make up.
         lost = np.where((shapes[:, None] == held) | (held == unstarted), 0.0, slots.restart_s)
@@ -83,10 +83,10 @@ def cheapest_stretches(slots: Slots, below: float = math.inf) -> list[Stretch] |
 
 
 def _survivors(left: Floats, cost: Floats, held: NDArray[np.intp], bound: Floats, below: float) -> NDArray[np.intp]:
-    hopeful = (bound < below).nonzero()[0]
-    if not len(hopeful):
-        return hopeful
-    order = hopeful[np.lexsort((cost[hopeful], left[hopeful], held[hopeful]))]
+    (viable,) = (bound < below).nonzero()
+    if not len(viable):
+        return viable
+    order = viable[np.lexsort((cost[viable], left[viable], held[viable]))]
     # Each shape's costs are shifted below those of the shape before, so that one running minimum serves them all.
     shifted = cost[order] - held[order] * (2 * cost[order].max() + _TIE)
     front = order[np.concatenate(([True], shifted[1:] < np.minimum.accumulate(shifted)[:-1]))]
@@ -99,7 +99,7 @@ def _survivors(left: Floats, cost: Floats, held: NDArray[np.intp], bound: Floats
 
 def least_cost(slots: Slots) -> float:
     """No plan on these prices costs less, wherever it changes shape."""
-    return float(_CostFloor(slots, np.diff(slots.edges)).of(0, np.ones(1))[0])
+    return _CostFloor(slots, np.diff(slots.edges)).of_whole_job()
 
 
 def cost_floor(ways: Iterable[tuple[float, float]], seconds: float) -> float:
@@ -127,6 +127,9 @@ class _CostFloor:
         )
         _, self._slot, self._work, self._cost = np.array([(0.0, len(lengths), 0.0, 0.0), *steps]).T
 
+    def of_whole_job(self) -> float:
+        return float(self.of(0, np.ones(1)).item())
+
     def of(self, slot: int, left: Floats) -> Floats:
         ahead = self._slot >= slot
         work, cost = self._work[ahead].cumsum() * (1 + _TIE), self._cost[ahead].cumsum()
@@ -137,7 +140,8 @@ def _hull_steps(speeds: Sequence[float], prices: Sequence[float]) -> list[tuple[
     """The (added speed, added price) of each step along the lower convex hull, from idling on."""
     hull = [(0.0, 0.0)]
     for speed, price in zip(speeds, prices, strict=True):
-        if price == math.inf or (speed == hull[-1][0] and price >= hull[-1][1]):
+        last_speed, last_price = hull[-1]
+        if price == math.inf or (speed == last_speed and price >= last_price):
             continue
         while len(hull) > 1:
             (speed_a, price_a), (speed_b, price_b) = hull[-2:]
@@ -145,4 +149,4 @@ def _hull_steps(speeds: Sequence[float], prices: Sequence[float]) -> list[tuple[
                 break
             hull.pop()
         hull.append((speed, price))
-    return [(b[0] - a[0], b[1] - a[1]) for a, b in pairwise(hull)]
+    return [(speed_b - speed_a, price_b - price_a) for (speed_a, price_a), (speed_b, price_b) in pairwise(hull)]

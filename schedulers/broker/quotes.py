@@ -47,13 +47,11 @@ class Answer:
 
 def answer(job: Job, market: Market) -> Answer:
     planner = Planner(market, most_price_changes=MOST_CHANGES_ALONE)
-    quotes = sorted(
-        (
-            Quote(site.name, planner.cheapest(job, job.arrival, due(job), [site]), planner.quickest_s(job, [site]))
-            for site in market.sites
-        ),
-        key=lambda quote: (quote.plan.cost if quote.plan else math.inf, quote.quickest_s),
-    )
+    quotes = [
+        Quote(site.name, planner.cheapest(job, job.arrival, due(job), [site]), planner.quickest_s(job, [site]))
+        for site in market.sites
+    ]
+    quotes.sort(key=lambda quote: (quote.plan.cost if quote.plan else math.inf, quote.quickest_s))
     budget = math.inf if job.budget is None else job.budget
     plan = planner.cheapest(job, job.arrival, due(job))
     if plan and plan.cost <= budget + ROUNDING:
@@ -88,5 +86,8 @@ def _alternatives(job: Job, planner: Planner, budget: float) -> tuple[Alternativ
     too_soon, enough = tried[index - 1].deadline_s, tried[index]
     while enough.deadline_s - too_soon > 1:
         middle = terms((too_soon + enough.deadline_s) // 2)
-        too_soon, enough = (too_soon, middle) if middle.budget <= target else (middle.deadline_s, enough)
+        if middle.budget <= target:
+            enough = middle
+        else:
+            too_soon = middle.deadline_s
     return soonest, enough

@@ -27,7 +27,9 @@ class Rebooking:
         """New plans for it and for those that give way."""
         in_the_way = (other for other, plan in self._plans.items() if plan.legs[0].start < due(job))
         lifted = [other for other in heapq.nlargest(MOST_LIFTED, in_the_way, key=due) if self._can_move(other)]
-        for _ in range(MOST_TRIES if lifted else 0):
+        if not lifted:
+            return None
+        for _ in range(MOST_TRIES):
             plans, stuck = self._attempt(job, lifted)
             if not stuck:
                 return plans or None
@@ -39,7 +41,8 @@ class Rebooking:
 
     def ahead(self, job: Job) -> list[Leg]:
         """What it has booked from now on."""
-        now, legs = self._state.now, self._plans[job].legs if job in self._plans else ()
+        now = self._state.now
+        legs = self._plans[job].legs if job in self._plans else ()
         return [Leg(leg.pool, leg.gpus, max(leg.start, now), leg.end) for leg in legs if leg.end > now]
 
     def _attempt(self, job: Job, lifted: list[Job]) -> tuple[dict[Job, Plan], list[Job]]:

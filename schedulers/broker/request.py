@@ -75,7 +75,8 @@ def broker(
     notes = [*loaded.explain_skipped(), *loaded.notes, *_market_notes(market, clusters), *_speed_notes(runs)]
     if answers or "cadds" in names:
         notes += _slot_notes(jobs, market)
-    if deadline is None and (without := sum(each.deadline is None for each in chosen)):
+    without = sum(each.deadline is None for each in chosen)
+    if deadline is None and without:
         notes.append(
             f"{without:,} of {len(jobs):,} jobs have no deadline, and get {USUAL_SLACK:g} times their duration. "
             "--deadline sets every job's."
@@ -152,7 +153,8 @@ def _speed_notes(runs: Sequence[BrokerRun]) -> list[str]:
         for segment in outcome.segments:
             iteration = outcome.job.iteration(segment.gpu_type, len(segment.gpus))
             total += segment.cost
-            assumed += segment.cost * (iteration is None or iteration.source == "default")
+            if iteration is None or iteration.source == "default":
+                assumed += segment.cost
     if not assumed:
         return []
     return [f"{assumed / total:.0%} of the spending on GPUs rests on assumed speeds. --profiles gives measured ones."]

@@ -75,7 +75,11 @@ class Fluid:
             self._share_inner_links()
 
     def _share_inner_links(self) -> None:
-        """The rule knows only NICs. On an overfull link, TCP cuts the fastest flows to a common level: max-min."""
+        """The rule knows only NICs. On an overfull link, TCP cuts the fastest flows to a common level: max-min.
+
+        `core.max_min` gives the same rates, but not these rounds. They are the search's unit of work, so a seed's
+        placement depends on them.
+        """
         users: dict[int, list[tuple[_Bundle, float]]] = defaultdict(list)
         for bundle in sorted(self._bundles.values(), key=lambda bundle: bundle.rate):
             for port, share in bundle.inner_shares:

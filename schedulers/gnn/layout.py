@@ -53,11 +53,11 @@ class Layout:
 
 def _links_that_can_fill(problem: Problem) -> list[int]:
     """Those that the NICs at either end can offer more than their rate. The others never slow a flow."""
-    offers: dict[int, tuple[dict[int, float], dict[int, float]]] = defaultdict(lambda: ({}, {}))
-    for pair, way in problem.ways.items():
+    sent: dict[int, dict[int, float]] = defaultdict(dict)  # by link, the most that each machine can put on it
+    received: dict[int, dict[int, float]] = defaultdict(dict)  # and take from it
+    for (source, target), way in problem.ways.items():
         for link, share in way.shares:
-            for end, machine in zip(offers[link], pair, strict=True):
-                end[machine] = max(end.get(machine, 0.0), share * problem.machines[machine].rate)
-    return sorted(
-        link for link, ends in offers.items() if min(sum(e.values()) for e in ends) > problem.inner_links[link]
-    )
+            for rates, machine in (sent[link], source), (received[link], target):
+                rates[machine] = max(rates.get(machine, 0.0), share * problem.machines[machine].rate)
+    offered = {link: min(sum(sent[link].values()), sum(received[link].values())) for link in sent}
+    return sorted(link for link, rate in offered.items() if rate > problem.inner_links[link])

@@ -7,8 +7,8 @@ from trainbed.schedulers.gnn.layout import Layout, Transfer
 from trainbed.schedulers.gnn.problem import Placement
 
 
-class Lens(NamedTuple):
-    """How an estimate weighs the limits. Different lenses lead to different good placements."""
+class Weighting(NamedTuple):
+    """How an estimate weighs the limits. Each weighting leads to other good placements."""
 
     power: int  # of the norm. The higher, the more only the worst limit counts
     crowding: float  # how many times longer gradients and parameters take beside other flows than alone
@@ -63,16 +63,17 @@ class Loads(NamedTuple):
             limits.append(moving + layout.delays[a][b] + layout.delays[b][a])
         return max(limits)
 
-    def estimate(self, lens: Lens) -> float:
+    def estimate(self, weighting: Weighting) -> float:
         """A smooth maximum of the limits. Unlike the bound, it also falls when the second worst does."""
-        layout, at, (power, crowding) = self.layout, self.placement, lens
+        layout, at = self.layout, self.placement
+        power, crowding = weighting
         durations = layout.durations
-        hubs = {at[server] for server in layout.servers}
+        server_machines = {at[server] for server in layout.servers}
         updating = max([durations[server][at[server]] for server in layout.servers])
         cycles, training = [], 0.0
         for worker in layout.workers:
             here = at[worker]
-            travel = crowding * self.syncing[2 * here] + max(map(layout.delays[here].__getitem__, hubs))
+            travel = crowding * self.syncing[2 * here] + max(map(layout.delays[here].__getitem__, server_machines))
             cycles.append((durations[worker][here] + 2 * travel + updating) ** power)
             training += durations[worker][here]
         crowded_cycle = training / len(cycles) + 2 * crowding * max(self.syncing) + updating

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 
 from trainbed.core.errors import InputError
-from trainbed.core.wording import first_few
+from trainbed.core.wording import counted, first_few
 from trainbed.schedulers.gnn.packing import MOVABLE, Packing, all_fit
 from trainbed.schedulers.gnn.problem import Placement, Problem, Resources
 from trainbed.schedulers.gnn.resources import holds, needs_by_rank, total, used
@@ -31,7 +31,7 @@ def check_placement(problem: Problem, placement: Placement) -> None:
         if kind := _first_short(needed, machine.free):
             roles = [role for role, there in zip(tasks.roles, placement, strict=True) if there == index]
             raise InputError(
-                f"Not enough {_NOUNS[kind]} on {machine.name}: its tasks ({_census(roles)}) need "
+                f"Not enough {_NOUNS[kind]} on {machine.name}: its tasks ({_by_role(roles)}) need "
                 f"{_amount(needed, kind)}, and it has {_amount(machine.free, kind)} free. "
                 f"Move a task to another host, or raise hosts.{machine.name}.{kind}."
             )
@@ -53,9 +53,8 @@ def _check_stores(problem: Problem) -> None:
             f"{tasks.stores} stores need a host each, and the job has {len(problem.machines)}. "
             "Add hosts, or lower `stores`."
         )
-    for store, (need, machine) in enumerate(
-        zip(needs_by_rank(problem)[: tasks.stores], problem.machines, strict=False)
-    ):
+    for store, need in enumerate(needs_by_rank(problem)[: tasks.stores]):
+        machine = problem.machines[store]
         if kind := _first_short(need, machine.free):
             is_memory = kind == "memory"
             partition = f" with its partition of {_size(problem.traffic.stored[store])}" if is_memory else ""
@@ -73,7 +72,7 @@ def _check_totals(problem: Problem) -> None:
     if kind := _first_short(needed, free):
         roles = [role for role, need in zip(problem.traffic.tasks.roles, needs, strict=True) if getattr(need, kind)]
         raise InputError(
-            f"Not enough {_NOUNS[kind]}: the tasks ({_census(roles)}) need {_amount(needed, kind)} in all, and the "
+            f"Not enough {_NOUNS[kind]}: the tasks ({_by_role(roles)}) need {_amount(needed, kind)} in all, and the "
             f"job's hosts have {_amount(free, kind)} free. Add hosts or raise their `{kind}`, use fewer tasks, "
             "or lower `needs`."
         )
@@ -81,18 +80,15 @@ def _check_totals(problem: Problem) -> None:
 
 def _why_fragmented(problem: Problem, counts: Mapping[Role, int], free: Sequence[Resources]) -> str:
     """Blames the fewest resources that rule out every placement by themselves."""
-    kinds, needs = next(
-        (kinds, needs)
-        for size in range(1, len(_KINDS) + 1)
-        for kinds in combinations(_KINDS, size)
-        if not all_fit(counts, needs := {role: _only(problem.needs[role], kinds) for role in MOVABLE}, free)
-    )
+    subsets = (kinds for size in range(1, len(_KINDS) + 1) for kinds in combinations(_KINDS, size))
+    kinds = next(kinds for kinds in subsets if not all_fit(counts, _needs_of(problem, kinds), free))
+    needs = _needs_of(problem, kinds)
     too_big = [role for role in MOVABLE if not any(holds(room, needs[role]) for room in free)]
     if too_big:
         reason = f"a {too_big[0]} needs {_amounts(needs[too_big[0]], kinds)}, and no host has that free"
     else:
         wanted = (
-            f"{_count(counts[role], role)} of {_amounts(needs[role], kinds)}" for role in MOVABLE if any(needs[role])
+            f"{counted(counts[role], role)} of {_amounts(needs[role], kinds)}" for role in MOVABLE if any(needs[role])
         )
         reason = f"there is enough in all, but a task cannot span hosts, and no way of packing fits {', '.join(wanted)}"
     rooms = [
@@ -105,20 +101,17 @@ def _why_fragmented(problem: Problem, counts: Mapping[Role, int], free: Sequence
     )
 
 
-def _only(amounts: Resources, kinds: Iterable[str]) -> Resources:
-    return Resources(**{kind: getattr(amounts, kind) for kind in kinds})
+def _needs_of(problem: Problem, kinds: Sequence[str]) -> dict[Role, Resources]:
+    """As if tasks needed only these kinds of resource."""
+    return {role: Resources(**{kind: getattr(problem.needs[role], kind) for kind in kinds}) for role in MOVABLE}
 
 
 def _first_short(needed: Resources, free: Resources) -> str | None:
     return next((kind for kind, wanted, there in zip(_KINDS, needed, free, strict=True) if wanted > there), None)
 
 
-def _census(roles: Iterable[Role]) -> str:
-    return ", ".join(_count(count, role) for role, count in Counter(roles).items())
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+def _by_role(roles: Iterable[Role]) -> str:
+    return ", ".join(counted(count, role) for role, count in Counter(roles).items())
 
 
 def _amounts(amounts: Resources, kinds: Iterable[str]) -> str:
@@ -126,7 +119,9 @@ def _amounts(amounts: Resources, kinds: Iterable[str]) -> str:
 
 
 def _amount(amounts: Resources, kind: str) -> str:
-    return _size(amounts.memory) if kind == "memory" else _count(getattr(amounts, kind), _NOUNS[kind].removesuffix("s"))
+    if kind == "memory":
+        return _size(amounts.memory)
+    return counted(getattr(amounts, kind), _NOUNS[kind].removesuffix("s"))
 
 
 def _size(size: int) -> str:

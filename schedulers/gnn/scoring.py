@@ -15,7 +15,8 @@ _FINE_GRAIN, _COARSE_GRAIN, _MANY_TRANSFERS = 0.001, 0.005, 300
 def iteration_time(problem: Problem, placement: Placement) -> float:
     """In seconds, under DGTP's rates."""
     layout = Layout(problem)
-    return score(layout, placement, Loads.of(layout, placement).bound())[0]
+    seconds, _ = score(layout, placement, Loads.of(layout, placement).bound())
+    return seconds
 
 
 def score(layout: Layout, placement: Placement, bound: float, most_work: float = inf) -> tuple[float, int]:

@@ -5,18 +5,20 @@ Effort is counted in units of work and never in time, so a seed always gives the
 
 from math import inf
 from random import Random
+from typing import NamedTuple
 
 from trainbed.core.progress import Progress
 from trainbed.schedulers.gnn.baselines import distdgl_placement, random_placement
 from trainbed.schedulers.gnn.layout import Layout
-from trainbed.schedulers.gnn.loads import Lens, Loads
+from trainbed.schedulers.gnn.loads import Loads, Weighting
 from trainbed.schedulers.gnn.moves import Move, Mover
 from trainbed.schedulers.gnn.problem import Placement, Problem
 from trainbed.schedulers.gnn.scoring import score
 
 _WORK_A_CHOICE, _LEAST_WORK, _MOST_WORK = 8_000, 550_000, 13_000_000  # a choice is a task and a machine
-_LENSES = Lens(8, 1), Lens(4, 2), Lens(16, 1.5), Lens(8, 4), Lens(4, 1), Lens(8, 2)
-_SKETCHING = 0.4  # of the work
+_USUAL = Weighting(8, 1)
+_WEIGHTINGS = _USUAL, Weighting(4, 2), Weighting(16, 1.5), Weighting(8, 4), Weighting(4, 1), Weighting(8, 2)
+_ANNEALING = 0.4  # of the work
 _HOT, _COLD = 0.08, 0.002  # temperatures: the mean share by which a step may be worse
 _CHAIN_TEMPERATURE = 0.015
 _MOST_DRAWS = 200  # for one step of the chain
@@ -28,6 +30,12 @@ def searched_placement(problem: Problem, seed: int, progress: Progress) -> Place
     if len(problem.machines) == 1:
         return distdgl_placement(problem)
     return _Search(problem, seed, progress).run()
+
+
+class _Proposal(NamedTuple):
+    estimate: float
+    loads: Loads  # after the move
+    move: Move
 
 
 class _Search:
@@ -44,32 +52,32 @@ class _Search:
 
     def run(self) -> Placement:
         usual = distdgl_placement(self._problem)
-        starts = [usual, *(random_placement(self._problem, self._random) for _ in _LENSES[1:])]
-        sketches = [self._sketch(start, lens) for start, lens in zip(starts, _LENSES, strict=True)]
-        sketches.sort(key=lambda loads: loads.estimate(_LENSES[0]))
-        for loads in (sketches[0], Loads.of(self._layout, usual), *sketches[1:]):
+        starts = [usual, *(random_placement(self._problem, self._random) for _ in _WEIGHTINGS[1:])]
+        annealed = [self._anneal(start, weighting) for start, weighting in zip(starts, _WEIGHTINGS, strict=True)]
+        annealed.sort(key=lambda loads: loads.estimate(_USUAL))
+        for loads in (annealed[0], Loads.of(self._layout, usual), *annealed[1:]):
             self._score(loads, min(self._scores.values(), default=inf))
         if self._scores:
             self._walk(Loads.of(self._layout, self._best()))
         self._progress("Placing tasks", 1.0)
         # A job of many hundred tasks can be too large for even one simulation.
-        return self._best() if self._scores else sketches[0].placement
+        return self._best() if self._scores else annealed[0].placement
 
     def _best(self) -> Placement:
         return min(self._scores, key=self._scores.__getitem__)
 
-    def _sketch(self, start: Placement, lens: Lens) -> Loads:
+    def _anneal(self, start: Placement, weighting: Weighting) -> Loads:
         """Anneal on the estimate alone, which is hundreds of times cheaper, to give the chain a good start."""
-        began, allowance = self._work, self._budget * _SKETCHING / len(_LENSES)
+        began, allowance = self._work, self._budget * _ANNEALING / len(_WEIGHTINGS)
         mover = Mover(self._problem, start, self._random)
         best = loads = Loads.of(self._layout, start)
-        least = estimate = loads.estimate(lens)
+        least = estimate = loads.estimate(weighting)
         # One move changes less of a larger job.
         scale = min(1.0, 4 / len(self._problem.machines))
         while (done := (self._work - began) / allowance) < 1:
-            if drawn := self._draw(mover, loads, lens):
+            if drawn := self._draw(mover, loads, weighting):
                 temperature = scale * _HOT * (_COLD / _HOT) ** done
-                if drawn[0] <= self._tolerated(estimate, temperature):
+                if drawn.estimate <= self._tolerated(estimate, temperature):
                     estimate, loads, move = drawn
                     mover.make(move)
                     if estimate < least:
@@ -83,16 +91,17 @@ class _Search:
         while self._work + self._last_simulation < self._budget and idle < _PATIENCE:
             known = len(self._scores)
             most = min(1 + self._last_simulation // (10 * self._work_a_draw), _MOST_DRAWS)
-            draws = [self._draw(mover, loads, _LENSES[0]) for _ in range(self._random.randint(1, most))]
+            draws = [self._draw(mover, loads, _USUAL) for _ in range(self._random.randint(1, most))]
             if any(draws):
-                _, proposed, move = min(filter(None, draws), key=lambda drawn: drawn[0])
+                _, proposed, move = min(filter(None, draws), key=lambda drawn: drawn.estimate)
                 limit = self._tolerated(present, _CHAIN_TEMPERATURE)
-                if (scored := self._score(proposed, limit)) <= limit:
+                scored = self._score(proposed, limit)
+                if scored <= limit:
                     present, loads = scored, proposed
                     mover.make(move)
             idle = idle + 1 if len(self._scores) == known else 0
 
-    def _draw(self, mover: Mover, loads: Loads, lens: Lens) -> tuple[float, Loads, Move] | None:
+    def _draw(self, mover: Mover, loads: Loads, weighting: Weighting) -> _Proposal | None:
         move = mover.propose()
         if not move:
             self._spend(self._work_a_draw)
@@ -100,7 +109,7 @@ class _Search:
         layout = self._layout
         self._spend(2 * self._work_a_draw + sum(len(layout.incoming[r]) + len(layout.outgoing[r]) for r in move))
         moved = loads.after(move)
-        return moved.estimate(lens), moved, move
+        return _Proposal(moved.estimate(weighting), moved, move)
 
     def _tolerated(self, present: float, temperature: float) -> float:
         """Metropolis's rule with its chance drawn first, so that a bound can turn a step down."""
@@ -110,7 +119,7 @@ class _Search:
         """Infinite if it cannot be within the limit, or if the work ran out."""
         if loads.placement not in self._scores:
             self._spend(len(self._layout.transfers))
-            bound, tie_break = loads.bound(), _TIE_BREAK * loads.estimate(_LENSES[0])
+            bound, tie_break = loads.bound(), _TIE_BREAK * loads.estimate(_USUAL)
             if bound + tie_break > limit:
                 return inf
             seconds, self._last_simulation = score(self._layout, loads.placement, bound, self._budget - self._work)
@@ -122,6 +131,7 @@ class _Search:
 
     def _spend(self, work: int) -> None:
         self._work += work
-        if (percent := min(100 * self._work // self._budget, 99)) != self._percent:
+        percent = min(100 * self._work // self._budget, 99)
+        if percent != self._percent:
             self._percent = percent
             self._progress("Placing tasks", percent / 100)

@@ -19,7 +19,7 @@ class Simulation:
         self._layout, self._grain = layout, grain
         self._fluid = Fluid(layout)
         self._now = 0.0
-        self._agenda: list[tuple[float, int, Callable[[int], None], int]] = []
+        self._agenda: list[tuple[float, int, Callable[[int], None], int]] = []  # a heap: time, order, call, argument
         self._steps = self._events = 0
         self.iteration_ends: list[float] = []  # when the last worker had its new parameters
         self._workers_past: dict[int, int] = {}
@@ -53,11 +53,11 @@ class Simulation:
                 return False
             self._steps += 1
             began = self._now
-            to_mark, next_call = fluid.time_to_next_mark(), agenda[0][0] if agenda else inf
+            to_mark = fluid.time_to_next_mark()
+            next_call = agenda[0][0] if agenda else inf
             seconds = min(to_mark, next_call - began) + self._grain
-            until = (
-                min(began + to_mark, next_call) + self._grain
-            )  # apart from `seconds`, so that rounding skips neither
+            # Worked out apart from `seconds`, so that rounding skips neither a mark nor a call.
+            until = min(began + to_mark, next_call) + self._grain
             for after, is_end, index in fluid.advance(seconds):
                 self._passed_mark(min(began + after, until), is_end, index)
             while agenda and agenda[0][0] <= until and len(self.iteration_ends) < iterations:
@@ -112,7 +112,7 @@ class Simulation:
             self._call_at(time, self._written, index)
 
     def _written(self, index: int) -> None:
-        self._count_off(self._layout.transfers[index].source)
+        self._transfer_done(self._layout.transfers[index].source)
 
     def _arrive(self, index: int) -> None:
         rank = self._layout.transfers[index].target
@@ -130,9 +130,9 @@ class Simulation:
             self._missing[rank] -= 1
             if not self._missing[rank]:
                 self._compute(rank)
-        self._count_off(rank)
+        self._transfer_done(rank)
 
-    def _count_off(self, rank: int) -> None:
+    def _transfer_done(self, rank: int) -> None:
         self._unfinished[rank] -= 1
         if self._unfinished[rank]:
             return

@@ -27,7 +27,8 @@ def zero_bubble(limits: Sequence[int], microbatches: int, chunks: int) -> list[O
     orders: list[Order] = []
     weights, depths = _passes(Work.WEIGHTS, microbatches), _depths(limits)
     for stage, plain in enumerate(one_forward_one_backward(limits, microbatches, chunks)):
-        order, lag = [], min(stage, limits[stage] - min(depths[stage], microbatches), microbatches)
+        spare_room = limits[stage] - min(depths[stage], microbatches)
+        order, lag = [], min(stage, spare_room, microbatches)
         for item in plain:
             order.append(item)
             if item.work is Work.BACKWARD and item.microbatch >= lag:

@@ -13,8 +13,11 @@ def most_held(order: Order, split: bool) -> int:
     held = most = 0
     releases = Work.WEIGHTS if split else Work.BACKWARD
     for item in order:
-        held += (item.work is Work.FORWARD) - (item.work is releases)
-        most = max(most, held)
+        if item.work is Work.FORWARD:
+            held += 1
+            most = max(most, held)
+        elif item.work is releases:
+            held -= 1
     return most
 
 
@@ -33,7 +36,8 @@ def check_order(order: Order, stage: int, microbatches: int, chunks: int, split:
             done[chunk][work] += 1
             continue
         raise ScheduleError(f"step {position} of stage {stage}, {item.label}, {problem}.")
-    if len(order) != (wanted := works * chunks * microbatches):
+    wanted, held = works * chunks * microbatches, most_held(order, split)
+    if len(order) != wanted:
         raise ScheduleError(f"stage {stage} has {len(order)} of its {wanted} passes.")
-    if (held := most_held(order, split)) > limit:
+    if held > limit:
         raise ScheduleError(f"stage {stage} holds {held} passes' activations, and has room for {limit}.")

@@ -18,7 +18,8 @@ _Fits = Callable[[int, int, int, float], bool]  # of a part, its first layer, it
 def even(model: Model) -> Division:
     """Spare layers go to the late parts, which hold the fewest microbatches, but to the last one last."""
     each, spare = divmod(model.layers, model.parts)
-    return tuple(each + (model.parts - 1 - spare <= part < model.parts - 1) for part in range(model.parts))
+    larger = range(model.parts - 1 - spare, model.parts - 1)
+    return tuple(each + 1 if part in larger else each for part in range(model.parts))
 
 
 def balanced(model: Model) -> Division:
@@ -46,7 +47,7 @@ def memory_aware(model: Model, schedule: str, take_turns: bool) -> Division:
 
     def score(division: Division) -> tuple[int, int]:
         if division not in scores:
-            lack = sum(lack for lack, *_ in model.shortfalls(division))
+            lack = sum(shortfall.bytes for shortfall in model.shortfalls(division))
             scores[division] = lack, 0 if lack else time(division)
         return scores[division]
 
@@ -66,9 +67,13 @@ def _moves(model: Model, division: Division) -> Iterator[Division]:
     for part, count in enumerate(division):
         compute.append(max(span.forward + span.backward for _, span in _spans(model, part, first, first + count)))
         first += count
-    for giver, taker in sorted(permutations(range(model.parts), 2), key=lambda p: compute[p[1]] - compute[p[0]]):
+    moves = permutations(range(model.parts), 2)
+    for _, giver, taker in sorted((compute[taker] - compute[giver], giver, taker) for giver, taker in moves):
         if division[giver] > 1:
-            yield tuple(count - (part == giver) + (part == taker) for part, count in enumerate(division))
+            moved = list(division)
+            moved[giver] -= 1
+            moved[taker] += 1
+            yield tuple(moved)
 
 
 def _least_memory(model: Model) -> Division | None:
@@ -84,11 +89,13 @@ def _steadiest(model: Model) -> Division | None:
     """The shortest period at which every stage can both compute a microbatch and hold all that are under way."""
     if model.chunks > 1:
         return None
-    down, up = model.ways.hops([model.devices[0][0].layers[0].output] * (model.parts - 1))[0]
+    devices = model.devices[0]  # the first replica stands for all
+    outputs = [devices[0].layers[0].output] * (model.parts - 1)
+    down, up = model.ways.hops(outputs)[0]
     trips = [sum(max(h.transfer, h.occupancy) + h.latency for h in pair) for pair in zip(down, up, strict=True)]
 
     def fits(part: int, first: int, end: int, period: float) -> bool:
-        rest = model.devices[0][part].span(first, model.layers)
+        rest = devices[part].span(first, model.layers)
         held = min(math.ceil((rest.forward + rest.backward + sum(trips[part:])) / period), model.microbatches)
         return all(
             span.forward + span.backward <= period and span.state + held * span.activations <= memory
@@ -100,7 +107,9 @@ def _steadiest(model: Model) -> Division | None:
 
 def _lowest_level(model: Model, fits: _Fits, highest: float) -> Division | None:
     low, high, best = 0.0, highest + 1, _fill(model, fits, highest + 1)
-    for _ in range(_HALVINGS if best else 0):
+    if not best:
+        return None
+    for _ in range(_HALVINGS):
         middle = (low + high) / 2
         if division := _fill(model, fits, middle):
             high, best = middle, division

@@ -54,6 +54,12 @@ class StageLoad(NamedTuple):
         return self.state + held * self.activations
 
 
+class Shortfall(NamedTuple):
+    bytes: int
+    stage: int
+    load: StageLoad
+
+
 @dataclass(frozen=True)
 class Model:
     devices: Sequence[Sequence[Device]]  # by replica and stage
@@ -89,24 +95,24 @@ class Model:
             loads.append(StageLoad(device, sum(division[stage :: self.stages]), state, activations, gradients))
         return loads
 
-    def shortfalls(self, division: Division) -> list[tuple[int, int, StageLoad]]:
-        """The bytes that each stage lacks, even holding the least that it can, with the stage and its load."""
-        return [
-            (lack, stage, load)
-            for replica in self._unlike_replicas.values()
-            for stage, load in enumerate(self.loads(division, replica))
-            if (lack := load.memory(self.least_held(stage)) - load.device.memory) > 0
-        ]
+    def shortfalls(self, division: Division) -> list[Shortfall]:
+        """The memory that stages lack, even holding the least that they can."""
+        found = []
+        for replica in self._unlike_replicas.values():
+            for stage, load in enumerate(self.loads(division, replica)):
+                lack = load.memory(self.least_held(stage)) - load.device.memory
+                if lack > 0:
+                    found.append(Shortfall(lack, stage, load))
+        return found
 
     def problem(self, division: Division) -> Problem:
         """Of a division that has no shortfall."""
         made = {devices: self._replica(division, replica) for devices, replica in self._unlike_replicas.items()}
-        own = [made[tuple(devices)] for devices in self.devices]
-        hops = self.ways.hops(own[0][0].output[:-1])
-        replicas = [
-            Replica(self.ways.with_exchanges(costs, index), *way, limits, tails)
-            for index, ((costs, limits, tails), way) in enumerate(zip(own, hops, strict=True))
-        ]
+        first_costs, _, _ = made[tuple(self.devices[0])]
+        replicas = []
+        for index, (down, up) in enumerate(self.ways.hops(first_costs.output[:-1])):
+            costs, limits, tails = made[tuple(self.devices[index])]
+            replicas.append(Replica(self.ways.with_exchanges(costs, index), down, up, limits, tails))
         return Problem(replicas, self.microbatches)
 
     @cached_property

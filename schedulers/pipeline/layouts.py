@@ -39,7 +39,7 @@ def layouts(sites: Mapping[int, Sequence[str]], shards: int = 1) -> Iterator[Lay
 
 
 def _replicas(sites: Sequence[Sequence[str]], stages: int, shards: int) -> list[list[str]]:
-    """Each takes an equal share of every site, in whole stages. None if that cannot be."""
+    """Each takes an equal share of every site, in whole stages. Empty if that cannot be."""
     count, spare = divmod(sum(map(len, sites)), stages * shards)
     if spare or not count or any(len(hosts) % (count * shards) for hosts in sites):
         return []

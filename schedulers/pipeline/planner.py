@@ -9,7 +9,7 @@ from trainbed.core.collector import no_collection
 from trainbed.core.errors import InputError
 from trainbed.schedulers.pipeline import division as divisions
 from trainbed.schedulers.pipeline.checks import most_held
-from trainbed.schedulers.pipeline.layers import Division, Model, StageLoad
+from trainbed.schedulers.pipeline.layers import Division, Model, Shortfall, StageLoad
 from trainbed.schedulers.pipeline.problem import Problem, Replica
 from trainbed.schedulers.pipeline.scheduling import Choice, check, choose
 from trainbed.schedulers.pipeline.ways import Ways
@@ -22,9 +22,10 @@ DIVISIONS = ("even", "balanced", "memory")
 
 
 class DoesNotFit(InputError):
-    def __init__(self, lacks: list[tuple[int, int, StageLoad]], held: Sequence[int]) -> None:
-        self.shortfall = sum({stage: lack for lack, stage, _ in sorted(lacks, key=lambda item: item[0])}.values())
-        lack, stage, load = max(lacks, key=lambda item: item[0])
+    def __init__(self, lacks: list[Shortfall], held: Sequence[int]) -> None:
+        worst_by_stage = {item.stage: item.bytes for item in sorted(lacks, key=lambda item: item.bytes)}
+        self.shortfall = sum(worst_by_stage.values())
+        lack, stage, load = max(lacks, key=lambda item: item.bytes)
         others = f" All stages together lack {_gb(self.shortfall)}." if self.shortfall > lack else ""
         super().__init__(
             f"the model does not fit. With {load.layers} layers, stage {stage} needs {_gb(load.state)} for weights and "
@@ -63,7 +64,8 @@ class PipelinePlan:
                 total += 2 * ways.shards.message(size) * sum(ways.sites[a] != ways.sites[b] for a, b in ends)
             for part, work in product(range(self.problem.parts), Work) if ways.shards.count > 1 else ():
                 for kind, size in chain(*ways.shards.exchanges(work, part, replica.costs)):
-                    total += self._ring_wan_bytes(ways.ranks(index, part), size) // (1 + (kind is Kind.ALLGATHER))
+                    as_all_reduce = self._ring_wan_bytes(ways.ranks(index, part), size)
+                    total += as_all_reduce // 2 if kind is Kind.ALLGATHER else as_all_reduce
         total *= self.problem.microbatches
         for copies, tiers, size in self._sums():
             total += self._ring_wan_bytes([group[0] for group in tiers] if tiers else copies, size)
@@ -82,7 +84,9 @@ class PipelinePlan:
             if self.ways.shards.count > 1:
                 programs = self._sharded(programs)
         for copies, tiers, size in self._sums():
-            for rank in copies if len(copies) > 1 else ():
+            if len(copies) == 1:
+                continue
+            for rank in copies:
                 if tiers and size:
                     whole = gradients.with_hierarchy(programs[rank], rank, tiers, size)
                 else:
@@ -123,7 +127,8 @@ def plan_stages(
     """`sizes` are the gradients of each stage."""
     tails = [ways.reduction_time(stage, size, hierarchical) for stage, size in enumerate(sizes)]
     hops = enumerate(ways.hops(costs.output[:-1]))
-    problem = Problem([Replica(ways.with_exchanges(costs, i), *way, limits, tails) for i, way in hops], microbatches)
+    replicas = [Replica(ways.with_exchanges(costs, index), down, up, limits, tails) for index, (down, up) in hops]
+    problem = Problem(replicas, microbatches)
     return PipelinePlan(problem, _checked_choice(schedule, problem, take_turns), ways, sizes, hierarchical)
 
 
@@ -135,8 +140,10 @@ def plan_model(model: Model, *, schedule: str, division: str | Division, take_tu
             division = {"even": divisions.even, "balanced": divisions.balanced}[division](model)
     if lacks := model.shortfalls(division):
         raise DoesNotFit(lacks, [model.least_held(stage) for stage in range(model.stages)])
-    problem, loads = model.problem(division), [model.loads(division, index) for index in range(len(model.devices))]
-    choice, sizes = _checked_choice(schedule, problem, take_turns), [load.gradients for load in loads[0]]
+    problem = model.problem(division)
+    choice = _checked_choice(schedule, problem, take_turns)
+    loads = [model.loads(division, index) for index in range(len(model.devices))]
+    sizes = [load.gradients for load in loads[0]]
     return PipelinePlan(problem, choice, model.ways, sizes, model.hierarchical, division, loads)
 
 

@@ -52,10 +52,10 @@ def read_profile(folder: Path, gpu: str, microbatch_size: int, tensor_parallel: 
 def _layers(file: Path, *choices: tuple[str, object]) -> list[Any]:
     data = parse_json(read_text(file), str(file))
     for what, value in choices:
-        if not isinstance(data, dict) or (key := spelled(str(value), data)) not in data:
+        if not isinstance(data, dict) or spelled(str(value), data) not in data:
             hint = suggest(value, sorted(data)) if isinstance(data, dict) and data else "Check the file."
             raise InputError(f"{file} has nothing for the {what} {value}. {hint}")
-        data = data[key]
+        data = data[spelled(str(value), data)]
     if not isinstance(data, dict) or len(data) < 3 or set(data) != {str(index) for index in range(len(data))}:
         raise InputError(f"{file}: its layers must be numbered from 0: an embedding, one or more blocks, and a head.")
     if len(data) > MOST_MEASURED_LAYERS:

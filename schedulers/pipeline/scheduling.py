@@ -40,11 +40,13 @@ def check(problem: Problem, timeline: Timeline) -> None:
 def _candidates(problem: Problem, take_turns: bool) -> Iterator[Choice]:
     rounded = _rounded(problem)
     for turns in dict.fromkeys((take_turns, False)):
-        is_small = len(problem.replicas) ** turns * problem.parts * problem.microbatches <= _MOST_PASSES_TO_RETRY
+        played_together = len(problem.replicas) if turns else 1
+        is_small = played_together * problem.parts * problem.microbatches <= _MOST_PASSES_TO_RETRY
         yield Choice("jeeves", play(problem, None, False, turns))
         if is_small and rounded != problem:
             # The rule is brittle: a backward pass that is a microsecond late loses its place to a whole forward one.
-            yield Choice("jeeves", play(problem, play(rounded, None, False, turns).schedule.orders, False, turns))
+            orders = play(rounded, None, False, turns).schedule.orders
+            yield Choice("jeeves", play(problem, orders, False, turns))
         if is_small or not turns:
             yield Choice("1f1b", _baseline("1f1b", problem, turns))
 

@@ -7,11 +7,14 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from heapq import heappop, heappush
+from itertools import product
 from typing import NamedTuple
 
 from trainbed.schedulers.pipeline.checks import ScheduleError
 from trainbed.schedulers.pipeline.problem import Hop, Problem, Replica
 from trainbed.workloads.pipeline import Order, Pass, Schedule, Turn, Work
+
+_DIRECTIONS = {Work.FORWARD: 1, Work.BACKWARD: -1, Work.WEIGHTS: 0}  # from a part to the one that gets its output
 
 
 @dataclass(frozen=True)
@@ -84,42 +87,42 @@ class _Player:
 
     def __init__(self, problem: Problem, orders: Sequence[Sequence[Order]] | None, split: bool) -> None:
         self._problem, self._split, self._greedy = problem, split, orders is None
-        stages, parts = problem.stages, problem.parts
-        self._orders = [list(order) for own in orders or [[[]] * stages] * len(problem.replicas) for order in own]
         self._limits = [limit for replica in problem.replicas for limit in replica.limits]
+        self._orders = [list(order) for own in orders for order in own] if orders else [[] for _ in self._limits]
         self._durations: list[int] = []
         self._arrived: list[int] = []
         self._workers: list[int] = []
         self._outputs: list[_Output | None] = []
         self._turns: dict[Hashable, list[Turn]] = defaultdict(list)
-        numbers: dict[Hashable, int] = {}  # of connections and links
-        for index, replica in enumerate(problem.replicas):
-            for part in range(parts):
-                for work in Work:
-                    slot, worker = len(self._durations), index * stages + part % stages
-                    self._durations.append(replica.costs.busy(work, part, split))
-                    self._workers.append(worker)
-                    # The order sees to it that a pass follows those of its own part.
-                    is_fed = (part > 0, part < parts - 1, False)[work]
-                    self._arrived.append(0 if is_fed else problem.microbatches)
-                    step = (1, -1, parts)[work]
-                    if 0 <= part + step < parts:
-                        hop = replica.up[part - 1] if work else replica.down[part]
-                        ends = worker, index * stages + (part + step) % stages
-                        names = ends, ends if hop.link is None else (hop.link,)
-                        connection, link = (numbers.setdefault(name, len(numbers)) for name in names)
-                        turns = self._turns[hop.link] if _is_worth_turns(hop) else None
-                        times = hop.transfer, hop.occupancy, hop.transfer + hop.latency
-                        self._outputs.append(_Output(slot + 3 * step, ends[1], connection, link, *times, turns))
-                    else:
-                        self._outputs.append(None)
-        self._free = [0] * len(numbers)
+        self._numbers: dict[Hashable, int] = {}  # of connections and links
+        for index, part, work in product(range(len(problem.replicas)), range(problem.parts), Work):
+            self._add_slot(index, part, work)
+
+    def _add_slot(self, index: int, part: int, work: Work) -> None:
+        problem, replica = self._problem, self._problem.replicas[index]
+        slot, worker = len(self._durations), index * problem.stages + part % problem.stages
+        self._durations.append(replica.costs.busy(work, part, self._split))
+        self._workers.append(worker)
+        step = _DIRECTIONS[work]
+        # The order sees to it that a pass follows those of its own part.
+        is_fed = step and 0 <= part - step < problem.parts
+        self._arrived.append(0 if is_fed else problem.microbatches)
+        if not step or not 0 <= part + step < problem.parts:
+            self._outputs.append(None)
+            return
+        hop = replica.down[part] if work is Work.FORWARD else replica.up[part - 1]
+        receiver = index * problem.stages + (part + step) % problem.stages
+        connection = self._numbers.setdefault((worker, receiver), len(self._numbers))
+        link = connection if hop.link is None else self._numbers.setdefault((hop.link,), len(self._numbers))
+        turns = self._turns[hop.link] if _is_worth_turns(hop) else None
+        times = hop.transfer, hop.occupancy, hop.transfer + hop.latency
+        self._outputs.append(_Output(slot + 3 * step, receiver, connection, link, *times, turns))
 
     def play(self) -> Timeline:
         problem, orders, limits, greedy = self._problem, self._orders, self._limits, self._greedy
         durations, arrived, workers, outputs = self._durations, self._arrived, self._workers, self._outputs
         stages, parts, slots = problem.stages, problem.parts, len(durations)
-        free, stride = self._free, 2 * slots
+        free, stride = [0] * len(self._numbers), 2 * slots
         passes = [[Pass(work, number) for number in range(problem.microbatches)] for work in Work]
         first_slots = [3 * (worker // stages * parts + worker % stages) for worker in range(len(orders))]
         started, positions, ends, busy = [0] * slots, [0] * len(orders), [0] * len(orders), [False] * len(orders)
@@ -178,9 +181,8 @@ class _Player:
 
     def _finish(self, positions: list[int], ends: list[int]) -> Timeline:
         stages, orders = self._problem.stages, self._orders
-        stuck = [
-            (worker, order[at]) for worker, (order, at) in enumerate(zip(orders, positions, strict=True)) if order[at:]
-        ]
+        at_ends = enumerate(zip(orders, positions, strict=True))
+        stuck = [(worker, order[position]) for worker, (order, position) in at_ends if position < len(order)]
         if stuck:
             waits = ", ".join(f"stage {worker % stages} at {item.label}" for worker, item in stuck[:stages])
             raise ScheduleError(f"its stages wait for each other for ever: {waits}.")

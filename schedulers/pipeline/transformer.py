@@ -16,10 +16,11 @@ def estimate_layers(shape: Transformer, microbatch_size: int, flops: float, elem
     tokens = shape.sequence * microbatch_size
     output = element_bytes * tokens * shape.hidden
 
-    def layer(operations: int, parameters: int, kept: int, repeated: bool = False) -> Layer:
+    def layer(operations: int, parameters: int, kept: int, recomputed: bool = False) -> Layer:
         forward = round(microbatch_size * operations / flops * SECOND)
         sizes = STATE_BYTES * parameters, element_bytes * parameters, kept, output
-        return Layer(forward, (2 + repeated) * forward, *sizes)
+        backward = 3 * forward if recomputed else 2 * forward
+        return Layer(forward, backward, *sizes)
 
     modules, end = shape.block(0), shape.head()
     block = layer(

@@ -79,7 +79,8 @@ class Ways:
         def waiting(work: Work, part: int) -> int:
             per_byte, fixed = self._shard_rings[replica * self.stages + part % self.stages]
             exchanges = chain(*self.shards.exchanges(work, part, costs))
-            return round(sum((per_byte * size + fixed) / (1 + (kind is Kind.ALLGATHER)) for kind, size in exchanges))
+            as_all_reduces = ((kind, per_byte * size + fixed) for kind, size in exchanges)
+            return round(sum(time / 2 if kind is Kind.ALLGATHER else time for kind, time in as_all_reduces))
 
         return replace(costs, waits=[[waiting(work, part) for part in range(len(costs.forward))] for work in Work])
 
@@ -99,16 +100,17 @@ class Ways:
         pairs = {(r, p, up): ends(r, p, up) for r in range(self.replicas) for p in parts for up in (False, True)}
         loads = {key: Counter(port.name for pair in own for port in self._path(pair)) for key, own in pairs.items()}
         users = Counter(name for load in loads.values() for name in load)
-        sharers = Counter((name, *key[1:]) for key, load in loads.items() for name in load)
+        sharers = Counter((name, part, up) for (_, part, up), load in loads.items() for name in load)
 
         senders = defaultdict(set)
-        for pair in chain(*pairs.values()):
-            for port in self._path(pair):
-                senders[port.name].add(self.sites[pair[0]])
+        for source, target in chain(*pairs.values()):
+            for port in self._path((source, target)):
+                senders[port.name].add(self.sites[source])
 
         def hop(replica: int, part: int, up: bool) -> Hop:
             paths, load = [*map(self._path, pairs[replica, part, up])], loads[replica, part, up]
-            if not (ports := list(chain(*paths))):
+            ports = list(chain(*paths))
+            if not ports:
                 return Hop()
 
             def time(port: Port) -> int:
@@ -151,7 +153,8 @@ class Ways:
 
     def _path(self, ends: _Pair) -> list[Port]:
         if ends not in self._paths:
-            nodes = self._routes.path(self._hosts[ends[0]], self._hosts[ends[1]], (*self._key, *ends))
+            source, target = ends
+            nodes = self._routes.path(self._hosts[source], self._hosts[target], (*self._key, *ends))
             self._paths[ends] = self._routes.ports_on(nodes)
         return self._paths[ends]
 

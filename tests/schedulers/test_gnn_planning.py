@@ -2,10 +2,12 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import permutations
 from random import Random
 
 import pytest
 from gnn_planning_cases import GB, NEEDS, every_placement, random_problem, respects_resources, small_problem
+from max_min_checker import check_max_min
 
 from trainbed.core.errors import InputError
 from trainbed.schedulers.gnn import search
@@ -138,6 +140,23 @@ def test_an_inner_link_is_shared_max_min():
     problem = replace(problem_of(CHAIN, [ROOMY] * 4), inner_links=(9.6 * MB,), ways=ways)
     pairs = [(0, 2), (0, 2), (0, 1), (0, 1), (1, 3)]
     assert first_ends(problem, pairs, [5, 5, 9, 9, 7]) == (pytest.approx(10), [4])
+
+
+def test_inner_links_cut_the_rules_rates_as_max_min_fairness_says():
+    nics = dict.fromkeys(range(6), 8 * MB)
+    for seed in range(40):
+        random = Random(seed)
+        capacities = tuple(random.uniform(1, 6) * MB for _ in range(4))
+        pairs = random.sample(list(permutations(nics, 2)), 8)
+        ways = {pair: Way(0, tuple((link, 0.5) for link in random.sample(range(4), 2))) for pair in pairs}
+        fluid = Fluid(Layout(replace(problem_of(CHAIN, [ROOMY] * 6), inner_links=capacities, ways=ways)))
+        for flow, pair in enumerate(pairs):
+            fluid.start(flow, *pair, MB, 0)
+        fluid.time_to_next_mark()
+        rates = {pairs[flow]: MB / seconds for seconds, _, flow in fluid.advance(1000)}
+        limits = dict(zip(pairs, RULES["dgtp"]([Flow(*pair, MB, 0) for pair in pairs], nics), strict=True))
+        users = [{pair: 0.5 for pair in pairs if (link, 0.5) in ways[pair].shares} for link in range(4)]
+        check_max_min(rates, zip(capacities, users, strict=True), limits)
 
 
 def test_the_bound_that_screens_moves_holds_in_a_long_simulation():
