@@ -12,6 +12,7 @@ from statistics import mean
 import pandas
 import pytest
 from harness import GENERAL_SCHEMES, ROOT, goodput, job, trainbed, write_experiment
+from processor_sharing import sojourn_times
 
 import trainbed as api
 from trainbed.experiment.config.loading import load
@@ -223,10 +224,17 @@ def test_a_window_ends_at_one_gibibyte(tmp_path):
     assert 100e9 / times(summary, "b")[1] == pytest.approx(2**30 / 0.1, rel=0.02)
 
 
-def test_background_flows_share_a_link_as_theory_says(tmp_path):
+def test_background_flows_share_a_link_as_a_processor_sharing_queue_does(tmp_path):
     jobs = [job("bg", "background", [0, 1], load="50%", bytes="10MB")]
-    flows = predict(tmp_path, jobs=jobs, duration="60s")["jobs"]["bg"]["flows"]
-    assert flows["mean_s"] == pytest.approx(2 * 10e6 / LINE, rel=0.05)  # processor sharing at half load
+    flows = predict(tmp_path, jobs=jobs, duration="4s")["jobs"]["bg"]["flows"]
+    (background,) = load(tmp_path / "experiment.yaml").plan.jobs
+    exact = []
+    for pair in background.volumes:
+        arrivals = [flow.arrival / 1e9 for flow in takewhile(lambda flow: flow.arrival < 4e9, background.flows(*pair))]
+        sojourns = sojourn_times(arrivals, [10e6 / LINE] * len(arrivals))
+        exact += [time for arrival, time in zip(arrivals, sojourns, strict=True) if arrival + time < 4]
+    assert mean(exact) > 1.5 * 10e6 / LINE  # so the flows do meet
+    assert flows["mean_s"] == pytest.approx(mean(exact), rel=0.02)
 
 
 def test_background_flows_end_with_the_last_other_job(tmp_path):
@@ -382,7 +390,7 @@ def test_it_needs_no_torch_and_starts_no_process():
         def forbid(event, arguments):
             assert event not in ("subprocess.Popen", "os.fork", "os.posix_spawn", "socket.connect"), arguments
         sys.addaudithook(forbid)
-        assert trainbed.predict({str(ROOT / "examples/demo.yaml")!r}, scheme="gsched").summary["status"] == "ok"
+        assert trainbed.predict({str(ROOT / "examples/starter.yaml")!r}, scheme="gsched").summary["status"] == "ok"
         assert not {{"torch", "mininet", "os_ken"}} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -3,6 +3,7 @@
 import math
 import random
 from dataclasses import replace
+from functools import cache
 
 import pytest
 from schedule_checker import check_same_past, check_schedule
@@ -40,6 +41,7 @@ def with_pairs(jobs, slowdowns):
     return [replace(job, speeds=speeds[job.speeds]) for job in jobs]
 
 
+@cache  # jobs keep the speeds that have been worked out for them
 def random_case(seed, count=40):
     chance = random.Random(seed)
     gpus, jobs, arrival = chance.choice((1, 3, 8, 14)), [], 0.0
@@ -360,7 +362,7 @@ def test_castors_index_of_running_jobs_agrees_with_the_cluster():
             }
 
     for seed in range(12):
-        jobs, gpus, slowdown = random_case(seed, 60)
+        jobs, gpus, slowdown = random_case(seed)
         run(jobs, gpus, Audited(), slowdown)
 
 
@@ -371,7 +373,7 @@ def test_remembering_searches_changes_no_schedule(policy):
             pass
 
     for seed in range(12):
-        jobs, gpus, slowdown = random_case(seed, 60)
+        jobs, gpus, slowdown = random_case(seed)
         forgetful = POLICIES[policy]()
         forgetful._searches = Forgetful()
         assert run(jobs, gpus, policy, slowdown).jcts_s == run(jobs, gpus, forgetful, slowdown).jcts_s

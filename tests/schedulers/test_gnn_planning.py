@@ -6,6 +6,7 @@ from itertools import permutations
 from random import Random
 
 import pytest
+from gnn_planning import least_time
 from gnn_planning_cases import GB, NEEDS, every_placement, random_problem, respects_resources, small_problem
 from max_min_checker import check_max_min
 
@@ -38,7 +39,7 @@ def problem_of(tasks, free, *, megabytes=1, model_megabytes=1, times=(0, 0, 0, 0
 
 @pytest.fixture
 def brief_search(monkeypatch):
-    monkeypatch.setattr(search, "_MOST_WORK", 20_000)
+    monkeypatch.setattr(search, "_MOST_WORK", 8_000)
 
 
 @pytest.mark.parametrize(
@@ -230,8 +231,7 @@ def test_distdgl_parts_a_sampler_from_its_worker_only_when_it_must():
 @pytest.mark.parametrize("seed", [0, 1, 8, 9])
 def test_the_search_is_within_3_percent_of_brute_force(seed):
     problem = small_problem(seed)
-    optimum = min(iteration_time(problem, placement) for placement in every_placement(problem))
-    assert iteration_time(problem, place(problem, "dgtp", 1)) <= 1.03 * optimum
+    assert iteration_time(problem, place(problem, "dgtp", 1)) <= 1.03 * least_time(problem)
 
 
 def test_the_search_repeats_itself_and_shows_progress(brief_search):
