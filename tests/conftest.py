@@ -1,10 +1,15 @@
+import gc
 import resource
+import tempfile
+from pathlib import Path
 
 import pytest
 from harness import job, write_experiment
 
 from trainbed.experiment.config.loading import load
 
+# Most objects come from imports and stay, so looking through them often only costs time.
+gc.set_threshold(100_000)
 # What a user's login allows. Containers and CI allow far more, which would hide a leak.
 resource.setrlimit(resource.RLIMIT_NOFILE, (1024, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
 
@@ -18,15 +23,23 @@ def plan_of(tmp_path):
     return make
 
 
+@pytest.fixture(scope="module")
+def folder_in_tmp():
+    """Scripts and guests may write in /tmp, and pytest's own folders can be elsewhere."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        yield Path(folder)
+
+
 LONGEST_FIRST = (
     "test_testbed_faults",
-    "test_own_scripts",
     "test_wheel",
-    "test_failures",
-    "test_repeatability",
+    "test_own_scripts",
     "test_rivals",
-    "test_gsched",
+    "test_sweep",
+    "test_real_clock",
     "test_contention",
+    "test_failures",
+    "test_vagrant",
 )
 
 
@@ -39,3 +52,4 @@ def pytest_collection_modifyitems(items):
         return len(LONGEST_FIRST) + (item.path.parent.name != "packets")
 
     items.sort(key=place)
+    gc.freeze()  # all that the tests' modules imported

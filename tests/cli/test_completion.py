@@ -3,12 +3,12 @@
 import os
 import pty
 import select
+import shlex
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
-from harness import TRAINBED
+from harness import TRAINBED, forked_trainbed
 
 # What is typed before a tab, and the word that it becomes.
 CASES = {
@@ -28,7 +28,13 @@ START = {
 @pytest.fixture
 def options(tmp_path):
     (tmp_path / "an-experiment.yaml").touch()
-    path = f"{Path(TRAINBED).parent}:{os.environ['PATH']}"
+    # --show-completion looks for the shell among its parents, so only the completions themselves can be forked.
+    command = tmp_path / "bin/trainbed"
+    command.parent.mkdir()
+    forked = f'[ -z "$_TRAINBED_COMPLETE" ] || exec {shlex.join(forked_trainbed())} "$@"'
+    command.write_text(f'#!/bin/sh\n{forked}\nexec {shlex.quote(TRAINBED)} "$@"\n')
+    command.chmod(0o755)
+    path = f"{command.parent}:{os.environ['PATH']}"
     return {"cwd": tmp_path, "env": {"PATH": path, "HOME": str(tmp_path), "TERM": "dumb", "LANG": "C.UTF-8"}}
 
 

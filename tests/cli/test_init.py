@@ -4,6 +4,7 @@ import os
 
 import pytest
 from harness import ROOT, trainbed
+from ruamel.yaml import YAML
 
 from trainbed.core.errors import InputError
 from trainbed.experiment.config.loading import load
@@ -14,7 +15,8 @@ from trainbed.starter import write_example
 def test_each_example_loads_where_it_is_written(example, tmp_path):
     file = tmp_path / "new folder" / "mine.yaml"
     write_example(example.stem, file)
-    assert [job.name for job in load(file).plan.jobs] == [job.name for job in load(example).plan.jobs]
+    assert YAML().load(file) == YAML().load(example)
+    assert load(file).plan.jobs
     assert "examples/" not in file.read_text()
 
 

@@ -93,6 +93,6 @@ def test_the_model_predicts_the_same_times(run, tmp_path):
 
 
 def test_a_run_repeats_exactly(run, tmp_path):
-    again = run_experiment(tmp_path, **EXPERIMENT)
+    again = run_experiment(tmp_path, new_process=True, **EXPERIMENT)
     for name in "flows.csv", "connections.csv", "sockets.csv":
         assert (again.folder / name).read_text() == (run.folder / name).read_text()

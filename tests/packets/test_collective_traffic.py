@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from harness import goodput, job, run_experiment, trainbed
+from harness import SELDOM, goodput, job, run_experiment, trainbed
 
 SIZE, ITERATIONS, COMPUTE = 3_000_000, 3, 0.001
 HOSTS = {"gather": range(3), "scatter": range(16, 20), "all": range(3, 6), "tree": range(6, 11), "ps": range(11, 16)}
@@ -30,6 +30,7 @@ def run(tmp_path_factory):
         topology={"kind": "star", "hosts": 20, "rate": "10Gbit/s", "mtu": 9000},
         schemes={"dctcp": {"paced": False}},
         capture=["h0", "h3", "h6"],
+        sample_interval=SELDOM,
         jobs=[
             job("gather", "all-gather", HOSTS["gather"], dtype="fp16", **keys),
             job("scatter", "reduce_scatter", HOSTS["scatter"], dtype="bf16", **keys),

@@ -3,7 +3,7 @@
 from statistics import mean
 
 import pytest
-from harness import goodput, jain_index, job, run_experiment
+from harness import SELDOM, goodput, jain_index, job, run_experiment
 
 DUMBBELL = {"kind": "dumbbell", "hosts": 4, "rate": "100Mbit/s", "mtu": 1500}
 TWO_FLOWS = [job("a", "bulk", [0, 2], bytes="500kB"), job("b", "bulk", [1, 3], bytes="500kB")]
@@ -92,7 +92,9 @@ def ranked(tmp_path_factory):
     jobs = [job(f"p{n}", "bulk", [n, 8], bytes=f"{5 + n}MB", iterations=1, priority=n) for n in range(8)]
     jobs += [job(name, "bulk", [9, 10 + n], bytes="20MB", iterations=1, priority=n) for n, name in enumerate("ab")]
     keys = {"topology": {"kind": "star", "hosts": 12, "rate": "1Gbit/s"}, "tcp": {"rto_min": "1s"}}
-    return run_experiment(tmp_path_factory.mktemp("ranked"), scheme="priority", jobs=jobs, **keys)
+    return run_experiment(
+        tmp_path_factory.mktemp("ranked"), scheme="priority", sample_interval=SELDOM, jobs=jobs, **keys
+    )
 
 
 def test_priority_also_orders_a_hosts_own_queue(ranked):

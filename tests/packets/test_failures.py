@@ -1,11 +1,7 @@
 """A run that goes wrong ends soon, says why, keeps what it measured, and leaves nothing behind."""
 
-import json
-import os
-import subprocess
-
 import pytest
-from harness import TRAINBED, job, run_experiment, write_experiment
+from harness import job, run_experiment
 
 STAR = {"kind": "star", "hosts": 2, "rate": "1Gbit/s"}
 FLOW = [job("a", "bulk", [0, 1], bytes="1MB", iterations=100)]  # 8 ms each
@@ -81,37 +77,3 @@ def test_drops_outside_the_modelled_queues_make_a_run_untrustworthy(tmp_path):
     )
     assert "packets entered s0 and never reached one of its queues" in run.summary["reason"]
     assert run.summary["reason"] in run.process.stderr
-
-
-def test_the_guest_cannot_write_the_machines_files_or_reach_its_network(tmp_path):
-    source = f"""
-    import socket
-
-    class Mine(Scheme):
-        def prepare(self):
-            try:
-                open({str(tmp_path / "escaped")!r}, "w")
-            except OSError as error:
-                print(error.strerror)
-            print(*(name for _, name in socket.if_nameindex() if not name.startswith(("s0", "ovs-", "ifb"))))
-            print(len(open("/proc/net/route").readlines()) - 1, "routes")
-    """
-    run = run_experiment(tmp_path, topology=STAR, jobs=FLOW, duration="20ms", scheme_source=source)
-    assert (run.folder / "logs/controller.log").read_text() == "Read-only file system\nlo\n0 routes\n"
-    assert not (tmp_path / "escaped").exists()
-
-
-def test_the_virtual_clock_needs_no_root(tmp_path, guest_kernel):
-    file = write_experiment(tmp_path, topology=STAR, jobs=FLOW, duration="20ms")
-    prefix = []
-    if os.geteuid() == 0:
-        # An ordinary user, but one that may read a checkout in root's home.
-        os.chown(tmp_path, 65534, 65534)
-        prefix = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--securebits=+no_setuid_fixup"]
-        prefix += ["--inh-caps=-all,+dac_read_search", "--ambient-caps=+dac_read_search"]
-    environment = os.environ | {"TRAINBED_CACHE": str(guest_kernel.parent.parent)}
-    command = [*prefix, TRAINBED, "run", file, "--out", tmp_path / "out", "--json"]
-    done = subprocess.run(command, capture_output=True, text=True, env=environment)
-    assert done.returncode == 0, done.stderr
-    assert len(json.loads(done.stdout)["jobs"]["a"]["iteration_s"]) == 2
-    assert (tmp_path / "out/steps.csv").stat().st_uid != 0

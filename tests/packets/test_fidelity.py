@@ -41,26 +41,27 @@ def test_renos_sawtooth_spans_what_a_hardware_switchs_does(tmp_path):
     assert queue.quantile([0.05, 0.95]).tolist() == pytest.approx([hardware.p5, hardware.p95], rel=0.04)
 
 
-ALONE = job("a", "allreduce", [0, 1, 2], bytes="6MB", compute="1ms", iterations=4)
+RING = job("alone", "allreduce", [0, 1, 2], bytes="6MB", compute="1ms", iterations=4)
+LOAD = [
+    job("ring", "allreduce", [3, 4, 5, 6], bytes="4MB", iterations=14),
+    *(job(f"incast{n}", "bulk", [n, 9], bytes="50MB", iterations=1) for n in (7, 8)),
+]
 STAR = {"kind": "star", "hosts": 10, "rate": "100Gbit/s"}
 
 
 @pytest.fixture(scope="module")
-def alone(tmp_path_factory):
-    return run_experiment(tmp_path_factory.mktemp("alone"), topology=STAR, jobs=[ALONE]).times("a")
+def twice(tmp_path_factory):
+    """One job on an idle network, and the same again amid load on the other links."""
+    later = [entry | {"start": "50ms"} for entry in (RING | {"name": "amid load"}, *LOAD)]
+    return run_experiment(tmp_path_factory.mktemp("twice"), topology=STAR, jobs=[RING, *later])
 
 
-def test_load_on_other_links_does_not_change_a_jobs_time(tmp_path, alone):
-    others = [
-        job("ring", "allreduce", [3, 4, 5, 6], bytes="4MB", iterations=14),
-        *(job(f"incast{n}", "bulk", [n, 9], bytes="50MB", iterations=1) for n in (7, 8)),
-    ]
-    run = run_experiment(tmp_path, topology=STAR, jobs=[ALONE, *others])
-    assert min(sum(run.times(other["name"])) for other in others) > sum(alone)  # the load lasted throughout
-    assert run.times("a") == pytest.approx(alone, rel=0.01)
+def test_load_on_other_links_does_not_change_a_jobs_time(twice):
+    assert sum(twice.times("alone")) < min(0.05, *(sum(twice.times(other["name"])) for other in LOAD))
+    assert twice.times("amid load") == pytest.approx(twice.times("alone"), rel=0.01)
 
 
-def test_batched_reads_move_no_iteration_by_more_than_two_percent(tmp_path, alone):
-    plain = run_experiment(tmp_path, topology=STAR, jobs=[ALONE], batch_reads=False).times("a")
-    assert alone == pytest.approx(plain, rel=0.02)
+def test_batched_reads_move_no_iteration_by_more_than_two_percent(tmp_path, twice):
+    plain = run_experiment(tmp_path, topology=STAR, jobs=[RING], batch_reads=False).times("alone")
+    assert twice.times("alone") == pytest.approx(plain, rel=0.02)
     assert mean(plain) > 1e-3 + 8 * 8e6 / 1e11  # compute, and the ring's volume at line rate

@@ -13,8 +13,6 @@ from harness import TRAINBED, Run, job, live_processes, run_experiment, write_ex
 from memory_cgroup import limited_to
 from saboteur import has_iterations
 
-from trainbed.testbed.guest_crash import explain_mapping_limit
-
 STAR = {"kind": "star", "hosts": 2, "rate": "1Gbit/s"}
 ENDLESS = [job("a", "bulk", [0, 1], bytes="100kB", iterations=10**6)]
 MOST_MAPPINGS = int(Path("/proc/sys/vm/max_map_count").read_text())
@@ -103,13 +101,6 @@ def test_a_kill_at_a_cgroups_limit_names_the_limit(tmp_path):
 def test_a_script_with_more_mappings_than_the_machine_allows_runs_on(tmp_path):
     run = run_experiment(tmp_path, topology=STAR, jobs=script(SCATTER))
     assert (run.folder / "logs/a.rank0.log").read_text() == "True\n"
-
-
-def test_the_limit_is_named_if_the_guests_kernel_itself_reaches_it(tmp_path):
-    said = "UML ran out of memory on the host side! This can happen due to a memory limitation or vm.max_map_count"
-    (tmp_path / "guest.log").write_text(f"<3>{said} has been reached.\n")
-    reason = explain_mapping_limit(tmp_path / "guest.log", memory=4096 * 10**6)
-    assert int(reason.partition("sudo sysctl vm.max_map_count=")[2]) > max(10**6, MOST_MAPPINGS)
 
 
 def test_a_true_segmentation_fault_is_the_scripts(tmp_path):

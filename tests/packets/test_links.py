@@ -3,7 +3,7 @@
 from statistics import mean, stdev
 
 import pytest
-from harness import goodput, job, run_experiment
+from harness import SELDOM, goodput, job, run_experiment
 
 
 def assert_at_line_rate(run, name, size, rate, mtu):
@@ -31,6 +31,7 @@ def test_eight_disjoint_flows_each_get_it_at_mtu_1500(tmp_path, rate):
     run = run_experiment(
         tmp_path,
         topology={"kind": "star", "hosts": 16, "rate": f"{rate}bit/s", "mtu": 1500, "delay": "1us"},
+        sample_interval=SELDOM,
         jobs=[job(f"f{n}", "bulk", [n, n + 8], bytes="5MB", iterations=4) for n in range(8)],
     )
     for n in range(8):

@@ -71,6 +71,7 @@ def profile(folder):
 @pytest.fixture(scope="module")
 def run(folder, profile):
     (folder / "by_hand.py").write_text(BY_HAND)
+    (folder / "fork.py").write_text(FORK_A_BLOCK)
     jobs = [
         job("ddp", "command", [0, 2], command=[sys.executable, DDP], profile="ddp.json"),
         job("replay", "replay", [0, 2], profile="ddp.json", iterations=10, start="0.4s"),
@@ -83,6 +84,7 @@ def run(folder, profile):
         ),
         job("by/hand", "command", [1, 1, 4], command="python by_hand.py", env={"WORD": "$HOME"}, compute="30ms"),
         job("shell", "command", [4, 5], command=["sh", "-c", "echo $RANK $(hostname) $(getent hosts h5)"]),
+        job("fork", "command", [5, 5], command=[sys.executable, "fork.py"]),
     ]
     jobs[2] |= {"start": "0.8s", "iterations": 6}  # as many as it does by default
     jobs[3] |= {"start": "1.2s"}
@@ -95,13 +97,10 @@ def output(run, name):
     return [(run.folder / path).read_text() for path in run.summary["jobs"][name]["script"]["output"]]
 
 
-@pytest.mark.parametrize(
-    ("name", "script", "lines"), [("ddp", DDP, 20), ("stages", PIPELINE, 6)], ids=["ddp", "stages"]
-)
-def test_losses_equal_those_under_torchrun(run, tmp_path, name, script, lines):
-    losses = losses_in("".join(output(run, name)))
-    assert len(losses) == lines
-    assert losses == losses_under_torchrun(script, 2, tmp_path)
+def test_losses_equal_those_under_torchrun(run, tmp_path):
+    ddp, stages = (losses_in("".join(output(run, name))) for name in ("ddp", "stages"))
+    assert (len(ddp), len(stages)) == (20, 6)
+    assert [ddp, stages] == losses_under_torchrun([DDP, PIPELINE], 2, tmp_path)
 
 
 def test_only_the_job_whose_ranks_send_nothing_is_doubted(run):
@@ -171,8 +170,5 @@ def test_a_script_that_wants_a_gpu_is_told_what_to_do(tmp_path):
     assert "logs/a.rank" in run.process.stderr
 
 
-def test_a_forked_child_sees_each_page_of_a_block_in_its_place(tmp_path):
-    (tmp_path / "fork.py").write_text(FORK_A_BLOCK)
-    jobs = [job("fork", "command", [0, 0], command=[sys.executable, "fork.py"])]
-    run = run_experiment(tmp_path, topology={"kind": "star", "hosts": 2}, jobs=jobs)
+def test_a_forked_child_sees_each_page_of_a_block_in_its_place(run):
     assert output(run, "fork")[0].split() == [str(page) for page in range(16)]

@@ -29,8 +29,8 @@ class Mine(Scheme):
 
 
 @pytest.fixture(scope="module")
-def sweeps(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("apart") / "project"
+def sweeps(folder_in_tmp):
+    folder = folder_in_tmp / "project"
     command = [sys.executable, "train.py", "--token", "made-up-one"]
     script = job("a", "command", [0, 0], command=command, env={"HF_TOKEN": "made-up-two"})
     file = write_experiment(folder, SCHEME, topology={"kind": "star", "hosts": 2}, jobs=[script])

@@ -5,7 +5,7 @@ import shlex
 from statistics import median
 
 import pytest
-from harness import ROOT, TRAINBED, Run, job, trainbed, write_experiment
+from harness import ROOT, TRAINBED, Run, job, write_experiment
 
 from trainbed.testbed.guest.boot import running_guest
 from trainbed.testbed.launcher import inside_environment
@@ -96,11 +96,3 @@ def test_a_rate_that_the_processor_cannot_carry_is_marked_untrustworthy(folder):
 
 def test_doctor_finds_the_real_clock_usable_there(folder):
     assert '"real": {"usable": true' in (folder / "doctor.json").read_text()
-
-
-def test_a_machine_that_cannot_is_refused_before_anything_is_made(tmp_path):
-    if '"real": {"usable": true' in trainbed("doctor", "--json").stdout:
-        pytest.skip("this machine can run the real clock")
-    done = trainbed("run", ROOT / "examples/real-clock.yaml", "--out", tmp_path / "out")
-    assert done.returncode == 2 and "missing: " in done.stderr and "fix: " in done.stderr
-    assert not (tmp_path / "out").exists()

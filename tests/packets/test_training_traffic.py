@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import pairwise, permutations
 
 import pytest
-from harness import job, run_experiment
+from harness import SELDOM, job, run_experiment
 from scapy.layers.inet import IP
 from scapy.utils import PcapNgReader
 
@@ -19,6 +19,7 @@ def ring(tmp_path_factory):
         tmp_path_factory.mktemp("ring"),
         topology={"kind": "fat-tree", "k": 4},
         capture=["h0"],
+        sample_interval=SELDOM,
         jobs=[job("a", "allreduce", RING, bytes=f"{SIZE}B", compute="1ms", iterations=ITERATIONS)],
     )
 
@@ -117,6 +118,7 @@ def test_all_pairs_of_a_fat_tree_connect_and_nothing_floods(tmp_path):
         topology={"kind": "fat-tree", "k": 4},
         noise=False,
         scheme_source=KNOCKING,
+        sample_interval=SELDOM,
         jobs=[job(f"{a}-{b}", "ping", [a, b], iterations=1, start=f"{n}s") for n, (a, b) in enumerate(pairs)],
     )
     answered = (run.folder / "logs/agents.log").read_text().splitlines()

@@ -26,20 +26,42 @@ def run(*command, **options):
     return subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=300, **options)
 
 
+def variables(settings):
+    return {f"TRAINBED_{name.upper()}": str(value) for name, value in settings.items()}
+
+
 @pytest.fixture(scope="module")
-def vagrant(tmp_path_factory):
-    """Runs Vagrant on a copy, with a home of its own and no hypervisor to reach."""
+def checkout(tmp_path_factory):
+    """It has a copy of vagrant/, and nothing else."""
+    folder = tmp_path_factory.mktemp("vagrant") / "my checkout é"
+    shutil.copytree(VAGRANT, folder / "vagrant", ignore=shutil.ignore_patterns(".vagrant", "*.box", "*.qcow2"))
+    return folder
+
+
+def read_settings(checkout, **settings):
+    """Prints the box's name and its kind of checksum. Ruby alone starts ten times as fast as Vagrant."""
+    ruby = shutil.which("ruby") or pytest.skip("not installed: ruby")
+    code = 's = Trainbed::Settings.new(ENV); print [s.box, s.checksum && s.checksum_type].compact.join(" ")'
+    return run(
+        ruby, "-r./settings", "-e", code, cwd=checkout / "vagrant", env={"LANG": "C.UTF-8"} | variables(settings)
+    )
+
+
+@pytest.fixture(scope="module")
+def vagrant(checkout):
+    """Runs Vagrant with a home of its own, and no hypervisor to reach."""
     if not shutil.which("vagrant"):
         pytest.skip("not installed: vagrant")
-    folder = tmp_path_factory.mktemp("vagrant")
-    project = folder / "my checkout é" / "vagrant"
-    shutil.copytree(VAGRANT, project, ignore=shutil.ignore_patterns(".vagrant", "*.box", "*.qcow2"))
+    folder, project = checkout.parent, checkout / "vagrant"
     (folder / "home").mkdir()
     shutil.copy(ROOT / "tests/project/vagrant_probe.rb", folder / "home/Vagrantfile")
     # Its version is all that validation asks of VirtualBox.
     (folder / "VBoxManage").write_text("#!/bin/sh\necho 7.0.20r1\n")
     (folder / "VBoxManage").chmod(0o755)
+    (folder / "no_gc.rb").write_text("GC.disable\n")  # collecting is a third of a command's time
     environment = {
+        "RUBYLIB": str(folder),
+        "RUBYOPT": "-rno_gc",
         "PATH": f"{folder}:{os.environ['PATH']}",
         "HOME": str(folder),
         "LANG": "C.UTF-8",
@@ -51,16 +73,16 @@ def vagrant(tmp_path_factory):
     def call(*arguments, cpu="x86_64", provider="virtualbox", **settings):
         if provider == "libvirt" and "vagrant-libvirt" not in plugins:
             pytest.skip("not installed: vagrant-libvirt")
-        given = {f"TRAINBED_{name.upper()}": str(value) for name, value in settings.items()}
-        given |= {"PROBE_CPU": cpu, "VAGRANT_DEFAULT_PROVIDER": provider}
+        given = variables(settings) | {"PROBE_CPU": cpu, "VAGRANT_DEFAULT_PROVIDER": provider}
         return run("vagrant", *arguments, cwd=project, env=environment | given)
 
     plugins = call("plugin", "list").stdout
-    call.checkout, call.environment = project.parent, environment
+    call.checkout, call.environment = checkout, environment
     return call
 
 
 def probe(vagrant, **settings):
+    """It fails unless Vagrant validates the configuration for both providers."""
     done = vagrant("probe", provider="libvirt", **settings)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)  # so nothing else was printed
@@ -70,13 +92,6 @@ def size(config):
     virtualbox = dict(command[2:] for _, command in config["virtualbox"]["provider"]["customizations"])
     libvirt = config["libvirt"]["provider"]
     return {(int(virtualbox["--cpus"]), int(virtualbox["--memory"])), (libvirt["cpus"], libvirt["memory"])}
-
-
-@pytest.mark.parametrize("provider", ["virtualbox", "libvirt"])
-@pytest.mark.parametrize("settings", [{}, {"cpu": "aarch64", "cpus": 2, "box_url": URL, "box_checksum": SHA512}])
-def test_vagrant_validates_it(vagrant, provider, settings):
-    done = vagrant("validate", provider=provider, libvirt_share="virtiofs", **settings)
-    assert done.returncode == 0 and "validated successfully" in done.stdout, done.stderr
 
 
 def test_by_default_each_provider_shares_the_checkout_both_ways(vagrant):
@@ -117,13 +132,19 @@ def test_arm_gets_firmware_and_no_devices_of_a_pc(vagrant):
 
 def test_another_box_file_is_never_mistaken_for_one_that_vagrant_has(vagrant):
     (vagrant.checkout / "my.box").touch()
-    file, plain, summed = (
-        probe(vagrant, **settings)["libvirt"]["vm"]
-        for settings in ({"box_url": "../my.box"}, {"box_url": URL}, {"box_url": URL, "box_checksum": SHA256.upper()})
-    )
-    assert len({file["box"], plain["box"], summed["box"], probe(vagrant)["libvirt"]["vm"]["box"]}) == 4
+    file = probe(vagrant, box_url="../my.box")["libvirt"]["vm"]
+    summed = probe(vagrant, cpu="aarch64", cpus=2, box_url=URL, box_checksum=SHA256.upper())["libvirt"]["vm"]
+    plain, default = (read_settings(vagrant.checkout, **settings).stdout for settings in ({"box_url": URL}, {}))
+    assert len({file["box"], summed["box"], plain, default} - {""}) == 4
     assert file["box_url"] == [str(vagrant.checkout / "my.box")] and summed["box_url"] == [URL]
     assert (summed["box_download_checksum"], summed["box_download_checksum_type"]) == (SHA256, "sha256")
+
+
+def assert_refused(done, settings, remedy):
+    name, value = next(iter(settings.items()))
+    assert (done.returncode, done.stdout) == (2, "")
+    (line,) = done.stderr.splitlines()
+    assert f"TRAINBED_{name.upper()} is '{value}'" in line and remedy in line
 
 
 @pytest.mark.parametrize(
@@ -141,17 +162,21 @@ def test_another_box_file_is_never_mistaken_for_one_that_vagrant_has(vagrant):
         ({"box_checksum": "abc", "box_url": URL}, "hexadecimal"),
     ],
 )
-def test_a_bad_setting_is_named_with_its_remedy(vagrant, settings, remedy):
-    done = vagrant("validate", **settings)
-    name, value = next(iter(settings.items()))
-    assert (done.returncode, done.stdout) == (2, "")
-    (line,) = done.stderr.splitlines()
-    assert f"TRAINBED_{name.upper()} is '{value}'" in line and remedy in line
+def test_a_bad_setting_is_named_with_its_remedy(checkout, settings, remedy):
+    assert_refused(read_settings(checkout, **settings), settings, remedy)
 
 
-def test_sshfs_is_refused_for_a_path_with_a_space(vagrant):
-    done = vagrant("validate", libvirt_share="sshfs")
-    assert done.returncode == 2 and f"cannot share {vagrant.checkout}," in done.stderr
+def test_a_sha512_is_taken_too(checkout):
+    assert read_settings(checkout, box_url=URL, box_checksum=SHA512).stdout == f"trainbed-{SHA512[:16]} sha512"
+
+
+def test_a_refusal_is_all_that_vagrant_prints(vagrant):
+    assert_refused(vagrant("validate", cpus="0"), {"cpus": "0"}, "from 1 to")
+
+
+def test_sshfs_is_refused_for_a_path_with_a_space(checkout):
+    done = read_settings(checkout, libvirt_share="sshfs")
+    assert done.returncode == 2 and f"cannot share {checkout}," in done.stderr
 
 
 @needs("cloud-init")

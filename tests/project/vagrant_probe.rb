@@ -1,5 +1,5 @@
-# The tests' global Vagrantfile. It adds `vagrant probe`, which prints the configuration that each provider gets, and
-# `vagrant fetch-box`, the first step of `vagrant up`.
+# The tests' global Vagrantfile. It adds `vagrant probe`, which validates and prints the configuration that each
+# provider gets, and `vagrant fetch-box`, the first step of `vagrant up`.
 
 require "json"
 
@@ -13,6 +13,10 @@ class Probe < Vagrant.plugin("2", :command)
   end
 
   def describe(provider)
+    # What `vagrant validate` does, which takes one provider at a time. For NFS it would want a server here.
+    unless ENV["TRAINBED_LIBVIRT_SHARE"] == "nfs"
+      @env.machine(:default, provider).action_raw(:config_validate, Vagrant::Action::Builtin::ConfigValidate)
+    end
     vm = @env.vagrantfile.machine_config(:default, provider, @env.boxes, nil, false)[:config].vm
     {
       vm: values(vm).slice("box", "box_url", "box_download_checksum", "box_download_checksum_type"),

@@ -141,19 +141,19 @@ def test_a_point_that_ran_a_program_with_no_record_is_never_reused(tmp_path, sou
     assert InputCheck().has_changed(POINT, tmp_path) == bool(programs)
 
 
-def test_large_data_is_read_where_it_is_and_output_is_kept(tmp_path):
+def test_large_data_is_read_where_it_is_and_output_is_kept(folder_in_tmp):
     source = """
 print(len(open('data/set.bin').read()), open('out/settings.json').read())
 open('out/loss.txt', 'w').write('0.5')
 open('out/arguments.txt', 'w').write('--token made-up-value')
 open('../in-tmp', 'w')
 """
-    point = run_point(tmp_path, {"data/set.bin": LARGE, "out/settings.json": "{}"}, source, writable=["out"])
-    assert point.printed == "2000000 {}" and not (tmp_path / "in-tmp").exists()
+    point = run_point(folder_in_tmp, {"data/set.bin": LARGE, "out/settings.json": "{}"}, source, writable=["out"])
+    assert point.printed == "2000000 {}" and not (folder_in_tmp / "in-tmp").exists()
     copies = [path for path in point.mirror.entries if not point.mirror.private.stand_in(path).is_symlink()]
-    assert copies == [tmp_path / "project/out/settings.json"]
-    keep_written(point.mirror, tmp_path / "result", point.redactor)
-    kept = contents(tmp_path / "result/written/project/out")
+    assert copies == [folder_in_tmp / "project/out/settings.json"]
+    keep_written(point.mirror, folder_in_tmp / "result", point.redactor)
+    kept = contents(folder_in_tmp / "result/written/project/out")
     assert kept.keys() == {"loss.txt", "arguments.txt.withheld"} and kept["loss.txt"] == "0.5"
 
 

@@ -1,6 +1,7 @@
 """Which points run together, whose a folder is, and what may come back from a worker."""
 
 import io
+import re
 import socket
 import zipfile
 from contextlib import nullcontext
@@ -8,6 +9,7 @@ from contextlib import nullcontext
 import pytest
 from harness import job, trainbed, write_experiment
 
+from trainbed import sweep
 from trainbed.core.errors import InputError, MachineError, RunError
 from trainbed.experiment.config.loading import load
 from trainbed.studies.batch import child, running
@@ -110,10 +112,13 @@ def test_a_worker_refuses_another_version():
 
 
 @pytest.mark.parametrize("form", ["tcp://127.0.0.1:{}", "http://127.0.0.1:{}", "127.0.0.1:{}x"])
-def test_an_unreachable_scheduler_is_named(tmp_path, file, form):
+def test_an_unreachable_scheduler_is_named(tmp_path, file, form, monkeypatch, capfd):
+    from trainbed.studies.batch import dask_pool  # late, since only one worker needs Dask's slow imports
+
+    monkeypatch.setattr(dask_pool, "_CONNECT_S", 0.2)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         address = form.format(silent.getsockname()[1])
-        done = trainbed("sweep", file, "--out", tmp_path / "out", "--scheduler", address)
-    assert done.returncode == 2 and f"cannot reach a Dask scheduler at '{address}'" in done.stderr
-    assert "Traceback" not in done.stderr
+        with pytest.raises(MachineError, match=re.escape(f"cannot reach a Dask scheduler at '{address}'")):
+            sweep(file, out=tmp_path / "out", scheduler=address)
+    assert "Traceback" not in capfd.readouterr().err

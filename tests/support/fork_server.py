@@ -55,13 +55,18 @@ def import_ahead():
     gc.enable()
 
 
+def reap_children():
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+
+
 def accept_in_child(listener):
     """Returns only in a child, with one client's connection. The server ends when its standard input does."""
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
+        reap_children()
         connection, _ = listener.accept()
         if not os.fork():
-            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             listener.close()
             return connection
         connection.close()

@@ -21,18 +21,19 @@ ROOT = Path(__file__).parents[2]
 PUBLISHED = ROOT / "tests/data"
 TRAINBED = str(Path(sys.executable).with_name("trainbed"))
 GENERAL_SCHEMES = [name for name in BUILT_IN if name not in GNN_PLANNERS]  # those that need no gnn job
+SELDOM = "10s"  # a sample_interval for tests that read only totals, since sampling many ports is slow in a guest
 FIRST_VARIABLES = dict(os.environ)
 
 
 @functools.cache
-def forked_trainbed():
+def forked_trainbed(python=None):
     """The words that stand for `trainbed`, but skip its imports. Signals and limits do not reach the command."""
     support, folder = Path(__file__).parent, tempfile.mkdtemp(dir="/tmp")  # a socket's path must be short
     atexit.register(shutil.rmtree, folder)
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"{folder}/server")
         listener.listen()
-        command = [sys.executable, "-P", support / "fork_server.py", str(listener.fileno())]
+        command = [python or sys.executable, "-P", support / "fork_server.py", str(listener.fileno())]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         server = subprocess.Popen(command, pass_fds=[listener.fileno()], env=FIRST_VARIABLES, cwd="/", **pipes)
     atexit.register(server.communicate)
