@@ -38,7 +38,6 @@ class ClusterState:
         self.now = 0.0
         self.arrived: list[Job] = []  # since the last call
         self.ended: list[Job] = []  # likewise
-        self.spent = 0.0  # dollars, on transfers and on segments that have ended
         self._placer = placer
         self._free = {pool: FreeGpus(pool) for pool in pools}
         self._tenants: dict[Pool, list[list[ActiveJob]]] = {pool: [[] for _ in range(pool.gpus)] for pool in pools}
@@ -191,7 +190,6 @@ class ClusterState:
             active.data_cluster, active.data_ready_s = cluster, self.now + seconds
             if seconds or cost:
                 active.transfers.append(Transfer(self.now, active.data_ready_s, cluster, cost))
-                self.spent += cost
         return active.data_ready_s
 
     def refuse(self, job: Job, reason: str) -> None:
@@ -273,7 +271,6 @@ class ClusterState:
         assert pool
         if held_s <= 0 and not keep_empty:
             return
-        cost = len(active.gpus) * self.world.price(pool, active.since_s, self.now)
         active.segments.append(
             Segment(
                 *(active.since_s, self.now, pool.cluster, pool.gpu_type, active.gpus),
@@ -281,13 +278,12 @@ class ClusterState:
                 steps=active.steps,
                 iterations_per_s=active.rate_alone / active.slowdown,
                 overhead_s=min(active.trains_from_s, self.now) - active.since_s,
-                cost=cost,
+                cost=len(active.gpus) * self.world.price(pool, active.since_s, self.now),
                 partners=tuple(partner.job.name for partner in active.partners),
                 slowdown=active.slowdown,
                 slowdown_measured=active.slowdown_measured,
             )
         )
-        self.spent += cost
         active.left = 0.0 if active.ends_s == self.now else active.left_at(self.now)
         active.gpu_seconds += len(active.gpus) * held_s
         active.since_s, active.trains_from_s = self.now, max(active.trains_from_s, self.now)

@@ -74,7 +74,8 @@ class _Search:
         least = estimate = loads.estimate(weighting)
         # One move changes less of a larger job.
         scale = min(1.0, 4 / len(self._problem.machines))
-        while (done := (self._work - began) / allowance) < 1:
+        while self._work - began < allowance:
+            done = (self._work - began) / allowance
             if drawn := self._draw(mover, loads, weighting):
                 temperature = scale * _HOT * (_COLD / _HOT) ** done
                 if drawn.estimate <= self._tolerated(estimate, temperature):

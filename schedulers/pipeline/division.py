@@ -55,7 +55,10 @@ def memory_aware(model: Model, schedule: str, take_turns: bool) -> Division:
     starts = (even(model), balanced(model), _least_memory(model), _steadiest(model))
     for current in sorted(dict.fromkeys(filter(None, starts)), key=score):
         moves = _moves(model, current)
-        while len(scores) < most and (other := next(moves, None)):
+        while len(scores) < most:
+            other = next(moves, None)
+            if other is None:
+                break
             if score(other) < score(current):
                 current, moves = other, _moves(model, other)
     return min(scores, key=score)

@@ -79,7 +79,8 @@ class PacedFlows:
             if connection := self._by_receiver.get((event.job, event.peer), {}).get(event.rank):
                 connection.begun[event.iteration] = event.bytes
                 self._try_start(connection, event.time)
-        elif event.kind == "receive" and (connection := self._by_receiver.get(receiver, {}).get(event.peer)):
+        elif event.kind == "receive" and event.peer in self._by_receiver.get(receiver, {}):
+            connection = self._by_receiver[receiver][event.peer]
             connection.begun.pop(event.iteration, None)
             connection.arrived = event.iteration + 1
             self._active.discard(connection)

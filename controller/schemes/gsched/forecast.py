@@ -25,8 +25,8 @@ class PriorityOrder:
         self._needs, self.active = dict(needs), active
         self.shares: dict[str, float] = dict.fromkeys(needs, 0)
         self._times_alone: dict[str, float] = {}
-        self._leaves: dict[str, dict[LinkNumber, float]] = {}  # of each link of a job that moves
-        self._fills: dict[str, list[LinkNumber]] = {}  # those of which it leaves nothing
+        self._left_free: dict[str, dict[LinkNumber, float]] = {}  # of each link of a job that moves
+        self._filled: dict[str, list[LinkNumber]] = {}  # those of which it leaves nothing
         self._stopped_at: dict[str, LinkNumber | None] = dict.fromkeys(needs)  # a link that it last found full
         self._share_out(None)
 
@@ -55,12 +55,12 @@ class PriorityOrder:
                 else:
                     stopped_at[job] = next(filter(full.__contains__, times))
                     self.shares[job] = 0
-                    self._leaves.pop(job, None)
+                    self._left_free.pop(job, None)
                 if changed is not None and self.shares[job] != before:
                     changed.update(times)
-            if job in self._leaves:
-                free.update(self._leaves[job])
-                full.update(self._fills[job])
+            if job in self._left_free:
+                free.update(self._left_free[job])
+                full.update(self._filled[job])
 
     def _serve(self, job: str, free: Mapping[LinkNumber, float]) -> None:
         times, longest, share = self._needs[job], self.time_alone(job), 1.0
@@ -69,13 +69,13 @@ class PriorityOrder:
                 share = free[link] * longest / times[link]
         self.shares[job] = share
         if job in self.active:
-            leaves, fills = {}, []
+            left_free, filled = {}, []
             for link, time in times.items():
                 left = free.get(link, 1.0) - share * time / longest
-                leaves[link] = left
+                left_free[link] = left
                 if left <= 0.0:
-                    fills.append(link)
-            self._leaves[job], self._fills[job] = leaves, fills
+                    filled.append(link)
+            self._left_free[job], self._filled[job] = left_free, filled
 
 
 def forecast(
