@@ -10,10 +10,12 @@ from trainbed.experiment.predict.prediction import Prediction, predict_experimen
 from trainbed.experiment.run.runner import Result, run_and_report
 from trainbed.report.folder.choosing import check_prediction_folder, chosen_folder
 from trainbed.studies.batch.running import BatchOptions
-from trainbed.studies.compare.comparing import Comparison, run_comparison
+from trainbed.studies.compare.comparing import run_comparison
 from trainbed.studies.compare.design import Request
+from trainbed.studies.compare.result import Comparison
 from trainbed.studies.sweep.grid import Grid, parse_schemes, parse_seeds, split_values
-from trainbed.studies.sweep.sweeping import SweepResult, run_sweep
+from trainbed.studies.sweep.result import SweepResult
+from trainbed.studies.sweep.sweeping import run_sweep
 
 
 def run(

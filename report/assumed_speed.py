@@ -13,7 +13,10 @@ def assumed_times(jobs: Mapping[str, Mapping[str, Any]]) -> dict[str, float]:
 
 
 def speed_share(assumed_s: float, found_s: float | None, at_most: bool = False) -> str:
-    return f"{'<' * at_most}{100 * assumed_s / found_s:.1f}%" if found_s else "-"
+    if not found_s:
+        return "-"
+    bound = "<" if at_most else ""
+    return f"{bound}{100 * assumed_s / found_s:.1f}%"
 
 
 def beside_assumed(jobs: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, str, str, str]]:

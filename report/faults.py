@@ -10,7 +10,7 @@ from trainbed.core.paths import port_names
 from trainbed.core.units import SECOND
 from trainbed.core.wording import counted
 from trainbed.model.faults import Fault
-from trainbed.report.charts import Mark
+from trainbed.report.charts.data import Mark
 from trainbed.report.folder.format import MEASURED
 from trainbed.report.page import Cell, Table, milliseconds
 from trainbed.report.recording import Columns, Recording
@@ -155,5 +155,6 @@ def stall_table(run: Recording) -> Table:
         "For each job with a path over the link: from when it had data out that the outage lost, until TCP had sent "
         "all of it again. It is as exact as the samples of sockets.csv. TCP's climb back to full rate comes after it."
     )
-    note += f" The first {len(rows)} of {len(found)} are listed." * (len(rows) < len(found))
+    if len(rows) < len(found):
+        note += f" The first {len(rows)} of {len(found)} are listed."
     return Table(["Job", "Outage", "Stalled ms", "Recovered at ms"], rows, range(2, 4), note)

@@ -1,25 +1,11 @@
-"""Fills the templates. A page holds its own style, script and data, and loads nothing."""
+"""What a page says, as plain data, and how its numbers are written."""
 
-import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-import jinja2
-from markupsafe import Markup
-
-from trainbed.report.charts import Chart
-
-_HERE = Path(__file__).parent
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(_HERE),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+from trainbed.report.charts.data import Chart
 
 
 @dataclass(frozen=True)
@@ -44,7 +30,7 @@ class Report:
     template: str
     title: str
     finding: str
-    provenance: str  # how it was measured, which every figure repeats
+    provenance: str  # how it was measured, which every caption repeats
     alarms: list[str]  # reasons not to trust it
     notes: list[str]
     facts: dict[str, str]
@@ -54,12 +40,6 @@ class Report:
     figures: list[Chart] = field(default_factory=list)  # for a paper
     warnings: list[str] = field(default_factory=list)
     status: str | None = None  # a simulated schedule has none
-
-
-def render(report: Report) -> str:
-    data = json.dumps(report.data, default=vars, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
-    own = {name: Markup((_HERE / name).read_text(encoding="utf-8")) for name in ("page.css", "charts.js", "page.js")}
-    return _TEMPLATES.get_template(report.template).render(vars(report) | {"data": Markup(data), "own": own})
 
 
 def figure(value: float | None, digits: int = 4) -> str:

@@ -11,7 +11,7 @@ from pandas import DataFrame
 
 from trainbed.core import layout
 from trainbed.core.paths import cable_marks
-from trainbed.report.charts import Array
+from trainbed.report.charts.data import Array
 from trainbed.report.folder.format import MEASURED, Summary
 from trainbed.report.frames import read_frame
 from trainbed.report.schedule import Schedule
@@ -72,6 +72,10 @@ class Recording:
         for move in sorted((row for rows in moves for row in rows.itertuples()), key=lambda row: row.time_s):
             routes.setdefault((move.job, int(move.source), int(move.target)), []).append((move.time_s, move.value))
         return routes
+
+    def queue_total(self, port: str, counter: str) -> float:
+        """Over the port's queues, at the end of the run."""
+        return float(sum(samples[counter][-1] for samples in self.queues[port].values()))
 
     def rates(self, port: str) -> list[tuple[float, float]]:
         """What the port could send, from each time on: nothing while its link is down."""

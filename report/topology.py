@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from trainbed.core.paths import cable_marks
-from trainbed.report.charts import Arm, Map, Node
+from trainbed.report.charts.data import Arm, Map, Node
 from trainbed.report.recording import is_host
 
 
@@ -15,10 +15,10 @@ def topology_map(cables: Sequence[tuple[str, str]], loads: Mapping[str, float]) 
     counts = Counter(map(frozenset, cables))
     for ends, mark in zip(cables, cable_marks(cables), strict=True):
         a, b = (nodes[end] for end in ends)
-        between = any(node.y == a.y and min(a.x, b.x) < node.x < max(a.x, b.x) for node in nodes.values()) * (
-            a.y == b.y
-        )
-        middle = (a.x + b.x) / 2, (a.y + b.y) / 2 + between * (0.15 + 0.4 * abs(a.x - b.x))
+        middle = (a.x + b.x) / 2, (a.y + b.y) / 2
+        left, right = sorted((a.x, b.x))
+        if a.y == b.y and any(node.y == a.y and left < node.x < right for node in nodes.values()):
+            middle = middle[0], middle[1] + 0.15 + 0.4 * (right - left)  # over the nodes between them
         if mark:  # later cables fan out beside the first
             aside = (int(mark[1:]) - 1) / counts[frozenset(ends)]
             middle = (middle[0], middle[1] + 0.3 * aside) if a.y == b.y else (middle[0] + 0.04 * aside, middle[1])

@@ -9,9 +9,9 @@ import numpy as np
 import pandas
 from pandas import DataFrame
 
-from trainbed.report.charts import Array
+from trainbed.report.activities import activities
+from trainbed.report.charts.data import Array
 from trainbed.report.recording import Recording
-from trainbed.report.timeline import activities
 
 Event = dict[str, Any]
 
@@ -58,7 +58,8 @@ def _slices(spans: DataFrame, jobs: dict[str, int], first_track: int) -> Iterato
                 track = heapq.heappop(tracks)[1]
             else:
                 track, next_track = next_track, next_track + 1
-                name = f"rank {rank} on {host}: {kind}" + f" {len(tracks) + 1}" * bool(tracks)
+                further = f" {len(tracks) + 1}" if tracks else ""
+                name = f"rank {rank} on {host}: {kind}{further}"
                 yield {"ph": "M", "name": "thread_name", "pid": jobs[job], "tid": track, "args": {"name": name}}
             heapq.heappush(tracks, (row.end_s, track))
             numbers = {"iteration": row.iteration, "peer": row.peer, "bytes": row.bytes or np.nan}

@@ -1,13 +1,15 @@
 """Which job's bytes crossed which link and when, and from that each job's slowest link."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pandas
 
 from trainbed.core.paths import port_names
-from trainbed.report.charts import Array
+from trainbed.report.charts.data import Array
 from trainbed.report.recording import Columns, Pair, Recording
 from trainbed.topologies.network import ETHERNET_HEADER, TCP_IP_HEADERS
 
@@ -32,9 +34,10 @@ class Crossing:
 class Traffic:
     """Everything is per bin of time. Bytes are those on the wire."""
 
-    def __init__(self, run: Recording) -> None:
+    def __init__(self, run: Recording, interval: float = 0) -> None:
+        """With an `interval`, all bins are the same multiple of it."""
         self._run = run
-        self.edges = _bin_edges(run)
+        self.edges = even_edges(run.end, interval) if interval else _bin_edges(run)
         self._widths = np.diff(self.edges)
         self.total = {
             port: np.sum([self._binned(samples["time_s"], samples["bytes"]) for samples in queues.values()], axis=0)
@@ -129,3 +132,23 @@ def _bin_edges(run: Recording) -> Array:
     edges = np.unique(np.concatenate([[0, run.end], *times]))
     edges = edges[edges <= run.end]
     return np.asarray(edges[np.unique(np.linspace(0, len(edges) - 1, _MOST_BINS + 1).round().astype(int))])
+
+
+def even_edges(end: float, interval: float) -> Array:
+    width = interval * max(math.ceil(end / interval / _MOST_BINS), 1)
+    return np.append(width * np.arange(max(round(end / width), 1)), end)
+
+
+def grown_interval(sampled: Iterable[Columns], counter: str) -> float:
+    """The longest sampling interval, if it grew as it does in a long run. Otherwise 0.
+
+    Idle stretches have no rows, so only the spans in which the counter rose tell the interval.
+    """
+    ends, spans = [np.empty(0)], [np.empty(0)]
+    for samples in sampled:
+        rose = np.diff(samples[counter]) > 0
+        ends.append(samples["time_s"][1:][rose])
+        spans.append(np.diff(samples["time_s"])[rose])
+    _, in_order = np.unique(np.concatenate(ends), return_index=True)
+    usual = pandas.Series(np.concatenate(spans)[in_order]).rolling(9).median()  # a late sample does not count
+    return float(usual.max()) if usual.max() > 1.5 * usual.min() else 0

@@ -21,8 +21,8 @@ def page_in(folder: Path) -> Path | None:
 
 
 def draft_page(drafts: Drafts, folder: Path, report: "Report") -> Path:
-    from trainbed.report.page import render
-    from trainbed.report.saved_secrets import without_credentials
+    from trainbed.report.html.rendering import render
+    from trainbed.report.html.saved_secrets import without_credentials
 
     return drafts.write(folder / PAGE, render(without_credentials(report, folder)))
 
@@ -30,7 +30,7 @@ def draft_page(drafts: Drafts, folder: Path, report: "Report") -> Path:
 def try_run_report(folder: Path, summary: Summary) -> None:
     with never_failing(folder), added_to_result(folder) as drafts:
         from trainbed.report.recording import Recording
-        from trainbed.report.run_report import run_report
+        from trainbed.report.run_page.content import run_report
 
         draft_page(drafts, folder, run_report(Recording(folder, summary)))
 

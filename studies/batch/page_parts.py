@@ -29,7 +29,8 @@ def runs_table(points: Points, folder: Path) -> Table:
 
 
 def provenance(result: BatchResult, clock: str) -> str:
-    return f"Measured on packets, {clock} clock" + f" ({result.status})" * (result.status != "ok")
+    text = f"Measured on packets, {clock} clock"
+    return text if result.status == "ok" else f"{text} ({result.status})"
 
 
 def headline(result: BatchResult, noun: str, text: str) -> str:

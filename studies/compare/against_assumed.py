@@ -2,7 +2,7 @@
 
 from trainbed.report.assumed_speed import speed_share
 from trainbed.studies.compare.analysis import SchemeResult
-from trainbed.studies.compare.comparing import Comparison
+from trainbed.studies.compare.result import Comparison
 from trainbed.studies.compare.statistics import Estimate
 from trainbed.studies.compare.wording import alone_time, with_margin
 

@@ -97,10 +97,11 @@ def _notes(records: Mapping[int, SeedRecords], scheme: str) -> list[str]:
     for seed, summary in summaries.items():
         for note in summary["notes"]:
             seeds.setdefault(note, []).append(seed)
-    return [
-        note if ended <= set(own) else f"{note} (Seed{'s' * (len(own) > 1)} {', '.join(map(str, own))}.)"
-        for note, own in seeds.items()
-    ]
+    notes = []
+    for note, own in seeds.items():
+        noun = "Seeds" if len(own) > 1 else "Seed"
+        notes.append(note if ended <= set(own) else f"{note} ({noun} {', '.join(map(str, own))}.)")
+    return notes
 
 
 def _by_seed(runs: _Runs, figure: str, job: str | None = None) -> dict[int, float]:

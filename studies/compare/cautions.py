@@ -33,7 +33,8 @@ def cautions(analysis: Analysis, records: Mapping[int, SeedRecords]) -> list[Fin
 
 def _some(noun: str, items: Iterable[object]) -> str:
     texts = [f"'{item}'" if isinstance(item, str) else str(item) for item in items]
-    return f"{noun}{'s' * (len(texts) != 1)} {', '.join(texts)}"
+    nouns = noun if len(texts) == 1 else f"{noun}s"
+    return f"{nouns} {', '.join(texts)}"
 
 
 def _on_scheme(name: str, scheme: SchemeResult) -> Iterator[Finding]:

@@ -1,18 +1,16 @@
 """What the report of a comparison says."""
 
-import math
-from collections.abc import Iterator
 from pathlib import Path
 
-from trainbed.core.wording import counted
-from trainbed.report.charts import Plot, Series, rounded
+from trainbed.core.wording import counted, first_few
 from trainbed.report.folder.settings import read_settings
 from trainbed.report.page import Cell, Report, Table
 from trainbed.report.run_findings import texts
 from trainbed.studies.batch.page_parts import alarms, headline, provenance, run_link, runs_table, summaries, versions
 from trainbed.studies.compare.against_assumed import MEANING, assumed_rows
 from trainbed.studies.compare.analysis import SchemeResult
-from trainbed.studies.compare.comparing import Comparison
+from trainbed.studies.compare.plots import comparison_plots
+from trainbed.studies.compare.result import Comparison
 from trainbed.studies.compare.wording import (
     RANKINGS,
     alone_time,
@@ -24,12 +22,6 @@ from trainbed.studies.compare.wording import (
     with_margin,
 )
 
-_PLOTS = {
-    "slowdown": ("mean slowdown", 1),
-    "worst_slowdown": ("slowdown of the worst job", 1),
-    "mean_iteration_s": ("mean iteration time (ms)", 1000),
-    "p99_iteration_s": ("p99 iteration time (ms)", 1000),
-}
 _COLUMNS = {
     "slowdown": ("Slowdown", 1),
     "slowdown_with_warmup": ("With warm-up", 1),
@@ -40,7 +32,7 @@ _COLUMNS = {
 
 
 def compare_report(result: Comparison) -> Report:
-    plots, first = list(_plots(result)), next(iter(result.schemes.values()))
+    plots, first = list(comparison_plots(result)), next(iter(result.schemes.values()))
     facts = {"clock": result.clock, "seeds": ", ".join(map(str, result.seeds)), "alone under": result.alone_scheme}
     return Report(
         template="batch.html",
@@ -80,7 +72,7 @@ def _finding(result: Comparison) -> str:
         for job, own in scheme.jobs.items()
         if (found := own.get("p99_flow_s"))
     ]:
-        return f"The p99 flow completion time was {', '.join(figures[:4])}{', and more below' * (len(figures) > 4)}."
+        return f"The p99 flow completion time was {first_few(figures)}."
     return "No run gave figures to compare."
 
 
@@ -100,10 +92,11 @@ def _scheme_table(result: Comparison) -> Table:
         )
         counters = (with_margin(scheme.figures[key], decimals=1) for key in ("drops", "timeouts"))
         seeds = f"{sum(run.counted for run in scheme.runs.values())} of {len(scheme.runs)}"
-        against = (
-            "{}%, {}".format(*change(result, name, result.ranked_by)) if any(scheme.against_first.values()) else "-"
-        )
-        rows.append([name, seeds, *figures, *counters, against.replace("-%, ", "")])
+        against = "-"
+        if scheme.against_first.get(result.ranked_by):
+            percent, word = change(result, name, result.ranked_by)
+            against = f"{percent}%, {word}"
+        rows.append([name, seeds, *figures, *counters, against])
     headings = "Scheme", "Seeds", *(heading for heading, _ in _COLUMNS.values()), "Drops", "Timeouts"
     note = " ".join([*method(result), pairing(result), "A figure links to the run in which it was highest."])
     against = f"{RANKINGS[result.ranked_by].capitalize()} against {next(iter(result.schemes))}"
@@ -139,33 +132,3 @@ def _background_table(result: Comparison) -> Table:
         if "flows" in own
     ]
     return Table(["Scheme", "Job", "Mean flow ms", "p99 flow ms", "Unfinished"], rows, range(2, 5))
-
-
-def _plots(result: Comparison) -> Iterator[Plot]:
-    for key, (label, scale) in _PLOTS.items():
-        yield from _plot(result, key, None, label, scale)
-    for job in (job for job in result.jobs if job not in result.warmup):
-        yield from _plot(result, "p99_flow_s", job, "p99 completion time (ms)", 1000)
-
-
-def _plot(result: Comparison, key: str, job: str | None, label: str, scale: float) -> Iterator[Plot]:
-    schemes = list(result.schemes.values())
-    found = [(own.figures if job is None else own.jobs.get(job, {})).get(key) for own in schemes]
-    if not any(found):
-        return
-    seeds = [(place + 0.15, value) for place, own in enumerate(schemes) for value in own.by_seed(key, job).values()]
-    means = [scale * item.mean if item else math.nan for item in found]
-    margins = [scale * item.margin if item and item.margin is not None else math.nan for item in found]
-    low, high = (rounded(mean + sign * gap for mean, gap in zip(means, margins, strict=True)) for sign in (-1, 1))
-    about = "mean, with its 95% interval" if len(result.seeds) > 1 else "the only seed"
-    series = [Series(about, list(range(len(schemes))), rounded(means), "dots", 0, low, high)]
-    if len(result.seeds) > 1:
-        series.append(Series("each seed", [x for x, _ in seeds], rounded(scale * y for _, y in seeds), "dots"))
-    starved = {name for name, own in result.schemes.items() if own.starved and job is None}
-    ticks = [(float(place), ">" * (name in starved) + name) for place, name in enumerate(result.schemes)]
-    note = f"Against each job alone under {result.alone_scheme}. " * key.endswith("slowdown")
-    note += "Warm-up is left out." * (job is None and any(result.warmup.values()))
-    note += " A scheme marked > starved a job, so its figure is only a lower bound." * bool(starved)
-    title = label.capitalize().replace("P99", "p99").removesuffix(" (ms)") + f" of {job}" * (job is not None)
-    name = key.removesuffix("_s") + f"-{job}" * (job is not None)
-    yield Plot(name, title, "scheme", label, series, note, ticks, from_zero=False)

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from trainbed.studies.compare.comparing import Comparison
+from trainbed.core.wording import counted
+from trainbed.studies.compare.result import Comparison
 from trainbed.studies.compare.statistics import Estimate, estimate
 
 RANKINGS = {"slowdown": "mean slowdown", "mean_iteration_s": "mean iteration time"}
@@ -17,6 +18,8 @@ _AGAINST_BEST = {
     "undecided": "Undecided, for a starved job or a warm-up that says otherwise",
     "lower": "Better on the seeds that the two share",
 }
+# What goes before a change, by whether this scheme and the first starved a job.
+_BOUNDS = {(False, False): "", (True, False): ">", (False, True): "<", (True, True): "?"}
 
 
 def method(result: Comparison) -> Iterator[str]:
@@ -25,7 +28,7 @@ def method(result: Comparison) -> Iterator[str]:
         jobs_by_count.setdefault(count, []).append(job)
     for_all = len(jobs_by_count) == 1
     if parts := [
-        f"{count} iteration{'s' * (count != 1)} of {'each job' if for_all else ', '.join(jobs)}"
+        f"{counted(count, 'iteration')} of {'each job' if for_all else ', '.join(jobs)}"
         for count, jobs in jobs_by_count.items()
     ]:
         yield f"Warm-up left out: {'; '.join(parts)}."
@@ -43,7 +46,8 @@ def with_margin(found: Estimate | None, scale: float = 1, decimals: int | None =
     if decimals is None:
         decimals = max(3 - math.floor(math.log10(mean)), 0) if mean > 0 else 0
     margin = "" if found.margin is None else f" ±{scale * found.margin:.{decimals}f}"
-    return f"{'>' * bound}{mean:.{decimals}f}{margin}"
+    sign = ">" if bound else ""
+    return f"{sign}{mean:.{decimals}f}{margin}"
 
 
 def alone_time(result: Comparison, job: str) -> str:
@@ -54,9 +58,10 @@ def alone_time(result: Comparison, job: str) -> str:
 
 def change(result: Comparison, name: str, figure: str) -> tuple[str, str]:
     first, scheme = next(iter(result.schemes.values())), result.schemes[name]
-    if (difference := scheme.against_first[figure]) is None:
+    difference = scheme.against_first[figure]
+    if difference is None:
         return "-", "-"
-    bound = "?" if scheme.starved and first.starved else ">" * bool(scheme.starved) + "<" * bool(first.starved)
+    bound = _BOUNDS[bool(scheme.starved), bool(first.starved)]
     scale = 100 / difference.reference
     margin = "" if difference.margin is None else f" ±{scale * difference.margin:.2f}"
     word = {"lower": "better", "higher": "worse"}.get(difference.verdict, difference.verdict)
@@ -66,7 +71,7 @@ def change(result: Comparison, name: str, figure: str) -> tuple[str, str]:
 def verdict(result: Comparison) -> str:
     if result.best is None:
         starved = any(scheme.starved for scheme in result.schemes.values())
-        return "No scheme is named best, as the lowest figure has a starved job in it." * starved
+        return "No scheme is named best, as the lowest figure has a starved job in it." if starved else ""
     groups = {
         words: [name for name, own in result.schemes.items() if own.against_best and own.against_best.verdict == key]
         for key, words in _AGAINST_BEST.items()
@@ -74,7 +79,7 @@ def verdict(result: Comparison) -> str:
     verdicts = " ".join(f"{words}: {', '.join(names)}." for words, names in groups.items() if names)
     lowest = f"{result.best}, at {ranked_figure(result, result.best)}"
     aside = [n for n, own in result.schemes.items() if n != result.best and not own.against_best]
-    scope = f", leaving out {', '.join(aside)}" * bool(aside)
+    scope = f", leaving out {', '.join(aside)}" if aside else ""
     return f"Lowest {RANKINGS[result.ranked_by]}{scope}: {lowest}. {verdicts}"
 
 
@@ -85,6 +90,9 @@ def ranked_figure(result: Comparison, name: str) -> str:
 
 def pairing(result: Comparison) -> str:
     pairs = math.comb(len(result.schemes), 2)
-    many = f" Verdicts allow for {pairs} pairs of schemes: a borderline one holds only for its pair alone."
-    text = f"Differences are paired by seed.{many * (pairs > 1)} Within noise does not mean equal."
-    return text if len(result.seeds) > 1 and pairs else ""
+    if len(result.seeds) < 2 or not pairs:
+        return ""
+    text = "Differences are paired by seed."
+    if pairs > 1:
+        text += f" Verdicts allow for {pairs} pairs of schemes: a borderline one holds only for its pair alone."
+    return f"{text} Within noise does not mean equal."

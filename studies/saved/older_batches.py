@@ -12,8 +12,8 @@ from trainbed.report.run_findings import UNCLASSIFIED, findings_of
 from trainbed.studies.batch.point_findings import point_findings
 from trainbed.studies.batch.records import read_summary
 from trainbed.studies.batch.result import OVERALL_STATUS, overall_status
-from trainbed.studies.compare.comparing import Comparison
-from trainbed.studies.sweep.sweeping import SweepResult
+from trainbed.studies.compare.result import Comparison
+from trainbed.studies.sweep.result import SweepResult
 
 _NO_WARMUP = warning(
     "no-warm-up",

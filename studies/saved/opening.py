@@ -14,13 +14,13 @@ from trainbed.experiment.run.runner import Result
 from trainbed.report.folder.choosing import holds_prediction, holds_schedules
 from trainbed.report.folder.format import RESULT_FORMAT
 from trainbed.report.folder.manifest import added_to_result
-from trainbed.report.saved_secrets import holds_credentials, without_credentials
+from trainbed.report.html.saved_secrets import holds_credentials, without_credentials
 from trainbed.report.writing import draft_page, page_in, try_run_report
 from trainbed.studies.batch.records import read_summary
-from trainbed.studies.compare.comparing import COMPARISON_RECORD, Comparison
-from trainbed.studies.saved.batch_page import batch_report
+from trainbed.studies.batch.result import write_missing_run_pages
+from trainbed.studies.compare.result import COMPARISON_RECORD, Comparison
 from trainbed.studies.saved.older_batches import comparison_with_findings, sweep_with_findings
-from trainbed.studies.sweep.sweeping import SWEEP_RECORD, SweepResult
+from trainbed.studies.sweep.result import SWEEP_RECORD, SweepResult
 from trainbed.system.drafts import Drafts
 from trainbed.system.whole_writes import require_own
 
@@ -66,7 +66,8 @@ def read_results(folder: str | Path) -> Result | Comparison | SweepResult:
 
 def report(folder: str | Path, *, figures: str | None = None, trace: bool = False) -> list[Path]:
     """Write report.html again, as `trainbed report` does. `figures` is "pdf" or "svg". Returns the files written."""
-    if figures is not None and (figures := figures.lower()) not in _FIGURE_FORMATS:
+    figures = figures and figures.lower()
+    if figures not in (None, *_FIGURE_FORMATS):
         raise InputError(f"--figures {figures}: choose {' or '.join(_FIGURE_FORMATS)}.")
     result = read_results(folder)
     if trace and not isinstance(result, Result):
@@ -99,17 +100,21 @@ def _draft(
     drafts: Drafts, result: Result | Comparison | SweepResult, figures: str | None, with_trace: bool
 ) -> list[Path]:
     from trainbed.report.recording import Recording
-    from trainbed.report.run_report import run_report
+    from trainbed.report.run_page.content import run_report
     from trainbed.report.trace import trace
+    from trainbed.studies.compare.page import compare_report
+    from trainbed.studies.sweep.page import sweep_report
 
     if isinstance(result, Result):
         run = Recording(result.folder, result.summary)
         content = run_report(run)
     else:
-        run, content = None, batch_report(result)
+        write_missing_run_pages(result)
+        run = None
+        content = compare_report(result) if isinstance(result, Comparison) else sweep_report(result)
     written = [draft_page(drafts, result.folder, content)]
     if figures:
-        from trainbed.report.paper import draft_figures
+        from trainbed.report.charts.files import draft_figures
 
         content = without_credentials(content, result.folder)
         figures_in = result.folder / FIGURES

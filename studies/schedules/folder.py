@@ -44,7 +44,7 @@ def save_schedules(
         TableWriter(drafts.of(folder / SKIPPED), ("place", "job", "reason", "value")).add(results.trace.skipped)
         draft_page(drafts, folder, report)
         if figures:
-            from trainbed.report.paper import draft_figures
+            from trainbed.report.charts.files import draft_figures
 
             draft_figures(drafts, report.figures, report.provenance, folder / FIGURES, figures)
         replace_result(drafts, folder)

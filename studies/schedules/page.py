@@ -2,25 +2,29 @@
 
 from collections.abc import Callable
 from importlib import metadata
+from typing import Any
 
 import numpy as np
+import pandas
 
 from trainbed.core.wording import counted
-from trainbed.report.charts import Plot, Series, make_series, rounded, thin
+from trainbed.report.charts.data import RUN_TIME, Array, Chart, Plot, Series, cdf, cdf_note, make_series, thinning_note
 from trainbed.report.page import Report, Table, figure
 from trainbed.schedulers.cluster.schedule import Outcome
 from trainbed.studies.schedules.results import Results
-from trainbed.studies.schedules.timeline import gpu_timeline, unit_for
+from trainbed.studies.schedules.timeline import Unit, gpu_timeline, unit_for
 
 _POINTS = 600  # of a curve
-_SHORTEST_S = 1e-3  # a logarithmic axis has no 0
+_SHORTEST_S, _SHORTEST_WAIT_S = 1e-3, 1  # a logarithmic axis has no 0
+_MOST_LOOKUP_ROWS = 40_000  # of a job under a policy
 
 
 def schedules_report(results: Results) -> Report:
     schedules = results.schedules
     end_s = max((o.segments[-1].end_s for s in schedules for o in s.outcomes if o.segments), default=0) or 1.0
-    timelines = [gpu_timeline(s, f"gpus-{s.policy}", f"GPUs under {s.policy}", end_s) for s in schedules]
-    plots, notes = [_completion_times(results)], list(results.notes)
+    gpus = [gpu_timeline(s, f"gpus-{s.policy}", f"GPUs under {s.policy}", end_s) for s in schedules]
+    timelines: list[Chart] = [_waiting_jobs(results, end_s), *gpus]
+    plots, notes = [_completion_times(results), _waits(results)], list(results.notes)
     if results.on_time:
         plots += _by_budget(results, results.on_time)
         if len({run.budget for run in results.runs} - {None}) < 2:
@@ -40,7 +44,12 @@ def schedules_report(results: Results) -> Report:
         facts=facts,
         settings="",
         tables={"main": Table(results.headings, results.rows, range(1, len(results.headings)), results.table_note)},
-        data={"plots": plots, "timelines": timelines, "end": end_s / unit_for(end_s).seconds},
+        data={
+            "plots": plots,
+            "timelines": timelines,
+            "end": end_s / unit_for(end_s).seconds,
+            "lookup": _lookup(results, end_s),
+        },
         figures=[*plots, *timelines],
     )
 
@@ -50,10 +59,10 @@ def _mean_completion(results: Results) -> str:
     if not means:
         return "In simulation, no job finished."
     unit = unit_for(means[0][0])
-    parts = (
-        f"{figure(mean / unit.seconds, 3)} {unit.name} under {policy}" + f" ({refused:,} refused)" * bool(refused)
-        for mean, policy, refused in means
-    )
+    parts = []
+    for mean, policy, refused in means:
+        part = f"{figure(mean / unit.seconds, 3)} {unit.name} under {policy}"
+        parts.append(f"{part} ({refused:,} refused)" if refused else part)
     return f"In simulation, the mean completion time was {', '.join(parts)}."
 
 
@@ -63,19 +72,82 @@ def _deadlines_met(results: Results, on_time: Callable[[Outcome], bool]) -> str:
 
 
 def _completion_times(results: Results) -> Plot:
-    every = [jct for schedule in results.schedules for jct in schedule.jcts_s]
-    unit, series = unit_for(float(np.median(every or [0]))), []
+    times = [np.maximum(schedule.jcts_s, _SHORTEST_S) for schedule in results.schedules]
+    series, unit = _distributions(results, times)
+    note = (
+        f"From a job's arrival to its end. Refused jobs never end, so they keep a curve below 100 %.{cdf_note(series)}"
+    )
+    x_label = f"completion time ({unit}, log scale)"
+    return Plot("completion-times", "Completion times", x_label, "jobs (%)", series, note, log_x=True)
+
+
+def _waits(results: Results) -> Plot:
+    waits = [np.array([max(o.waited_s or 0, _SHORTEST_WAIT_S) for o in s.finished]) for s in results.schedules]
+    series, unit = _distributions(results, waits)
+    note = "A job's time without GPUs, preemptions included. Waits under a second are drawn at one second. "
+    note += f"Refused jobs keep a curve below 100 %.{cdf_note(series)}"
+    return Plot("waits", "Waits", f"wait ({unit}, log scale)", "jobs (%)", series, note, log_x=True)
+
+
+def _distributions(results: Results, times_s: list[Array]) -> tuple[list[Series], str]:
+    """A curve of each schedule's times, and the unit that they are in."""
+    every = np.concatenate(times_s)
+    unit = unit_for(float(np.median(every)) if len(every) else 0)
+    series = [
+        cdf(schedule.policy, own / unit.seconds, colour, _POINTS, total=len(schedule.outcomes))
+        for colour, (schedule, own) in enumerate(zip(results.schedules, times_s, strict=True))
+        if len(own)
+    ]
+    return series, unit.name
+
+
+def _waiting_jobs(results: Results, end_s: float) -> Plot:
+    unit, series = unit_for(end_s), []
     for colour, schedule in enumerate(results.schedules):
-        if schedule.jcts_s:
-            times = np.sort(np.maximum(schedule.jcts_s, _SHORTEST_S))
-            # Thinned on the axis as it is drawn, so that short jobs keep their part of the curve.
-            kept = thin(np.log(times), np.arange(len(times)), _POINTS)
-            places = [float(f"{time:.6g}") for time in times[kept] / unit.seconds]
-            shares = rounded(100 * (kept + 1) / len(schedule.outcomes))
-            series.append(Series(schedule.policy, [places[0], *places], [0, *shares], "step", colour))
-    note = "From a job's arrival to its end. Refused jobs never end, so they keep a curve below 100 %."
-    labels = f"completion time ({unit.name}, log scale)", "jobs (%)"
-    return Plot("completion-times", "Completion times", *labels, series, note, log_x=True)
+        begins, ends = [], []
+        for outcome in schedule.finished:
+            begins += [outcome.job.arrival, *(segment.end_s for segment in outcome.segments[:-1])]
+            ends += [segment.start_s for segment in outcome.segments]
+        changes = pandas.Series([0, 0] + [1] * len(begins) + [-1] * len(ends), index=[0, end_s, *begins, *ends])
+        waiting = changes.groupby(level=0).sum().cumsum()
+        times = waiting.index.to_numpy() / unit.seconds
+        series.append(make_series(schedule.policy, times, waiting.to_numpy(), "step", colour, 3 * _POINTS))
+    note = f"Jobs that have arrived and hold no GPU. Refused jobs are left out.{thinning_note(series)}"
+    return Plot("waiting", "Jobs waiting", f"time ({unit.name})", "jobs", series, note, zoom_group=RUN_TIME)
+
+
+def _lookup(results: Results, end_s: float) -> dict[str, Any]:
+    """For the page's script. A job's row is its GPUs, its arrival, and how it fared under each policy."""
+    jcts_s = [jct for schedule in results.schedules for jct in schedule.jcts_s]
+    of_times, of_lengths = unit_for(end_s), unit_for(float(np.median(jcts_s or [0])))
+    units = {"Start": of_times, "Waited": of_lengths, "End": of_times, "Completion": of_lengths}
+    refusals: dict[str, int] = {}  # each reason's number
+
+    def fate(outcome: Outcome) -> list[float | None]:
+        times_s = outcome.start_s, outcome.waited_s, outcome.end_s, outcome.jct_s
+        refusal = [refusals.setdefault(outcome.refusal, len(refusals))] if outcome.refusal else []
+        return [*map(_in_unit, times_s, units.values()), outcome.restarts, *refusal]
+
+    by_job = list(zip(*(schedule.outcomes for schedule in results.schedules), strict=True))
+    by_job.sort(key=lambda outcomes: max(outcome.waited_s or 0 for outcome in outcomes), reverse=True)
+    kept = by_job[: _MOST_LOOKUP_ROWS // len(results.schedules)]
+    rows = [[own[0].job.gpus, _in_unit(own[0].job.arrival, of_times), *map(fate, own)] for own in kept]
+    note = "Click a job to zoom the figures below to its time in the cluster."
+    if len(kept) < len(by_job):
+        note += f" This page has the {len(kept):,} of {len(by_job):,} jobs that waited longest, and jobs.csv has all."
+    times = [f"{name} {unit.name}" for name, unit in ({"Arrival": of_times} | units).items()]
+    return {
+        "headings": ["GPUs", *times, "Restarts"],
+        "policies": [schedule.policy for schedule in results.schedules],
+        "names": [own[0].job.name for own in kept],
+        "rows": rows,
+        "refusals": list(refusals),
+        "note": note,
+    }
+
+
+def _in_unit(seconds: float | None, unit: Unit) -> float | None:
+    return None if seconds is None else float(f"{seconds / unit.seconds:.6g}")
 
 
 def _by_budget(results: Results, on_time: Callable[[Outcome], bool]) -> list[Plot]:
@@ -85,10 +157,12 @@ def _by_budget(results: Results, on_time: Callable[[Outcome], bool]) -> list[Plo
         if points := sorted((budget, sum(map(on_time, s.outcomes))) for budget, s in own if budget is not None):
             series.append(Series(policy, [x for x, _ in points], [met for _, met in points], "marked", colour))
     note = "Each point is a simulation of the whole trace, with that budget shared by all jobs."
-    note += " Runs with no limit are only in the table." * any(run.budget is None for run in results.runs)
-    note += " For a curve, give several, as in --budget 500,1000,2000." * all(len(own.x) == 1 for own in series)
+    if any(run.budget is None for run in results.runs):
+        note += " Runs with no limit are only in the table."
+    if all(len(own.x) == 1 for own in series):
+        note += " For a curve, give several, as in --budget 500,1000,2000."
     labels = "shared budget (dollars)", "jobs on time"
-    return [Plot("deadlines-by-budget", "Deadlines met against budget", *labels, series, note)] * bool(series)
+    return [Plot("deadlines-by-budget", "Deadlines met against budget", *labels, series, note)] if series else []
 
 
 def _by_spending(results: Results, on_time: Callable[[Outcome], bool]) -> Plot:

@@ -1,12 +1,13 @@
 """Which GPUs a schedule keeps busy, and which it shares, over time."""
 
+import math
 from collections.abc import Iterator
 from itertools import chain, groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from trainbed.report.charts import Array, Bar, Lane, Timeline
+from trainbed.report.charts.data import Array, Bar, Lane, Timeline
 from trainbed.schedulers.cluster.hardware import Pool
 from trainbed.schedulers.cluster.schedule import Schedule, Segment
 
@@ -49,8 +50,10 @@ def gpu_timeline(schedule: Schedule, name: str, title: str, end_s: float) -> Tim
         found = _exact(pool, own, unit) if is_exact else _merged(pool, [s for _, s in own], unit, end_s, most)
         lanes += (Lane(label, group, bars) for label, bars in found)
     note = "Above a lane's middle its GPUs are held by a job, restarts included; below it, by two."
-    note += "" if is_exact else f" Heights are shares of the lane's GPU time, in {_SPANS} equal spans."
-    note += " Clusters that were never used are left out." * (len(used) < len(schedule.pools))
+    if not is_exact:
+        note += f" Heights are shares of the lane's GPU time, in {_SPANS} equal spans."
+    if len(used) < len(schedule.pools):
+        note += " Clusters that were never used are left out."
     return Timeline(name, title, lanes, note, unit.name)
 
 
@@ -79,8 +82,9 @@ def _exact(pool: Pool, held: list[tuple[str, Segment]], unit: Unit) -> Iterator[
 def _merged(
     pool: Pool, segments: list[Segment], unit: Unit, end_s: float, most: int
 ) -> Iterator[tuple[str, list[Bar]]]:
-    each = -(-pool.gpus // most)
-    each += -each % pool.gpus_per_node if each > pool.gpus_per_node / 2 else 0  # whole nodes, where they are near
+    each = math.ceil(pool.gpus / most)
+    if each > pool.gpus_per_node / 2:  # whole nodes, where they are near
+        each = pool.gpus_per_node * math.ceil(each / pool.gpus_per_node)
     edges, all_gpus = np.linspace(0, end_s, _SPANS + 1), _stretches(segments)
     places = (edges / unit.seconds).tolist()
     for first in range(0, pool.gpus, each):

@@ -1,23 +1,20 @@
 """What the report of a sweep says."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
 from trainbed.core.wording import counted
-from trainbed.report.charts import Plot, Series, rounded
 from trainbed.report.folder.settings import read_settings
 from trainbed.report.page import Cell, Report, Table, milliseconds
 from trainbed.report.run_findings import texts
 from trainbed.studies.batch.page_parts import alarms, headline, provenance, run_link, runs_table, summaries, versions
-from trainbed.studies.sweep.panels import Axis, Panel, make_axes, make_panels
-from trainbed.studies.sweep.sweeping import SweepResult
+from trainbed.studies.sweep.plots import MEASURES, sweep_plots
+from trainbed.studies.sweep.result import SweepResult
 from trainbed.studies.sweep.table import Row
 from trainbed.studies.sweep.wording import bound_mark, warmup_left_out
 
-_MEASURES = {"mean_iteration_s": "mean iteration time", "p99_flow_s": "p99 flow completion time"}
 _MOST_PLOTS, _MOST_ROWS = 24, 1000
 
 _Groups = dict[tuple[str, ...], list[Row]]  # the seeds of each combination of the varied keys, scheme and job
@@ -27,7 +24,7 @@ def sweep_report(result: SweepResult) -> Report:
     groups: _Groups = {}
     for row in result.rows:
         groups.setdefault(tuple(row[key] for key in (*result.varied, "scheme", "job")), []).append(row)
-    plots, runs = list(_plots(result)), summaries(result.points)
+    plots, runs = list(sweep_plots(result.rows, result.varied)), summaries(result.points)
     values = {
         key: list(dict.fromkeys(str(row[key]) for row in result.rows)) for key in (*result.varied, "scheme", "seed")
     }
@@ -71,7 +68,7 @@ class _Setting(NamedTuple):
 
 def _finding(result: SweepResult, groups: _Groups) -> str:
     """Of the job that the sweep changed most."""
-    for column, measure in _MEASURES.items():
+    for column, measure in MEASURES.items():
         means: dict[str, list[_Setting]] = {}
         for (*values, scheme, job), rows in groups.items():
             if good := _measured(rows, column):
@@ -82,10 +79,10 @@ def _finding(result: SweepResult, groups: _Groups) -> str:
             job = max(means, key=lambda job: _widest_ratio(means[job]))
             low, high = min(means[job]), max(means[job])
             if low.mean_ms == high.mean_ms:
-                scope = " in every setting" * (len(means[job]) > 1)
+                scope = " in every setting" if len(means[job]) > 1 else ""
                 return f"The {measure} of job “{job}” was {low.mean_ms} ms{scope}."
             ends = f"from {low.mean_ms} ms ({low.name}) to {high.mean_ms} ms ({high.name})"
-            scope = ", the widest ratio of any job" * (len(means) > 1)
+            scope = ", the widest ratio of any job" if len(means) > 1 else ""
             return f"The {measure} of job “{job}” ranged {ends}{scope}."
     return "No run of the sweep gave a time that can be trusted."
 
@@ -94,7 +91,7 @@ def _table(result: SweepResult, groups: _Groups) -> Table:
     lines: list[list[Cell | str]] = []
     for names, rows in list(groups.items())[:_MOST_ROWS]:
         cells: list[Cell | str] = ["-"] * 4
-        for column, measure in _MEASURES.items():
+        for column, measure in MEASURES.items():
             if good := sorted(_measured(rows, column), key=lambda row: row[column]):
                 ends = (
                     run_link(_mean([row], column), result.folder / row["folder"], result.folder, row["status"])
@@ -105,39 +102,6 @@ def _table(result: SweepResult, groups: _Groups) -> Table:
         lines.append([*names, cells[0], Cell(f"{seeds} of {len(rows)}", warns=seeds < len(rows)), *cells[1:]])
     headings = [*result.varied, "Scheme", "Job", "Measure", "Seeds counted", "Mean ms", "Lowest seed", "Highest seed"]
     note = f"{warmup_left_out(result.rows)} The lowest and highest seed link to their runs."
-    note += f" The first {_MOST_ROWS} of {len(groups)} rows are shown: see sweep.csv." * (len(groups) > _MOST_ROWS)
+    if len(groups) > _MOST_ROWS:
+        note += f" The first {_MOST_ROWS} of {len(groups)} rows are shown: see sweep.csv."
     return Table(headings, lines, range(len(headings) - 4, len(headings)), note)
-
-
-def _plots(result: SweepResult) -> Iterator[Plot]:
-    schemes = list(dict.fromkeys(row["scheme"] for row in result.rows))
-    several = len({row["seed"] for row in result.rows}) > 1
-    spread = "Means over seeds; bars span the lowest and highest seed." if several else "One seed, so no spread."
-    warmup = warmup_left_out(result.rows)
-    for axis in make_axes(result.rows, result.varied):
-        for column, measure in _MEASURES.items():
-            for panel in (panel for panel in make_panels(result.rows, axis.key, result.varied, column) if panel.times):
-                series = [_series(panel, axis, scheme, schemes) for scheme in schemes if scheme in panel.times]
-                note = spread + f" Left out: {panel.omissions}." * bool(panel.left_out)
-                if column == "mean_iteration_s":
-                    note += f" {warmup}{_bounds(panel)}"
-                name = "-".join([panel.job, "by", axis.key, *panel.held.values()])
-                labels = axis.key + " (log scale)" * axis.logarithmic, f"{measure} (ms)"
-                ticks = [(place, value) for value, place in axis.places.items()]
-                yield Plot(name, f"J{panel.title[1:]}", *labels, series, note, ticks, axis.logarithmic)
-
-
-def _bounds(panel: Panel) -> str:
-    where = "; ".join(f"{scheme} at {value}" if value != scheme else scheme for scheme, value in sorted(panel.bounds))
-    return f" The job starved, so these are only lower bounds: {where}." if where else ""
-
-
-def _series(panel: Panel, axis: Axis, scheme: str, schemes: list[str]) -> Series:
-    # A value with no good run breaks the line: drawing across it would invent a measurement.
-    times = [panel.times[scheme].get(value, [math.nan]) for value in axis.places]
-    mean, low, high = (rounded(1000 * of(seeds) for seeds in times) for of in (fmean, min, max))
-    index = schemes.index(scheme)
-    label = ">" * any(name == scheme for name, _ in panel.bounds) + scheme
-    return Series(
-        label, axis.places_of(index, len(schemes)), mean, "marked" if axis.numeric else "dots", index, low, high
-    )

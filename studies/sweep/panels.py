@@ -1,14 +1,11 @@
 """What the plots show: the table's rows, grouped so that only seeds are ever averaged."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from trainbed.studies.sweep.quantities import as_quantity
 from trainbed.studies.sweep.table import Row
-
-_MOST_TICKS = 12
 
 
 @dataclass(frozen=True)
@@ -20,10 +17,6 @@ class Axis:
     @property
     def logarithmic(self) -> bool:
         return self.numeric and 0 < 20 * min(self.places.values()) <= max(self.places.values())
-
-    @property
-    def ticks(self) -> dict[str, float]:
-        return dict(list(self.places.items())[:: math.ceil(len(self.places) / _MOST_TICKS) if self.numeric else 1])
 
     def places_of(self, scheme: int, schemes: int) -> list[float]:
         """Where nothing lies between two values, schemes stand side by side."""
@@ -45,7 +38,7 @@ class Panel:
 
     @property
     def title(self) -> str:
-        return ", ".join([f"job {self.job}", *(f"{key}={value}" for key, value in self.held.items())])
+        return ", ".join([f"Job {self.job}", *(f"{key}={value}" for key, value in self.held.items())])
 
     @property
     def omissions(self) -> str:

@@ -1,113 +1,96 @@
-"""Draws iteration time against each varied key. Importing this loads matplotlib."""
+"""The plots of a sweep: for its page, for a paper, and for the sheets in plots/."""
 
 import math
-import textwrap
-import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from statistics import mean
-from typing import Any
+from statistics import fmean
 
-import matplotlib.style
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-
-from trainbed.core.layout import file_name
+from trainbed.core.layout import PLOTS, file_name
+from trainbed.report.charts.data import Plot, Series, rounded
+from trainbed.report.charts.files import try_draft_sheets
+from trainbed.report.charts.specs import sheet_spec
 from trainbed.studies.batch.result import OVERALL_STATUS
 from trainbed.studies.sweep.panels import Axis, Panel, make_axes, make_panels
 from trainbed.studies.sweep.table import Row
 from trainbed.studies.sweep.wording import warmup_left_out
 from trainbed.system.drafts import Drafts
 
-_PANELS_A_PAGE = 12
-_MARKERS = "osD^vP*"
-_DASHES = ("-", "--", ":", "-.")
-STYLE = {"text.parse_math": False, "svg.fonttype": "none", "font.size": 9, "axes.titlesize": 9}
+_ITERATION = "mean_iteration_s"
+MEASURES = {_ITERATION: "mean iteration time", "p99_flow_s": "p99 flow completion time"}
+_PANELS_A_SHEET = 12
 
 
-def draw_plots(drafts: Drafts, rows: Sequence[Row], varied: Sequence[str], stem: Path) -> list[Path]:
-    """Writes PNG and SVG files whose paths begin with `stem`."""
-    paths: list[Path] = []
-    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the SVG still has the text
-        pages: Counter[str] = Counter()
-        for axis in make_axes(rows, varied):
-            panels, name = make_panels(rows, axis.key, varied), file_name(axis.key)
-            for first in range(0, len(panels), _PANELS_A_PAGE):
-                figure = _page(panels[first : first + _PANELS_A_PAGE], axis, rows)
-                pages[name] += 1
-                page = f"+{pages[name]}" if pages[name] > 1 else ""
-                for suffix in ("png", "svg"):
-                    paths.append(Path(f"{stem}{name}{page}.{suffix}"))
-                    figure.savefig(drafts.of(paths[-1]), dpi=130)
-    return paths
+def sweep_plots(rows: Sequence[Row], varied: Sequence[str]) -> Iterator[Plot]:
+    schemes, spread, warmup = _schemes(rows), _spread(rows), warmup_left_out(rows)
+    for axis in make_axes(rows, varied):
+        for column in MEASURES:
+            for panel in (panel for panel in make_panels(rows, axis.key, varied, column) if panel.times):
+                plot = _plot(panel, axis, column, schemes)
+                notes = [spread, warmup if column == _ITERATION else "", plot.note]
+                yield replace(plot, note=" ".join(filter(None, notes)))
 
 
-def _page(panels: Sequence[Panel], axis: Axis, rows: Sequence[Row]) -> Figure:
-    columns = 2 if len(panels) == 4 else min(len(panels), 3)
-    lines = math.ceil(len(panels) / columns)
-    figure = Figure(figsize=(max(6.5, 4 * columns), 1.4 + 3 * lines), layout="constrained")
-    styles: dict[str, dict[str, Any]] = {
-        scheme: {
-            "color": f"C{index % 10}",
-            # Hollow and dashed, since schemes often coincide.
-            "marker": _MARKERS[index % len(_MARKERS)],
-            "fillstyle": "none",
-            "linestyle": _DASHES[index % len(_DASHES)] if axis.numeric else "",
-        }
-        for index, scheme in enumerate(dict.fromkeys(row["scheme"] for row in rows))
-    }
-    for index, panel in enumerate(panels):
-        axes = figure.add_subplot(lines, columns, index + 1)
-        _draw_times(axes, panel, axis, styles)
-        _label(axes, panel, axis)
-    clocks = " and ".join(sorted({row["clock"] for row in rows}))
+def draft_sheets(drafts: Drafts, rows: Sequence[Row], varied: Sequence[str], folder: Path) -> list[Path]:
+    """Iteration time against each varied key, as PNG and SVG."""
+    title = f"Iteration time, measured on packets, {' and '.join(sorted({row['clock'] for row in rows}))} clock"
+    if any(str(row["scale"]) not in ("1", "None") for row in rows):
+        title += ", scaled"
+    heading = [title, f"{_spread(rows)} {warmup_left_out(rows)}", f"Status: {rows[0][OVERALL_STATUS]}"]
+    sheets, schemes = {}, _schemes(rows)
+    counts: Counter[str] = Counter()
+    for axis in make_axes(rows, varied):
+        plots = [_plot(panel, axis, _ITERATION, schemes) for panel in make_panels(rows, axis.key, varied)]
+        name = f"iteration-time-by-{file_name(axis.key)}"
+        for first in range(0, len(plots), _PANELS_A_SHEET):
+            counts[name] += 1
+            numbered = f"{name}+{counts[name]}" if counts[name] > 1 else name
+            sheets[numbered] = sheet_spec(plots[first : first + _PANELS_A_SHEET], heading)
+    return try_draft_sheets(drafts, sheets, folder / PLOTS, ["png", "svg"])
+
+
+def _schemes(rows: Sequence[Row]) -> list[str]:
+    return list(dict.fromkeys(row["scheme"] for row in rows))
+
+
+def _spread(rows: Sequence[Row]) -> str:
     seeds = len({row["seed"] for row in rows})
-    counted = f"up to {seeds}" if any(panel.left_out for panel in panels) else seeds
-    spread = f"Mean of {counted} seeds; bars span the lowest and highest" if seeds > 1 else "One seed, so no spread"
-    scaled = ", scaled" * any(str(row["scale"]) not in ("1", "None") for row in rows)
-    about = f"{warmup_left_out(rows)} Status: {rows[0][OVERALL_STATUS]}"
-    figure.suptitle(f"Iteration time, measured on packets, {clocks} clock{scaled}\n{spread}\n{about}")
-    handles = [Line2D([], [], **style) for style in styles.values()]
-    figure.legend(handles, list(styles), loc="outside lower center", ncols=min(len(styles), 4), frameon=False)
-    return figure
+    if seeds == 1:
+        return "One seed, so no spread."
+    count = seeds if all(row["counted"] for row in rows) else f"up to {seeds}"
+    return f"Means of {count} seeds; bars span the lowest and highest."
 
 
-def _draw_times(axes: Axes, panel: Panel, axis: Axis, styles: Mapping[str, Mapping[str, Any]]) -> None:
-    for index, (scheme, style) in enumerate(styles.items()):
-        # A value with no good run breaks the line: drawing across it would invent a measurement.
-        times = [[1000 * time for time in panel.times.get(scheme, {}).get(v, [math.nan])] for v in axis.places]
-        means = [mean(seeds) for seeds in times]
-        bars = [mean(seeds) - min(seeds) for seeds in times], [max(seeds) - mean(seeds) for seeds in times]
-        places = axis.places_of(index, len(styles))
-        axes.errorbar(places, means, bars, capsize=4, **style)
-        for value, place, height in zip(axis.places, places, means, strict=True):
-            if (scheme, value) in panel.bounds:
-                axes.annotate(">", (place, height), (-12, 0), textcoords="offset points", color=style["color"])
-
-
-def _label(axes: Axes, panel: Panel, axis: Axis) -> None:
-    title = textwrap.fill(panel.title, 48, max_lines=3)
-    if panel.left_out:
-        title += f"\n(left out: {panel.omissions})"
+def _plot(panel: Panel, axis: Axis, column: str, schemes: list[str]) -> Plot:
+    notes = [f"Left out: {panel.omissions}."] if panel.left_out else []
     if panel.bounds:
-        title += "\n(> is a lower bound: the job starved)"
-    axes.set_title(title)
-    low, high = min(axis.places.values()), max(axis.places.values())
-    if axis.logarithmic:
-        axes.set_xscale("log")
-        axes.set_xlim(low / 1.3, high * 1.3)
-    else:
-        margin = 0.06 * (high - low) if axis.numeric and high > low else 0.5
-        axes.set_xlim(low - margin, high + margin)
-    labels = [textwrap.fill(value, 24, max_lines=2) for value in axis.ticks]
-    slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if sum(map(len, labels)) > 30 else {}
-    axes.set_xticks(list(axis.ticks.values()), labels, **slant)
-    axes.minorticks_off()
-    axes.set_xlabel(axis.key + " (log scale)" * axis.logarithmic)
-    axes.set_ylabel("mean iteration time (ms)")
-    highest = max((max(seeds) for times in panel.times.values() for seeds in times.values()), default=0)
-    axes.set_ylim(0, 1100 * highest or 1)
-    axes.grid(alpha=0.3)
+        where = (scheme if value == scheme else f"{scheme} at {value}" for scheme, value in sorted(panel.bounds))
+        notes.append(f"The job starved, so those marked > are only lower bounds: {'; '.join(where)}.")
+    return Plot(
+        name="-".join([panel.job, "by", axis.key, *panel.held.values()]),
+        title=panel.title,
+        x_label=f"{axis.key} (log scale)" if axis.logarithmic else axis.key,
+        y_label=f"{MEASURES[column]} (ms)",
+        series=[_series(panel, axis, scheme, schemes) for scheme in schemes if scheme in panel.times],
+        note=" ".join(notes),
+        ticks=[(place, value) for value, place in axis.places.items()],
+        log_x=axis.logarithmic,
+    )
+
+
+def _series(panel: Panel, axis: Axis, scheme: str, schemes: list[str]) -> Series:
+    # A value with no good run breaks the line: drawing across it would invent a measurement.
+    times = [panel.times[scheme].get(value, [math.nan]) for value in axis.places]
+    mean, low, high = (rounded(1000 * of(seeds) for seeds in times) for of in (fmean, min, max))
+    index, bounds = schemes.index(scheme), [(scheme, value) in panel.bounds for value in axis.places]
+    return Series(
+        label=f">{scheme}" if any(bounds) else scheme,
+        x=axis.places_of(index, len(schemes)),
+        y=mean,
+        style="marked" if axis.numeric else "dots",
+        colour=index,
+        low=low,
+        high=high,
+        bounds=bounds,
+    )

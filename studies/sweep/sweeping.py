@@ -2,57 +2,29 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from trainbed.core.findings import Finding
 from trainbed.core.progress import Progress, no_progress
 from trainbed.report.folder.format import RESULT_FORMAT
 from trainbed.report.folder.manifest import new_result
 from trainbed.report.job_figures import Record
 from trainbed.studies.batch.point_findings import RunNames, point_findings
 from trainbed.studies.batch.records import describe_point, summary_so_far
-from trainbed.studies.batch.result import OVERALL_STATUS, BatchResult, overall_status
+from trainbed.studies.batch.result import OVERALL_STATUS, overall_status, try_batch_page
 from trainbed.studies.batch.running import BatchOptions, run_points, unfinished
 from trainbed.studies.batch.store import Store, open_store
-from trainbed.studies.saved.batch_page import try_batch_report
 from trainbed.studies.sweep.cautions import cautions
 from trainbed.studies.sweep.expansion import GridPoint, expand
 from trainbed.studies.sweep.grid import Grid
 from trainbed.studies.sweep.measuring import EXCUSED, measure_points
+from trainbed.studies.sweep.result import SWEEP_RECORD, TABLE, SweepResult
 from trainbed.studies.sweep.shapes import check_warmup
 from trainbed.studies.sweep.table import Row, point_rows, write_table
 from trainbed.system.whole_writes import json_text
 
-if TYPE_CHECKING:
-    from pandas import DataFrame
-
-SWEEP_RECORD = "sweep.json"
-_TABLE, _PLOTS, _PLOT_PREFIX = "sweep.csv", "plots", "iteration-time-by-"
-
-
-@dataclass(frozen=True)
-class SweepResult(BatchResult):
-    folder: Path
-    table: Path
-    plots: list[Path]
-    rows: list[Row]
-    points: list[dict[str, Any]]  # each one's label, status, reason, folder and counted
-    reused: int  # how many points were finished before this call
-    varied: list[str]
-    findings: list[Finding] = field(default_factory=list)
-
-    def frame(self) -> "DataFrame":
-        """The rows of sweep.csv."""
-        from trainbed.report.frames import rows_frame
-
-        return rows_frame(self.rows)
-
-    def moved_to(self, folder: Path) -> "SweepResult":
-        plots = [folder / _PLOTS / plot.name for plot in self.plots]
-        points = [point | {"folder": str(Store(folder).relocated(point["folder"]))} for point in self.points]
-        return replace(self, folder=folder, table=folder / _TABLE, plots=plots, points=points)
+# The commands' views import these from here.
+__all__ = ["SWEEP_RECORD", "SweepInterrupted", "SweepResult", "run_sweep"]
 
 
 class SweepInterrupted(KeyboardInterrupt):
@@ -94,6 +66,9 @@ def run_sweep(
 def _report(
     grid: Grid, grid_points: Sequence[GridPoint], warmup: int | None, store: Store, reused: int, with_plots: bool
 ) -> SweepResult:
+    from trainbed.studies.sweep.page import sweep_report  # these load numpy
+    from trainbed.studies.sweep.plots import draft_sheets
+
     summaries = [summary_so_far(item.point, store.folder(item.point)) for item in grid_points]
     measured = measure_points(grid_points, [Record(summary) for summary in summaries], warmup)
     rows: list[Row] = []
@@ -106,13 +81,11 @@ def _report(
     status = overall_status(points, findings)
     rows = [row | {OVERALL_STATUS: status} for row in rows]
     with new_result(store.path) as drafts:
-        write_table(drafts.of(store.path / _TABLE), rows)
+        write_table(drafts.of(store.path / TABLE), rows)
         if with_plots and any(row["counted"] for row in rows):
-            from trainbed.studies.sweep.plots import draw_plots
-
-            plots = draw_plots(drafts, rows, list(grid.vary), store.path / _PLOTS / _PLOT_PREFIX)
-        result = SweepResult(store.path, store.path / _TABLE, plots, rows, points, reused, list(grid.vary), findings)
+            plots = draft_sheets(drafts, rows, list(grid.vary), store.path)
+        result = SweepResult(store.path, store.path / TABLE, plots, rows, points, reused, list(grid.vary), findings)
         plain = json.loads(json.dumps(asdict(result), default=str))
         drafts.write(store.path / SWEEP_RECORD, json_text({"format": RESULT_FORMAT, "status": status, **plain}))
-    try_batch_report(result)
+    try_batch_page(result, lambda: sweep_report(result))
     return result

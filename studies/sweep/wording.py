@@ -12,11 +12,15 @@ def span(counts: Collection[float]) -> str:
 
 def warmup_left_out(rows: Sequence[Row]) -> str:
     counts = {row["warmup"] for row in rows if row["counted"] and row["warmup"] is not None}
-    if not counts:
-        return ""
-    if counts == {0}:
+    return warmup_of(counts) if counts else ""
+
+
+def warmup_of(counts: Collection[int]) -> str:
+    """From the iterations that each job leaves out."""
+    if not any(counts):
         return "Warm-up is included."
-    return f"Warm-up left out: {span(counts)} iteration{'s' * (counts != {1})} a job."
+    noun = "iteration" if set(counts) == {1} else "iterations"
+    return f"Warm-up left out: {span(counts)} {noun} a job."
 
 
 def bound_mark(rows: Sequence[Row]) -> str:

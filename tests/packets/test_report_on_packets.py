@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pandas
 import pytest
-from browser import browsing, cells, fits, settle
+from browser import Chart, browsing, cells, column, fits, settle
 from harness import goodput, job, run_experiment
 from harness import trainbed as command
 
@@ -73,29 +73,35 @@ def test_socket_samples_agree_with_the_links(run):
 
 def test_the_page_leads_from_each_job_to_its_bottleneck(run, new_uplink):
     with browsing(run.folder / "report.html") as page:
-        slowest = {row[0]: row[7] for row in cells(page, "jobs")}
+        slowest = dict(zip(column(page, "jobs", "Job"), column(page, "jobs", "Slowest link"), strict=True))
         assert slowest == {MOVED: new_uplink, SLOW_SENDER: "h1:s0", SLOW_RECEIVER: "s1:h6"}
         assert f"“{SLOW_RECEIVER}”" in page.inner_text("h1") and "s1:h6" in page.inner_text("h1")
-        assert page.locator("script").count() == 2
+        assert page.locator("script").count() == 3
 
         page.get_by_role("button", name=MOVED).click()
+        settle(page)
         titles = page.locator("figure h2").all_inner_texts()
         assert {f"Queue at {new_uplink}", f"Window of each flow of {MOVED}"} < {*titles}
-        assert "ECN threshold" in page.inner_text("#link-charts .legend")
+        assert "ECN threshold" in Chart(page, f"queue-{new_uplink}").words()
         assert [row[2].split("(")[0] for row in cells(page, "decisions")] == ["SetPath", "SetThreshold"]
         assert SLOW_SENDER in page.locator("#timeline svg text").all_text_contents()
 
-        page.locator("#topology [data-port='h1:s0']").dispatch_event("click")
+        # A fifth of the way along the cable from h1, whose name is below it.
+        network = Chart(page, "topology")
+        network.middle()
+        host, switch = (network.figure.get_by_text(name, exact=True).bounding_box() for name in ("h1", "s0"))
+        page.mouse.click(
+            0.8 * host["x"] + 0.2 * switch["x"] + host["width"] / 2, 0.8 * (host["y"] - 6) + 0.2 * switch["y"]
+        )
+        settle(page)
         assert page.inner_text("#link-charts h2") == "Queue at h1:s0"
 
-        page.locator("#timeline svg").first.scroll_into_view_if_needed()
-        box = page.locator("#timeline svg").first.bounding_box()
-        page.mouse.move(box["x"] + 0.6 * box["width"], box["y"] + 8)
-        assert page.inner_text("#tip").startswith(f"{MOVED}, h0\nsend to rank 1")
-        page.mouse.down()
-        page.mouse.move(box["x"] + 0.8 * box["width"], box["y"] + 8)
-        page.mouse.up()
-        assert 90 < float(page.locator("#job-charts svg text").first.text_content()) < 130
+        timeline = Chart(page, "timeline")
+        left, lane = timeline.pixel(110), timeline.figure.get_by_text("h0", exact=True).bounding_box()
+        assert timeline.tip_at(left, lane["y"] + lane["height"] / 2).startswith(f"{MOVED}, h0\nsend to rank 1")
+        timeline.drag(109, 151)
+        ticks = Chart(page, f"window-{MOVED}").ticks()
+        assert (min(ticks), max(ticks)) == (110, 150)
 
         page.set_viewport_size({"width": 380, "height": 800})
         settle(page)
@@ -119,7 +125,7 @@ def test_figures_come_with_their_data_and_keep_text_as_text(exported, new_uplink
     figures = exported / "figures"
     drawing = ElementTree.parse(figures / "iterations.svg")
     assert set(NAMES) < {item.text for item in drawing.iterfind(".//{*}text")}
-    assert drawing.find(".//{*}script") is None and drawing.getroot().get("width") == "239.76pt"
+    assert drawing.find(".//{*}script") is None and drawing.getroot().get("width") == "240pt"
     for path in figures.glob("*.csv"):
         assert not any(cell.startswith("=") for row in csv.reader(path.read_text().splitlines()) for cell in row)
     data = pandas.read_csv(figures / f"queue-{new_uplink.replace(':', '_')}.csv").set_index("series")
@@ -152,4 +158,4 @@ def test_a_failed_run_has_a_page_that_says_why(tmp_path):
     with browsing(run.folder / "report.html") as page:
         assert page.inner_text("h1").startswith("The run failed after")
         assert "<b>no</b>" in page.get_by_role("alert").inner_text()
-        assert cells(page, "jobs")[0][7] == "h0:s0"
+        assert column(page, "jobs", "Slowest link") == ["h0:s0"]

@@ -7,6 +7,7 @@ import shutil
 import pytest
 from folders import add_files, contents
 from harness import ROOT, job, write_experiment
+from made_up_runs import skip_drawing
 
 import trainbed
 from trainbed.commands.cluster import cluster
@@ -135,7 +136,8 @@ def test_a_released_profile_goes_unless_it_was_edited(tmp_path, has_new_page):
     assert left_after_overwriting(out, loaded(tmp_path)) == edited
 
 
-def test_a_report_replaces_a_released_page_and_keeps_a_figure_that_was_touched_up(tmp_path):
+def test_a_report_replaces_a_released_page_and_keeps_a_figure_that_was_touched_up(tmp_path, monkeypatch):
+    skip_drawing(monkeypatch)
     out = shutil.copytree(RELEASE / "compare", tmp_path / "out")
     (out / "report.html").write_text("the old page")
     drawing = next(path for path in trainbed.report(out, figures="svg") if path.suffix == ".svg")

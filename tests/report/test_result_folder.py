@@ -5,6 +5,7 @@ import pytest
 from harness import ROOT, trainbed
 
 from trainbed.core.tables import TableWriter, read_table
+from trainbed.report.folder import summary_file
 from trainbed.report.folder.summary_file import SummaryFile, padded
 from trainbed.testbed.workspace import open_workspace
 
@@ -53,7 +54,7 @@ def test_on_a_full_disk_the_summary_takes_the_room_that_was_held_for_it(tmp_path
     file = SummaryFile(tmp_path / "summary.json")
     (tmp_path / "summary.json").write_text(padded(json.loads(SUMMARY) | {"status": "interrupted"}))
     held = (tmp_path / "summary.json").stat().st_size
-    monkeypatch.setattr("trainbed.report.folder.summary_file.write_json", no_room)
+    monkeypatch.setattr(summary_file, "write_json", no_room)
     written = file.write(json.loads(SUMMARY) | {"jobs": {"a": {"iteration_s": [0.125] * iterations}}})
     assert json.loads((tmp_path / "summary.json").read_text()) == written and written["status"] == status
     assert len(written["jobs"]["a"]["iteration_s"]) == (iterations if status == "ok" else 0)

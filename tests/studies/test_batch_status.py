@@ -5,6 +5,7 @@ import json
 import pandas
 import pytest
 from harness import job, write_experiment
+from made_up_runs import skip_drawing, skip_run_pages
 
 import trainbed
 from trainbed.core.findings import listed, note, untrustworthy, verdict, warning
@@ -22,6 +23,9 @@ KINDS = ["compare", "sweep"]
 @pytest.fixture
 def batch(tmp_path, monkeypatch):
     """Under cubic, job b has the times that are given and the run has those findings. Every other run is steady."""
+
+    skip_drawing(monkeypatch)
+    skip_run_pages(monkeypatch)
 
     def make(kind, times=STEADY, findings=(), ending=None, seeds=2, everywhere=False, **options):
         def pretend(points, store, *_):
@@ -81,8 +85,7 @@ def test_the_status_is_wherever_the_numbers_are(batch, capsys, kind, status, fin
     assert (f"marked {status}" in errors) == (status != "ok")
     page = result.page.read_text()
     assert page.count(f">Status: {status}</caption>") == page.count("<table") * (status != "ok")
-    if kind == "sweep":
-        assert f"Status: {status}" in result.plots[1].read_text()
+    assert f"Status: {status}" in (result.plot if kind == "compare" else result.plots[1]).read_text()
 
 
 @pytest.mark.parametrize("kind", KINDS)

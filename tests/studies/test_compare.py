@@ -6,6 +6,7 @@ import random
 import pandas
 import pytest
 from harness import ROOT, job, trainbed, write_experiment
+from made_up_runs import skip_run_pages
 
 from trainbed import InputError, compare
 from trainbed.experiment.config.loading import load
@@ -253,6 +254,7 @@ def test_the_report_fits_80_columns_and_keeps_users_text(file, tmp_path, monkeyp
             (store.folder(point) / "summary.json").write_text(json.dumps(summary | own))
 
     monkeypatch.setattr("trainbed.studies.compare.comparing.run_points", pretend)
+    skip_run_pages(monkeypatch)
     monkeypatch.setenv("COLUMNS", "80")
     result = compare(file, ["dctcp", "mine", "priority"], repeats=3, out=tmp_path / "out")
     show_comparison(result)
@@ -267,7 +269,7 @@ def test_the_report_fits_80_columns_and_keeps_users_text(file, tmp_path, monkeyp
     assert table[table.scheme == "priority"].slowdown.isna().all()
     assert table.query("scheme == 'mine' and seed == 8").slowdown.tolist() == pytest.approx([60.8 / 20.8] * 2)
     assert json.loads(result.record.read_text()) == result.as_json()
-    assert result.plot.stat().st_size
+    assert result.plot.read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(

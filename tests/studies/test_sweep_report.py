@@ -1,11 +1,13 @@
 """The table and plots of a sweep whose points are all finished."""
 
 import json
+import re
 from xml.etree import ElementTree
 
 import pandas
 import pytest
 from harness import job, write_experiment
+from made_up_runs import skip_run_pages
 
 import trainbed
 from trainbed.studies.batch.inputs import write_inputs
@@ -38,7 +40,9 @@ def result(tmp_path_factory):
             store.folder(point).mkdir()
             (store.folder(point) / "summary.json").write_text(json.dumps(summary))
             write_inputs(store.folder(point), portable=(), machine=(), began_ns=0, scheme_folder=None)
-    return trainbed.sweep(file, out=store.path, **GRID)
+    with pytest.MonkeyPatch.context() as patch:
+        skip_run_pages(patch)
+        return trainbed.sweep(file, out=store.path, **GRID)
 
 
 def test_the_table_labels_every_point(result):
@@ -59,7 +63,21 @@ def test_panels_average_only_seeds_that_are_ok(result):
 
 def test_plots_keep_text_as_text_and_quantities_in_order(result):
     assert [path.suffix for path in result.plots] == [".png", ".svg"] * 2
-    texts = [item.text for item in ElementTree.parse(result.plots[1]).iterfind(".//{*}text")]
+    texts = list(ElementTree.parse(result.plots[1]).getroot().itertext())
     assert "Iteration time, measured on packets, virtual clock" in texts
-    assert f"job {NAME}, capture=[]" in texts and "(left out: 3 untrustworthy, 3 failed)" in texts
+    assert f"Job {NAME}, capture=[]" in texts and "Left out: 3 untrustworthy, 3 failed." in texts
+    assert f"Status: {result.status}" in texts
     assert texts[:4] == ["1G", "10G", "100G", "topology.rate (log scale)"]
+
+
+def test_a_mean_is_drawn_at_its_place_on_the_axis(result):
+    def height(item):
+        return float(re.match(r"translate\([^,]+,([^)]+)", item.get("transform"))[1])
+
+    groups = [group for group in ElementTree.parse(result.plots[1]).iterfind(".//{*}g[@class]") if len(group)]
+    axis = next(group for group in groups if "role-axis-label" in group.get("class") and group[0].text == "0.0")
+    grid = next(group for group in groups if "role-axis-grid" in group.get("class"))
+    heights = {label.text: height(line) for label, line in zip(axis, grid, strict=True)}
+    *_, means = (group for group in groups if "mark-symbol role-mark" in group.get("class"))
+    assert heights["0.0"] - heights["1.5"] > 100
+    assert list(map(height, means)) == pytest.approx([heights["1.5"]] * 6, abs=1)

@@ -1,19 +1,27 @@
-"""Opens a report in Chromium, and fails on any error, dialog or request for something else."""
+"""Opens a report in Chromium, and fails on any error, warning, dialog or request for something else."""
 
 import shutil
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 
 @contextmanager
-def browsing(path, width=1280):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
+def chromium():
+    """A module's tests may share one. A session's may not, as Playwright keeps asyncio's loop running meanwhile."""
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
         pytest.skip("not installed: chromium")
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": width, "height": 900})
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@contextmanager
+def browsing(path, browser=None, width=1280, **options):
+    with ExitStack() as stack:
+        browser = browser or stack.enter_context(chromium())
+        page = stack.enter_context(browser.new_page(viewport={"width": width, "height": 900}, **options))
         page.set_default_timeout(120_000)
         trouble = []
         page.on("console", lambda message: trouble.append(message.text))
@@ -22,12 +30,19 @@ def browsing(path, width=1280):
         page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
         page.goto(path.resolve().as_uri())
         settle(page)
+        assert not trouble, trouble
         yield page
-        assert not trouble
+        assert not trouble, trouble
 
 
 def settle(page):
-    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(() => setTimeout(done))))")
+    """Until the page has drawn all that it was asked to."""
+    page.evaluate(
+        """async () => {
+            const frame = () => new Promise(requestAnimationFrame);
+            do await frame().then(frame); while (document.querySelector("[aria-busy=true]"));
+        }"""
+    )
 
 
 def cells(page, table):
@@ -35,5 +50,63 @@ def cells(page, table):
     return rows.evaluate_all("rows => rows.map((row) => [...row.cells].map((cell) => cell.textContent.trim()))")
 
 
+def column(page, table, heading):
+    index = page.locator(f"#{table}-table th").all_text_contents().index(heading)
+    return [row[index] for row in cells(page, table)]
+
+
 def fits(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+class Chart:
+    """A figure as its reader sees it. Places are worked out from the drawn axes, and not asked of the page's script."""
+
+    def __init__(self, page, name):
+        self.page, self.figure = page, page.locator(f"figure[data-name='{name}']")
+
+    def words(self):
+        return self.figure.locator("svg text").all_text_contents()
+
+    def ticks(self, axis="x"):
+        """By the number of each label, where its grid line is on the screen."""
+        self.figure.scroll_into_view_if_needed()
+        groups = self.figure.evaluate(
+            """figure => [".role-axis-grid", ".role-axis-label"].map((role) =>
+                [...figure.querySelectorAll(role)].map((group) => [...group.children].map((item) =>
+                    ({ ...item.getBoundingClientRect().toJSON(), text: item.textContent }))))"""
+        )
+        grids, labels = groups
+        # The x axis comes first. One of named ticks has no grid.
+        own = 0 if axis == "x" else -1
+        values = sorted(float(label["text"].replace(",", "").replace("\N{MINUS SIGN}", "-")) for label in labels[own])
+        places = sorted((line[axis] for line in grids[own]), reverse=axis == "y")
+        return dict(zip(values, places, strict=True))
+
+    def pixel(self, value, axis="x"):
+        (low, start), *_, (high, end) = self.ticks(axis).items()
+        return start + (value - low) / (high - low) * (end - start)
+
+    def middle(self):
+        self.figure.scroll_into_view_if_needed()
+        box = self.figure.locator("svg").bounding_box()
+        return box["y"] + box["height"] / 2
+
+    def tip_at(self, left, top=None):
+        self.page.mouse.move(left, top or self.middle())
+        return self.page.inner_text("#tip")
+
+    def drag(self, start, end):
+        left, right, top = self.pixel(start), self.pixel(end), self.middle()
+        self.page.mouse.move(left, top)
+        self.page.mouse.down()
+        self.page.mouse.move(right, top)
+        self.page.mouse.up()
+        settle(self.page)
+
+    def press(self, *keys):
+        """Returns what is read out."""
+        for key in keys:
+            self.figure.get_by_role("application").press(key)
+        settle(self.page)
+        return self.page.inner_text("#tip")

@@ -5,18 +5,18 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from trainbed.core.units import format_rate
-from trainbed.core.wording import counted
+from trainbed.core.wording import counted, first_few
 from trainbed.report.assumed_speed import assumed_times
 from trainbed.report.faults import event_table, marks, stall_table
 from trainbed.report.folder.format import MEASURED, Summary
 from trainbed.report.job_figures import queue_totals
 from trainbed.report.page import Cell, Report, Table, figure, milliseconds
 from trainbed.report.recording import Recording
-from trainbed.report.run_charts import by_congestion, run_charts
 from trainbed.report.run_findings import findings_of, texts
+from trainbed.report.run_page.charts import by_congestion, run_charts
 from trainbed.report.traffic import Crossing, Traffic
 
-_MOST_LINKS, _MOST_DECISIONS, _MOST_NAMED = 8, 200, 3
+_MOST_LINKS, _MOST_DECISIONS, _MOST_NAMED = 12, 200, 3
 _ROWS_IN_VIEW = 12  # of more jobs than this, the worst come first
 _STATUSES = {
     "failed": "The run failed",
@@ -30,13 +30,13 @@ def run_report(run: Recording) -> Report:
     slowest = {job: crossing for job in jobs if (crossing := traffic.slowest(job))}
     charts, colours = run_charts(run, traffic, slowest), {job: index for index, job in enumerate(summary["jobs"])}
     paths = {job: {"link": crossing.port, "ports": traffic.ports_of(job)} for job, crossing in slowest.items()}
-    status, scaled = summary["status"], f", scale 1/{summary['scale']}" if summary.get("scale", 1) > 1 else ""
+    subject = f"“{jobs[0]}” alone" if len(jobs) == 1 else counted(len(jobs), "job")
     return Report(
         template="run.html",
-        title=f"Run of {summary['scheme']}, seed {summary['seed']}",
+        title=f"Run of {subject} under {summary['scheme']}, seed {summary['seed']}",
         finding=_finding(run, jobs[0], compute, slowest.get(jobs[0])),
-        provenance=f"Measured on packets, {summary['clock']} clock" + scaled + f" ({status})" * (status != "ok"),
-        status=status,
+        provenance=_provenance(summary),
+        status=summary["status"],
         alarms=_alarms(summary),
         warnings=texts(findings_of(summary), "warning"),
         notes=texts(findings_of(summary), "note"),
@@ -53,6 +53,13 @@ def run_report(run: Recording) -> Report:
         data={"end": round(1000 * run.end, 6), "jobs": jobs, "charts": charts, "paths": paths, "marks": marks(run)},
         figures=charts.for_paper(marks(run)),
     )
+
+
+def _provenance(summary: Summary) -> str:
+    text = f"Measured on packets, {summary['clock']} clock"
+    if summary.get("scale", 1) > 1:
+        text += f", scale 1/{summary['scale']}"
+    return text if summary["status"] == "ok" else f"{text} ({summary['status']})"
 
 
 def _alarms(summary: Summary) -> list[str]:
@@ -86,7 +93,7 @@ def _finding(run: Recording, job: str, compute: Mapping[str, float], link: Cross
     summary, times = run.summary, run.iteration_times(job)
     if summary["status"] not in MEASURED:
         count = sum(len(run.iteration_times(name)) for name in summary["jobs"])
-        done = f" and {counted(count, 'iteration')}" * bool(count)
+        done = f" and {counted(count, 'iteration')}" if count else ""
         what = _STATUSES.get(summary["status"], "The run did not end")
         return f"{what} after about {milliseconds(run.end, 3)} ms{done}." if run.end else f"{what} with no data."
     if flows := summary["jobs"][job].get("flows"):
@@ -94,7 +101,8 @@ def _finding(run: Recording, job: str, compute: Mapping[str, float], link: Cross
         if flows["median_s"] is not None:
             what = f"finished its flows in a median of {milliseconds(flows['median_s'], 3)} ms"
             what += f" and a p99 of {milliseconds(flows['p99_s'], 3)} ms"
-            what += f", with {flows['unfinished']:,} unfinished" * bool(flows["unfinished"])
+            if flows["unfinished"]:
+                what += f", with {flows['unfinished']:,} unfinished"
     elif not len(times):
         what = "finished no iteration"
     elif starved := run.schedule.starved_for(job):
@@ -106,20 +114,22 @@ def _finding(run: Recording, job: str, compute: Mapping[str, float], link: Cross
         if compute.get(job):
             what += f" for {milliseconds(compute[job], 3)} ms of compute"
             rivals = sum(map(bool, compute.values()))
-            what += f", the worst ratio of the {rivals} jobs that compute" * (rivals > 1)
+            standing = f", the worst ratio of the {rivals} jobs that compute"
         else:
             rivals = sum("flows" not in entry for entry in summary["jobs"].values())
-            what += f", the longest of the {rivals} jobs that iterate" * (rivals > 1)
-    where = ""
+            standing = f", the longest of the {rivals} jobs that iterate"
+        if rivals > 1:
+            what += standing
     if link:
-        where = f"; its slowest link was {link.port}" + f", shared with {_named(link.sharers)}" * bool(link.sharers)
+        what += f"; its slowest link was {link.port}"
+    if link and link.sharers:
+        what += f", shared with {_named(link.sharers)}"
     doubt = "In an untrustworthy run under" if summary["status"] != "ok" else "Under"
-    return f"{doubt} {summary['scheme']}, job “{job}” {what}{where}."
+    return f"{doubt} {summary['scheme']}, job “{job}” {what}."
 
 
 def _named(jobs: list[str]) -> str:
-    names = [f"“{job}”" for job in jobs[:_MOST_NAMED]] + [f"{len(jobs) - _MOST_NAMED} more"] * (len(jobs) > _MOST_NAMED)
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return first_few((f"“{job}”" for job in jobs), _MOST_NAMED)
 
 
 _LINK_HEADINGS = "Slowest link", "Busy", "Queue ms", "Shared with"
@@ -143,18 +153,23 @@ def _job_table(
     assumed = assumed_times(run.summary["jobs"])
     for job in (job for job in jobs if "flows" not in run.summary["jobs"][job]):
         times, about = run.iteration_times(job), run.jobs.get(job)
-        figures: list[Cell | str] = [Cell("0", warns=True), "-", "-", "-", "-"]
+        figures: list[Cell | str] = [Cell("0", warns=True), "-", "-", "-", "-", "-"]
         if len(times):
             end, longest = float(run.iteration_ends(job)[times.argmax()]), float(times.max())
             span = [1000 * max(end - 1.25 * longest, 0), 1000 * min(end + longest / 4, run.end)]
             figures = [f"{len(times):,}", *map(milliseconds, (float(np.median(times)), float(times.mean())))]
             figures += [Cell(milliseconds(longest), action={"job": job, "span": span}), milliseconds(compute.get(job))]
+            figures.append(figure(float(np.median(times)) / compute[job], 3) if compute.get(job) else "-")
         kind = f"{about['kind']}, {counted(len(about['hosts']), 'rank')}" if about else "-"
         name = Cell(job, action={"job": job}, colour=colours[job])
-        figures += [milliseconds(assumed.get(job))] * bool(assumed)
+        if assumed:
+            figures.append(milliseconds(assumed.get(job)))
         rows.append([name, kind, *figures, *_link_cells(job, slowest.get(job))])
-    headings = "Job", "Kind", "Finished", "Median of all ms", "Mean of all ms", "Longest ms", "Compute ms"
-    return Table([*headings, *["Assumed ms"] * bool(assumed), *_LINK_HEADINGS], rows, range(2, 10 + bool(assumed)))
+    headings = ["Job", "Kind", "Finished", "Median of all ms", "Mean of all ms", "Longest ms", "Compute ms", "Ratio"]
+    if assumed:
+        headings.append("Assumed ms")
+    headings += _LINK_HEADINGS
+    return Table(headings, rows, range(2, len(headings) - 1))
 
 
 def _background_table(run: Recording, colours: Mapping[str, int], slowest: Mapping[str, Crossing]) -> Table:
@@ -173,15 +188,17 @@ def _background_table(run: Recording, colours: Mapping[str, int], slowest: Mappi
 
 def _link_table(run: Recording, traffic: Traffic) -> Table:
     rows: list[list[Cell | str]] = []
-    for port in by_congestion(run, traffic)[:_MOST_LINKS]:
+    for port in sorted(by_congestion(run, traffic)[:_MOST_LINKS], key=traffic.load, reverse=True):
         queues = run.queues[port].values()
-        marks, drops = (sum(samples[key][-1] for samples in queues) for key in ("marks", "drops"))
+        marks, drops = run.queue_total(port, "marks"), run.queue_total(port, "drops")
         peak = figure(max(samples["backlog_bytes"].max() for samples in queues) / 1000, 3)
         rates = sorted({rate for _, rate in run.rates(port) if rate})
         rate = " to ".join(dict.fromkeys(format_rate(int(rate)) for rate in (rates[0], rates[-1])))
         about = rate, f"{traffic.load(port):.0%}", peak, f"{marks:,.0f}"
         rows.append([Cell(port, action={"link": port}), *about, Cell(f"{drops:,.0f}", warns=drops > 0)])
-    note = f"{len(rows)} of the {len(run.queues):,} link directions in use, by drops, marks and load."
+    note = (
+        f"{len(rows)} of the {len(run.queues):,} link directions in use: the most loaded, and those that dropped most."
+    )
     return Table(["Link", "Rate", "Load", "Longest queue kB", "Marks", "Drops"], rows, range(1, 6), note)
 
 
@@ -189,7 +206,7 @@ def _decision_table(run: Recording) -> Table:
     first = run.decisions.head(_MOST_DECISIONS)
     rows = [[f"{1000 * row.time_s:.3f}", row.node, row.decision] for row in first.itertuples()]
     counts = ", ".join(f"{count:,} {kind}" for kind, count in run.decisions.kind.value_counts().items())
-    cut = f" The first {len(rows)} are listed, and decisions.csv has all." * (len(rows) < len(run.decisions))
+    cut = f" The first {len(rows)} are listed, and decisions.csv has all." if len(rows) < len(run.decisions) else ""
     return Table(["Time ms", "At", "Decision"], rows, range(1), f"{counts}.{cut}")
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trainbed.report.charts import (
+from trainbed.report.charts.data import (
+    RUN_TIME,
     TIME_LABEL,
     Array,
     Bar,
@@ -15,25 +16,27 @@ from trainbed.report.charts import (
     Lane,
     Map,
     Mark,
-    Placement,
     Plot,
     Series,
     Timeline,
+    cdf,
+    cdf_note,
+    corners,
     make_series,
     points_each,
     rounded,
     thinning_note,
 )
-from trainbed.report.gantt import gantt_charts
-from trainbed.report.placement import placement_charts, task_names
 from trainbed.report.recording import Pair, Recording, is_host
-from trainbed.report.timeline import timeline
+from trainbed.report.run_page.gantt import gantt_charts
+from trainbed.report.run_page.placement import placement_charts, task_names
+from trainbed.report.run_page.timeline import timeline
 from trainbed.report.topology import topology_map
-from trainbed.report.traffic import Crossing, Traffic
+from trainbed.report.traffic import Crossing, Traffic, even_edges, grown_interval
 
 _POINTS = 12_000
 _MOST_LINKS = _MOST_JOBS = 96
-_MOST_LINES = 6
+_MOST_LINES, _MOST_LOSSY = 6, 4
 _MOST_ON_PAPER = 12
 _MOST_DECISION_LANES, _MOST_DECISION_MARKS = 24, 3000
 
@@ -46,7 +49,8 @@ class RunCharts:
     timeline: Timeline
     decisions: Timeline
     pipelines: list[Timeline]
-    placements: list[Placement]
+    placements: list[Timeline]
+    distributions: list[Plot]
     links: dict[str, list[Plot]]  # by port: the jobs' slowest, and then the most congested
     jobs: dict[str, list[Plot]]
 
@@ -54,7 +58,8 @@ class RunCharts:
         details = (list(group.values())[:_MOST_ON_PAPER] for group in (self.links, self.jobs))
         overviews = [replace(plot, marks=marks) for plot in (self.iterations, self.completions)]
         timelines = [replace(chart, marks=marks) for chart in (self.timeline, self.decisions)]
-        whole: list[Chart] = [*overviews, self.topology, *timelines, *self.pipelines, *self.placements]
+        whole: list[Chart] = [*overviews, self.topology, *timelines, *self.pipelines]
+        whole += [*self.placements, *self.distributions]
         return whole + [replace(plot, marks=marks) for group in details for plots in group for plot in plots]
 
 
@@ -63,11 +68,15 @@ def run_charts(run: Recording, traffic: Traffic, slowest: Mapping[str, Crossing]
     colours = {job: index for index, job in enumerate(run.summary["jobs"])}
     first = list(dict.fromkeys(crossing.port for crossing in slowest.values()))[:_MOST_LINKS]
     others = [port for port in by_congestion(run, traffic) if port not in first][: _MOST_LINKS - len(first)]
+    # Bursts read lower over a longer interval, so a run whose interval grew is drawn at its longest throughout.
+    interval = grown_interval((queue for queues in run.queues.values() for queue in queues.values()), "bytes")
+    drawn = Traffic(run, interval) if interval else traffic
     links: dict[str, list[Plot]] = {}
     for ports in first, others:
         for_queues = points_each(_POINTS, sum(len(run.queues[port]) for port in ports))
         for_jobs = points_each(_POINTS, sum(min(len(traffic.by_job[port]), _MOST_LINES) + 1 for port in ports))
-        links |= {p: [_queue(run, p, for_queues), _throughput(run, traffic, p, colours, for_jobs)] for p in ports}
+        for port in ports:
+            links[port] = [_queue(run, port, for_queues), _throughput(run, drawn, port, colours, for_jobs, interval)]
     pairs = _telling_pairs(run, traffic, dict(list(slowest.items())[:_MOST_JOBS]))
     most = points_each(_POINTS, sum(min(len(own), _MOST_LINES) for own in pairs.values()))
     return RunCharts(
@@ -78,17 +87,22 @@ def run_charts(run: Recording, traffic: Traffic, slowest: Mapping[str, Crossing]
         _decisions(run),
         gantt_charts(run),
         placement_charts(run.summary["jobs"]),
+        _distributions(run, colours),
         links,
         {job: _connections(run, job, own, most) for job, own in pairs.items()},
     )
 
 
 def by_congestion(run: Recording, traffic: Traffic) -> list[str]:
-    def signs(port: str) -> tuple[float, ...]:
-        totals = (sum(queue[key][-1] for queue in run.queues[port].values()) for key in ("drops", "marks"))
-        return *totals, traffic.load(port)
+    """The few that dropped most, and then all others by load. Marks only break ties, as a host's link never marks."""
+    drops = {port: run.queue_total(port, "drops") for port in run.queues}
+    lossy = sorted(filter(drops.get, drops), key=drops.__getitem__, reverse=True)[:_MOST_LOSSY]
+    by_load = sorted(run.queues, key=lambda port: (traffic.load(port), run.queue_total(port, "marks")), reverse=True)
+    return list(dict.fromkeys([*lossy, *by_load]))
 
-    return sorted(run.queues, key=signs, reverse=True)
+
+def _over_time(name: str, title: str, y_label: str, series: list[Series], note: str) -> Plot:
+    return Plot(name, title, TIME_LABEL, y_label, series, note, zoom_group=RUN_TIME)
 
 
 def _iterations(run: Recording, colours: Mapping[str, int]) -> Plot:
@@ -99,7 +113,7 @@ def _iterations(run: Recording, colours: Mapping[str, int]) -> Plot:
         for job, own in times.items()
     ]
     note = "Each iteration is drawn where it ended. The first includes TCP's slow start." + thinning_note(series)
-    return Plot("iterations", "Iteration time", TIME_LABEL, "iteration time (ms)", series, note)
+    return replace(_over_time("iterations", "Iteration time", "iteration time (ms)", series, note), of_jobs=True)
 
 
 def _completions(run: Recording, colours: Mapping[str, int]) -> Plot:
@@ -110,7 +124,26 @@ def _completions(run: Recording, colours: Mapping[str, int]) -> Plot:
         for job, rows in by_job.items()
     ]
     note = "Each finished background flow is drawn where it arrived." + thinning_note(series)
-    return Plot("completions", "Flow completion time", TIME_LABEL, "completion time (ms)", series, note)
+    return replace(
+        _over_time("completions", "Flow completion time", "completion time (ms)", series, note), of_jobs=True
+    )
+
+
+def _distributions(run: Recording, colours: Mapping[str, int]) -> list[Plot]:
+    def curves(times: Mapping[str, Array]) -> list[Series]:
+        most = points_each(_POINTS // 4, len(times))
+        return [cdf(job, 1000 * own, colours[job], most) for job, own in times.items() if len(own)]
+
+    iterations = curves({job: run.iteration_times(job) for job in colours})
+    flows = curves({job: own.to_numpy() for job, own in run.flows[run.flows.fct_s > 0].groupby("job").fct_s})
+    on_iterations = "Of all finished iterations, warm-up included." + cdf_note(iterations)
+    on_flows = "Of the background flows that finished." + cdf_note(flows)
+    of_iterations = "Distribution of iteration times", "iteration time (ms)", "iterations (%)"
+    of_flows = "Distribution of flow completion times", "completion time (ms, log scale)", "flows (%)"
+    return [
+        Plot("iteration-cdf", *of_iterations, iterations, on_iterations, of_jobs=True),
+        Plot("flow-cdf", *of_flows, flows, on_flows, log_x=True, of_jobs=True),
+    ]
 
 
 def _queue(run: Recording, port: str, most: int) -> Plot:
@@ -129,10 +162,10 @@ def _queue(run: Recording, port: str, most: int) -> Plot:
         buffer = run.links[port].buffer / 1000
         if max(samples["backlog_bytes"].max() for samples in queues.values()) > 500 * buffer:
             series.append(Series("buffer", [0, 1000 * run.end], [buffer, buffer], "step"))
-        marks, drops = (sum(samples[key][-1] for samples in queues.values()) for key in ("marks", "drops"))
+        marks, drops = run.queue_total(port, "marks"), run.queue_total(port, "drops")
         note = f"{marks:,.0f} packets were marked, and {drops:,.0f} dropped. Each queue holds {buffer:,g} kB."
     note += " A peak between two samples is not seen." + thinning_note(series)
-    return Plot(f"queue-{port}", f"Queue at {port}", TIME_LABEL, "queue length (kB)", series, note)
+    return _over_time(f"queue-{port}", f"Queue at {port}", "queue length (kB)", series, note)
 
 
 def thresholds(run: Recording, port: str, queue: int) -> list[tuple[float, float | None]]:
@@ -146,7 +179,7 @@ def thresholds(run: Recording, port: str, queue: int) -> list[tuple[float, float
 
 def _threshold(run: Recording, history: Sequence[tuple[float, float | None]], queues: list[int], most: int) -> Series:
     times, sizes = np.array([*history, (run.end, history[-1][1])], dtype=float).T
-    label = "ECN threshold" + f" of {', '.join(map(str, queues))}" * bool(queues)
+    label = f"ECN threshold of {', '.join(map(str, queues))}" if queues else "ECN threshold"
     return make_series(label, 1000 * times, sizes / 1000, "limit", queues[0] if queues else None, most)
 
 
@@ -155,19 +188,27 @@ def _rate(label: str, edges: Array, sent: Array, colour: int | None, most: int) 
     spans = np.diff(edges)
     rates = 8e-9 * sent[spans > 0] / spans[spans > 0]
     times = np.concatenate([edges[:1], edges[:-1][spans > 0], edges[-1:]])
-    exact = make_series(label, 1000 * times, np.concatenate([[0], rates, [0]]), "step", colour, len(times))
-    if len(exact.x) <= most:
-        return exact
+    times, rates = corners(times, np.concatenate([[0], rates, [0]]))
+    if len(times) <= most:
+        return make_series(label, 1000 * times, rates, "step", colour, most)
     fewer = np.linspace(edges[0], edges[-1], most - 1)
     totals = np.interp(fewer, edges, np.append(0, sent.cumsum()))
     return replace(_rate(label, fewer, np.diff(totals), colour, most), thinned=True)
 
 
-def _averaging_note(series: Sequence[Series]) -> str:
-    return " Averaged over several samples, so short bursts read low." * any(item.thinned for item in series)
+def _averaging_note(series: Sequence[Series], interval: float) -> str:
+    if any(item.thinned for item in series):
+        return " Averaged over several samples, so short bursts read low."
+    if interval:
+        return (
+            f" The sampling interval grew to {1000 * interval:.3g} ms. All is averaged over that, so bursts read low."
+        )
+    return ""
 
 
-def _throughput(run: Recording, traffic: Traffic, port: str, colours: Mapping[str, int], most: int) -> Plot:
+def _throughput(
+    run: Recording, traffic: Traffic, port: str, colours: Mapping[str, int], most: int, interval: float
+) -> Plot:
     jobs = sorted(traffic.by_job[port].items(), key=lambda item: -item[1].sum())
     rates = [*run.rates(port), (run.end, run.rates(port)[-1][1])]
     series = [
@@ -176,8 +217,10 @@ def _throughput(run: Recording, traffic: Traffic, port: str, colours: Mapping[st
         Series("link rate", [1000 * time for time, _ in rates], rounded(rate / 1e9 for _, rate in rates), "limit"),
     ]
     note = "Whole frames between samples. A job's bytes count once acknowledged, so they lag, bunch and overshoot."
-    note += f" The {_MOST_LINES} largest of {len(jobs)} jobs are shown." * (len(jobs) > _MOST_LINES)
-    return Plot(f"traffic-{port}", f"Traffic on {port}", TIME_LABEL, "Gbit/s", series, note + _averaging_note(series))
+    if len(jobs) > _MOST_LINES:
+        note += f" The {_MOST_LINES} largest of {len(jobs)} jobs are shown."
+    note += _averaging_note(series, interval)
+    return _over_time(f"traffic-{port}", f"Traffic on {port}", "Gbit/s", series, note)
 
 
 def _telling_pairs(run: Recording, traffic: Traffic, slowest: Mapping[str, Crossing]) -> dict[str, list[Pair]]:
@@ -194,19 +237,25 @@ def _telling_pairs(run: Recording, traffic: Traffic, slowest: Mapping[str, Cross
 
 def _connections(run: Recording, job: str, pairs: list[Pair], most: int) -> list[Plot]:
     rates, windows = [], []
+    interval = grown_interval((run.sockets[pair] for pair in pairs[:_MOST_LINES]), "bytes_acked")
     for colour, pair in enumerate(pairs[:_MOST_LINES]):
         samples, label = run.sockets[pair], f"{run.host(job, pair[1])} to {run.host(job, pair[2])}"
-        rates.append(_rate(label, samples["time_s"], np.diff(samples["bytes_acked"]), colour, most))
+        edges, totals = samples["time_s"], samples["bytes_acked"]
+        if interval:
+            edges = even_edges(edges[-1], interval)
+            totals = np.interp(edges, samples["time_s"], totals)
+        rates.append(_rate(label, edges, np.diff(totals), colour, most))
         windows.append(
             make_series(label, 1000 * samples["time_s"], samples["window_bytes"] / 1000, "line", colour, most)
         )
-    chosen = f" {_MOST_LINES} of {len(pairs)} flows are shown, those on the slowest link first."
-    chosen *= len(pairs) > _MOST_LINES
-    on_rates = f"Payload acknowledged between samples.{chosen}{_averaging_note(rates)}"
+    chosen = ""
+    if len(pairs) > _MOST_LINES:
+        chosen = f" {_MOST_LINES} of {len(pairs)} flows are shown, those on the slowest link first."
+    on_rates = f"Payload acknowledged between samples.{chosen}{_averaging_note(rates, interval)}"
     on_windows = f"TCP's congestion window at each sample.{chosen}{thinning_note(windows)}"
     return [
-        Plot(f"rate-{job}", f"Rate of each flow of {job}", TIME_LABEL, "Gbit/s", rates, on_rates),
-        Plot(f"window-{job}", f"Window of each flow of {job}", TIME_LABEL, "window (kB)", windows, on_windows),
+        _over_time(f"rate-{job}", f"Rate of each flow of {job}", "Gbit/s", rates, on_rates),
+        _over_time(f"window-{job}", f"Window of each flow of {job}", "window (kB)", windows, on_windows),
     ]
 
 
@@ -219,11 +268,10 @@ def _decisions(run: Recording) -> Timeline:
     spans, lanes = math.ceil(_MOST_DECISION_MARKS / max(groups.ngroups, 1)), []
     for (group, kind), own in groups:
         _, first, counts = np.unique((own.time_s * spans // (run.end or 1)), return_index=True, return_counts=True)
-        bars = [
-            Bar("decision", time, time, 1, f"{row.decision} at {row.node}" + f", and {count - 1} more" * (count > 1))
-            for row, count in zip(own.iloc[first].itertuples(), counts.tolist(), strict=True)
-            for time in [round(1000 * row.time_s, 6)]
-        ]
+        bars = []
+        for row, count in zip(own.iloc[first].itertuples(), counts.tolist(), strict=True):
+            time, text = round(1000 * row.time_s, 6), f"{row.decision} at {row.node}"
+            bars.append(Bar("decision", time, time, 1, f"{text}, the first of {count:,}" if count > 1 else text))
         lanes.append(Lane(kind, group, bars))
     note = "Each mark is where a decision took effect. Decisions that are close together share one."
     return Timeline("decisions", "Decisions of the scheme", lanes, note)

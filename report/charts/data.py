@@ -1,4 +1,4 @@
-"""Figures as plain data. The page draws them in the browser, and `paper` draws the same with matplotlib."""
+"""Charts as plain data, and the thinning that bounds their size."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Style = Literal["line", "step", "limit", "marked", "dots"]  # a step or a limit holds its value until its next point
 TIME_LABEL = "time (ms)"
+RUN_TIME = "run"  # the zoom group of charts over the whole run or schedule
 _FEWEST_POINTS, _MOST_POINTS = 48, 2000
 
 
@@ -31,6 +32,8 @@ class Series:
     low: list[float | None] | None = None  # the ends of error bars
     high: list[float | None] | None = None
     thinned: bool = False
+    names: Sequence[str] = ()  # of each point, such as its seed
+    bounds: Sequence[bool] = ()  # whether each point is only a lower bound
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,9 @@ class Plot:
     ticks: list[tuple[float, str]] = field(default_factory=list)  # of x; none for round numbers
     log_x: bool = False
     from_zero: bool = True  # of y
-    kind: Literal["plot"] = "plot"
-    marks: Sequence[Mark] = ()  # for a paper. The page has them once, for all its figures
+    zoom_group: str = ""  # charts of one group zoom together; those of none do not zoom
+    of_jobs: bool = False  # its series are jobs, so a page can bring out the chosen one
+    marks: Sequence[Mark] = ()  # for a paper. The page has them once, for all its charts
 
 
 class Bar(NamedTuple):
@@ -65,12 +69,15 @@ class Lane:
 
 @dataclass(frozen=True)
 class Timeline:
+    """Bars in lanes. With an `x_label` of its own, their axis need not be a time."""
+
     name: str
     title: str
     lanes: list[Lane]
     note: str = ""
-    unit: str = "ms"  # of its bars' times
-    kind: Literal["timeline"] = "timeline"
+    unit: str = "ms"  # of its bars' ends
+    zoom_group: str = RUN_TIME
+    x_label: str = ""
     marks: Sequence[Mark] = ()
 
 
@@ -97,27 +104,9 @@ class Map:
     arms: list[Arm]
     top_load: float  # the end of the colour scale
     note: str = ""
-    kind: Literal["map"] = "map"
 
 
-class HostRow(NamedTuple):
-    name: str
-    about: str
-    tasks: list[tuple[str, str]]  # each one's role, and its number
-    sending: float  # ms an iteration that its link needs, at its full rate
-    receiving: float
-
-
-@dataclass(frozen=True)
-class Placement:
-    name: str
-    title: str
-    hosts: list[HostRow]
-    note: str = ""
-    kind: Literal["placement"] = "placement"
-
-
-Chart = Plot | Timeline | Map | Placement
+Chart = Plot | Timeline | Map
 
 
 def points_each(budget: int, series: int) -> int:
@@ -136,14 +125,33 @@ def thin(x: Array, y: Array, most: int) -> Array:
     return np.unique(np.concatenate([first, last, by_height[first], by_height[last]]))
 
 
+def corners(x: Array, y: Array) -> tuple[Array, Array]:
+    """Without the inside of each flat stretch, which adds nothing to a line."""
+    if len(y) <= 2:
+        return x, y
+    needed = np.concatenate([[True], (y[1:-1] != y[:-2]) | (y[1:-1] != y[2:]), [True]])
+    return x[needed], y[needed]
+
+
 def make_series(label: str, x: Array, y: Array, style: Style, colour: int | None, most: int) -> Series:
-    if style in ("line", "step") and len(y) > 2:  # the inside of a flat stretch adds nothing
-        needed = np.concatenate([[True], (y[1:-1] != y[:-2]) | (y[1:-1] != y[2:]), [True]])
-        x, y = x[needed], y[needed]
+    if style in ("line", "step"):
+        x, y = corners(x, y)
     kept = thin(x, y, most)
     return Series(
         label, x[kept].round(6).tolist(), rounded(y[kept].tolist()), style, colour, thinned=len(kept) < len(x)
     )
+
+
+def cdf(label: str, values: Array, colour: int, most: int, total: int | None = None) -> Series:
+    """The percentage that is at most each value. With a `total` above their number, it stays below 100."""
+    ordered = np.sort(values)
+    # Evenly by rank, and more finely in the tail, which is what a CDF is read for.
+    from_top = np.concatenate([np.linspace(1, len(values), most // 2), np.geomspace(1, len(values), most // 2)])
+    kept = ordered if len(values) <= most else ordered[len(values) - from_top.round().astype(int)]
+    places = np.unique(kept)
+    shares = 100 * np.searchsorted(ordered, places, "right") / (total or len(values))
+    x = [float(f"{place:.6g}") for place in places.tolist()]
+    return Series(label, [x[0], *x], [0, *rounded(shares)], "step", colour, thinned=len(values) > most)
 
 
 def rounded(values: Iterable[float]) -> list[float | None]:
@@ -151,5 +159,12 @@ def rounded(values: Iterable[float]) -> list[float | None]:
 
 
 def thinning_note(series: Iterable[Series]) -> str:
-    thinned = any(item.thinned for item in series)
-    return " Thinned, keeping the highest and lowest point of each stretch." * thinned
+    if any(item.thinned for item in series):
+        return " Thinned, keeping the highest and lowest point of each stretch."
+    return ""
+
+
+def cdf_note(series: Iterable[Series]) -> str:
+    if any(item.thinned for item in series):
+        return " Thinned: a curve is exact at its steps, and low between them."
+    return ""

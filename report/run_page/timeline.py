@@ -4,39 +4,24 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
-import pandas
 from pandas import DataFrame
 
-from trainbed.report.charts import Array, Bar, Lane, Timeline
+from trainbed.report.activities import activities
+from trainbed.report.charts.data import Array, Bar, Lane, Timeline
 
-COMPUTE, BACKWARD, TRANSFER = "compute", "backward", "transfer"
+COMPUTE, FORWARD, BACKWARD, TRANSFER = "compute", "forward", "backward", "transfer"
 _MOST_LANES, _MOST_BARS = 64, 12_000
 _MERGED_SPANS = 100
 _EXACT_ITERATIONS = 4
 
 
-def activities(steps: DataFrame) -> DataFrame:
-    """Compute steps and collectives as they are, and each send lasting until its receive has ended.
-
-    Neither end of a message shows its travel: a send ends once it is in the socket, and a receive is posted early.
-    """
-    keys = ["job", "iteration", "rank", "peer", "label"]
-    sends = steps[steps.kind == "send"].sort_values("start_s", kind="stable")
-    # A script's receive from any rank does not say whose message it took.
-    arrivals = steps[(steps.kind == "receive") & steps.peer.notna()].sort_values("end_s", kind="stable")
-    arrivals = arrivals.assign(rank=arrivals.peer, peer=arrivals["rank"]).astype({"rank": int, "peer": float})
-    sends, arrivals = (side.assign(turn=side.groupby(keys).cumcount()) for side in (sends, arrivals))
-    messages = sends.drop(columns="end_s").merge(arrivals[[*keys, "turn", "end_s"]], on=[*keys, "turn"])
-    rest = steps[~steps.kind.isin(["send", "receive", "iteration"])]
-    both = pandas.concat([rest, messages[list(steps.columns)]]) if len(messages) else rest
-    return both[both.end_s > both.start_s].sort_values("start_s", kind="stable")
-
-
 def shown_activities(steps: DataFrame) -> DataFrame:
     """With the kind of bar that each gets."""
     rows = activities(steps)
-    shown = np.where(rows.label.str.startswith(("B", "W")), BACKWARD, COMPUTE)
-    return rows.assign(shown=np.where(rows.kind == "compute", shown, TRANSFER))
+    labels = rows.label.astype("category")  # so that each distinct one is matched once
+    is_forward, is_backward = (labels.str.match(label) for label in (r"F\d|forward", r"[BW]\d|backward"))
+    shown = np.select([rows.kind != "compute", is_forward, is_backward], [TRANSFER, FORWARD, BACKWARD], COMPUTE)
+    return rows.assign(shown=shown)
 
 
 def timeline(steps: DataFrame, jobs: list[str], tasks: Mapping[tuple[str, int], str] = {}) -> Timeline:
@@ -59,13 +44,17 @@ def timeline(steps: DataFrame, jobs: list[str], tasks: Mapping[tuple[str, int], 
     notes = [
         "A transfer lasts from the start of a send until its data has arrived, or for a whole collective.",
         "A rank's steps are missing for an iteration that it did not finish.",
-        f"Only the first {_MOST_LANES} of {len(jobs)} jobs are shown." * (len(jobs) > _MOST_LANES),
-        f"At most {each} of a job's ranks are shown: those that computed longest."
-        * any(len(own) > each for own in all_ranks.values()),
-        "Steps are merged into pale bars, whose height is the share of time. As far as there is room, a job's longest "
-        "iterations and its first are left as they were." * merged,
     ]
-    return Timeline("timeline", "Compute and transfer", lanes, " ".join(filter(None, notes)))
+    if len(jobs) > _MOST_LANES:
+        notes.append(f"Only the first {_MOST_LANES} of {len(jobs)} jobs are shown.")
+    if any(len(own) > each for own in all_ranks.values()):
+        notes.append(f"At most {each} of a job's ranks are shown: those that computed longest.")
+    if merged:
+        notes.append(
+            "Steps are merged into pale bars, whose height is the share of time. As far as there is room, a job's "
+            "longest iterations and its first are left as they were."
+        )
+    return Timeline("timeline", "Compute and transfer", lanes, " ".join(notes))
 
 
 def _ranks_by_compute(rows: DataFrame) -> list[int]:
@@ -88,8 +77,11 @@ def _telling_iterations(rows: DataFrame) -> list[int]:
 
 def exact_bars(rows: DataFrame) -> list[Bar]:
     def text(kind: str, label: str, iteration: int, peer: float) -> str:
-        to = "" if math.isnan(peer) else f" {'from' if kind in ('broadcast', 'scatter') else 'to'} rank {peer:.0f}"
-        return f"{kind}{' ' * bool(label)}{label}{to}, iteration {iteration}"
+        step = f"{kind} {label}".rstrip()
+        if not math.isnan(peer):
+            direction = "from" if kind in ("broadcast", "scatter") else "to"
+            step += f" {direction} rank {peer:.0f}"
+        return f"{step}, iteration {iteration}"
 
     columns = (rows[name].tolist() for name in ("shown", "start_s", "end_s", "kind", "label", "iteration", "peer"))
     return [
@@ -101,13 +93,15 @@ def exact_bars(rows: DataFrame) -> list[Bar]:
 def _condensed(rows: DataFrame, telling: list[int], most: int) -> list[Bar]:
     sizes = rows.iteration.value_counts().reindex(telling, fill_value=0)
     is_exact = rows.iteration.isin(sizes.index[sizes.cumsum() <= most // 3]).to_numpy()
-    exact, rest = rows[is_exact], rows[~is_exact]
-    holes = exact.groupby("iteration").agg(start=("start_s", "min"), end=("end_s", "max")).to_numpy()
-    spans = np.linspace(rows.start_s.min(), rows.end_s.max(), min(most // 3, _MERGED_SPANS) + 1)
-    edges = np.unique(np.concatenate([spans, holes.ravel()]))
+    exact, is_transfer = rows[is_exact], (rows.shown == TRANSFER).to_numpy()
+    starts, ends = rows.start_s.to_numpy(), rows.end_s.to_numpy()
+    by_iteration = exact.groupby("iteration")
+    holes = by_iteration.start_s.min(), by_iteration.end_s.max()
+    spans = np.linspace(starts.min(), ends.max(), min(most // 3, _MERGED_SPANS) + 1)
+    edges = np.unique(np.concatenate([spans, *holes]))
     bars, times = [], (1000 * edges).round(6).tolist()
-    for kind, own in ((COMPUTE, rest[rest.shown != TRANSFER]), (TRANSFER, rest[rest.shown == TRANSFER])):
-        shares = np.diff(_time_covered(own.start_s.to_numpy(), own.end_s.to_numpy(), edges)) / np.diff(edges)
+    for kind, own in ((COMPUTE, ~is_exact & ~is_transfer), (TRANSFER, ~is_exact & is_transfer)):
+        shares = np.diff(_time_covered(starts[own], ends[own], edges)) / np.diff(edges)
         for index in np.flatnonzero(shares > 0.001):
             bars.append(Bar(kind, times[index], times[index + 1], min(round(float(shares[index]), 3), 0.999), ""))
     return bars + exact_bars(exact)

@@ -4,11 +4,11 @@ from typing import Any
 
 from pandas import DataFrame
 
-from trainbed.report.charts import Lane, Timeline
+from trainbed.report.charts.data import Lane, Timeline
 from trainbed.report.folder.format import PREDICTED_ITERATIONS
 from trainbed.report.page import milliseconds
 from trainbed.report.recording import Recording
-from trainbed.report.timeline import exact_bars, shown_activities
+from trainbed.report.run_page.timeline import exact_bars, shown_activities
 
 _MOST_JOBS, _MOST_BARS = 4, 6000
 
@@ -31,16 +31,20 @@ def _gantt(run: Recording, number: int, name: str, job: dict[str, Any]) -> Timel
             rows = shown_activities(steps[steps.iteration == iteration])
             lanes += _lanes(rows.assign(start_s=rows.start_s - start, end_s=rows.end_s - start), source, details)
             times.append(f"{source} {milliseconds(ends.max() - start)} ms")
-    notes = [
-        f"Iteration {iteration}: {', '.join(times)}.",
-        "There is no prediction: the experiment is too large for a quick one, or see `trainbed predict`."
-        * (len(times) < 2),
-        "A WAN lane has the messages between two sites, from their sending to their arrival.",
-        "The stages are the first replica's, and the WAN's messages are those of all." * (details["replicas"] > 1),
-        "Each stage is shown by the first of its ranks." * ("tensor_parallel" in details),
-    ]
-    fits = sum(len(lane.bars) for lane in lanes) <= _MOST_BARS
-    return Timeline(f"gantt-{number}", f"An iteration of {name}", lanes * fits, " ".join(filter(None, notes)))
+    which = "second" if iteration else "first"
+    notes = [f"The {which} iteration, which is number {iteration} in steps.csv: {', '.join(times)}."]
+    if len(times) < 2:
+        notes.append("There is no prediction: the experiment is too large for a quick one, or see `trainbed predict`.")
+    if len(set(details["sites"])) > 1:
+        notes.append("A WAN lane has the messages between two sites, from their sending to their arrival.")
+    if details["replicas"] > 1:
+        notes.append("The stages are the first replica's, and the WAN's messages are those of all.")
+    if "tensor_parallel" in details:
+        notes.append("Each stage is shown by the first of its ranks.")
+    if sum(len(lane.bars) for lane in lanes) > _MOST_BARS:
+        lanes = []
+    figure = f"gantt-{number}"  # it shows one iteration, so it has a time of its own
+    return Timeline(figure, f"The {which} iteration of {name}", lanes, " ".join(notes), zoom_group=figure)
 
 
 def _lanes(rows: DataFrame, source: str, details: dict[str, Any]) -> list[Lane]:

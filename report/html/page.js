@@ -1,0 +1,165 @@
+// What is chosen and zoomed on the page, and which charts follow from that.
+
+const data = JSON.parse(byId("data").textContent);
+const figures = new Map(); // by the element that holds them
+const page = {
+  data,
+  signals: { followed: "", link: "", ports: [] },
+  spans: new Map(), // of the zoom groups that are zoomed
+  choose: () => {},
+  zoom(group, span) {
+    if (span) page.spans.set(group, span);
+    else page.spans.delete(group);
+    update();
+  },
+};
+
+// Drawing takes time, so changes wait their turn. The page is busy until all are done.
+let queue = Promise.resolve(), waiting = 0;
+function inTurn(change) {
+  const main = document.querySelector("main");
+  main.ariaBusy = ++waiting > 0;
+  queue = queue.then(change).catch(reportError).then(() => (main.ariaBusy = --waiting > 0));
+}
+
+async function loadLibrary() {
+  const bytes = Uint8Array.from(atob(byId("library").textContent), (character) => character.charCodeAt(0));
+  const script = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
+  add(document.body, "script", {}, script).remove();
+}
+
+// Empty charts are null. All are placed before any is drawn, since each one's width depends on how many there are.
+function place(parent, charts) {
+  for (const figure of figures.get(parent) ?? []) figure.view?.finalize();
+  parent.replaceChildren();
+  figures.set(parent, charts.filter(Boolean).map((chart) => new Figure(parent, chart, page)));
+  parent.hidden = !figures.get(parent).length;
+}
+
+async function refresh() {
+  if (byId("whole")) byId("whole").disabled = !page.spans.size;
+  for (const figure of [...figures.values()].flat()) await figure.refresh();
+}
+
+const update = () => inTurn(refresh);
+
+function runPage() {
+  const { charts } = data;
+  // As maps, because a job may be named like a property of every object.
+  const [paths, links, jobs] = [data.paths, charts.links, charts.jobs].map((it) => new Map(Object.entries(it)));
+
+  // The place keeps its height meanwhile, or the page would jump.
+  function details(id, plots, name, table) {
+    inTurn(async () => {
+      const parent = byId(id);
+      parent.style.minHeight = `${parent.offsetHeight}px`;
+      place(parent, plots ?? []);
+      if (!plots && name) {
+        parent.hidden = false;
+        add(parent, "p", { class: "note" }, `No figures of ${name}: it sent nothing, or is left out for room. See ${table}.`);
+      }
+      await refresh();
+      parent.style.minHeight = "";
+    });
+  }
+
+  page.choose = ({ job, link, span }) => {
+    if (span) page.spans.set("run", span);
+    if (job !== undefined) {
+      Object.assign(page.signals, { followed: job, ports: paths.get(job)?.ports ?? [] });
+      link ??= paths.get(job)?.link ?? "";
+      byId("job").value = job;
+      for (const row of document.querySelectorAll("#jobs tbody tr")) {
+        row.classList.toggle("chosen", row.querySelector("button").textContent === job);
+      }
+    }
+    byId("link").value = page.signals.link = link;
+    details("link-charts", links.get(link), link, "queues.csv");
+    if (job !== undefined) details("job-charts", jobs.get(job), job, "sockets.csv");
+  };
+
+  for (const [id, names] of [["job", data.jobs], ["link", [...links.keys()]]]) {
+    for (const name of names) add(byId(id), "option", { value: name }, name);
+    byId(id).onchange = () => page.choose({ [id]: byId(id).value });
+  }
+  for (const button of document.querySelectorAll("[data-select]")) {
+    const choice = JSON.parse(button.dataset.select);
+    button.onclick = () => {
+      page.choose(choice);
+      if (choice.link) inTurn(() => byId("link-charts").scrollIntoView({ block: "center" }));
+    };
+  }
+
+  const [headline, ...more] = [charts.iterations, charts.completions].filter(Boolean);
+  const isLarge = charts.topology?.spec.datasets.nodes.length > 80;
+  for (const id of ["topology", "overview"]) byId(id).classList.toggle("wide", isLarge);
+  byId("topology").parentNode.hidden = !charts.topology && !headline;
+  document.querySelector("nav").hidden = !data.end;
+  place(byId("topology"), [charts.topology]);
+  place(byId("overview"), [headline]);
+  place(byId("placements"), charts.placements);
+  for (const chart of charts.pipelines) place(add(byId("pipelines"), "section"), [chart]);
+  place(byId("timeline"), [charts.timeline, ...more]);
+  place(byId("decisions"), [charts.decisions]);
+  place(byId("distributions"), charts.distributions);
+  const [job] = data.end ? data.jobs : [];
+  page.choose({ job, link: paths.get(job)?.link ?? [...links.keys()][0] ?? "" });
+}
+
+// A table of the jobs whose names have the text that is typed, each under every policy.
+function jobLookup({ policies, names, rows, refusals }) {
+  const MOST = 8, body = document.querySelector("#lookup-table tbody"), search = byId("search");
+
+  function follow(name, arrival, end) {
+    const margin = (end - arrival) / 10 || data.end / 100;
+    page.signals.followed = name;
+    page.zoom("run", [Math.max(arrival - margin, 0), end + margin]);
+  }
+
+  function addRows(index) {
+    const [gpus, arrival, ...outcomes] = rows[index];
+    const last = Math.max(arrival, ...outcomes.map(([start, , end]) => end ?? start ?? 0));
+    outcomes.forEach(([start, waited, end, completion, restarts, refusal], policy) => {
+      const line = add(body, "tr"), first = add(line, "td");
+      if (!policy) add(first, "button", {}, names[index]).onclick = () => follow(names[index], arrival, last);
+      add(line, "td", {}, policies[policy]);
+      for (const value of [gpus, arrival, start, waited, end, completion, restarts]) {
+        add(line, "td", { class: "number" }, value === null ? "-" : number(value));
+      }
+      add(line, "td", {}, refusals[refusal] ?? "");
+    });
+  }
+
+  function list() {
+    const text = search.value.trim().toLowerCase(), isExact = (index) => names[index].toLowerCase() === text;
+    const found = [...names.keys()].filter((index) => names[index].toLowerCase().includes(text));
+    found.sort((a, b) => isExact(b) - isExact(a));
+    body.replaceChildren();
+    found.slice(0, MOST).forEach(addRows);
+    byId("found").textContent = found.length
+      ? `${Math.min(found.length, MOST)} of ${number(found.length, 9)}, the longest wait first.`
+      : "No job on this page has that name.";
+  }
+  search.oninput = list;
+  list();
+}
+
+function plotsPage() {
+  place(byId("plots"), data.plots);
+  for (const chart of data.timelines ?? []) place(add(byId("timed"), "section"), [chart]);
+  update();
+}
+
+// A run does not know of its comparison or sweep, and may be copied out of it. Its place tells.
+if (byId("batch")) byId("batch").hidden = !/\/points\/[^/]*-seed\d+-[^/]+\/report\.html$/.test(location.pathname);
+if (data.lookup) jobLookup(data.lookup);
+if (byId("whole")) {
+  byId("whole").onclick = () => {
+    page.spans.clear();
+    update();
+  };
+}
+
+inTurn(loadLibrary);
+(data.plots ? plotsPage : runPage)();
+new ResizeObserver(update).observe(document.querySelector("header"));
