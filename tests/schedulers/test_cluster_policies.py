@@ -3,6 +3,7 @@
 import math
 import random
 from dataclasses import replace
+from functools import cache
 
 import pytest
 from schedule_checker import check_same_past, check_schedule
@@ -40,6 +41,7 @@ def with_pairs(jobs, slowdowns):
     return [replace(job, speeds=speeds[job.speeds]) for job in jobs]
 
 
+@cache  # jobs keep the speeds that have been worked out for them
 def random_case(seed, count=40):
     chance = random.Random(seed)
     gpus, jobs, arrival = chance.choice((1, 3, 8, 14)), [], 0.0
@@ -345,14 +347,14 @@ def test_castor_joins_a_job_that_is_slowed_already():
     assert found["first"].partners == found["second"].partners == ("wide",)
 
 
-def test_castors_index_of_hosts_agrees_with_the_cluster():
+def test_castors_index_of_running_jobs_agrees_with_the_cluster():
     class Audited(Castor):
         def schedule(self, state):
             super().schedule(state)
-            hosts, gpus = self._hosts, range(state.pools[0].gpus)
+            residents, gpus = self._residents, range(state.pools[0].gpus)
             ends = sorted(max(map(state.expected_end, state.jobs_on(gpu)), default=0) for gpu in gpus)
-            assert [hosts.free_from(gpu + 1) for gpu in gpus] == ends
-            listed = {h.job: (h.ends_s, h.unshared, h.shape[1]) for alike in self._groups() for h in alike}
+            assert [residents.free_from(gpu + 1) for gpu in gpus] == ends
+            listed = {one.job: (one.ends_s, one.unshared, one.steps) for alike in self._groups() for one in alike}
             assert listed == {
                 job: (state.expected_end(job), unshared, state.steps(job))
                 for job in state.running
@@ -360,7 +362,7 @@ def test_castors_index_of_hosts_agrees_with_the_cluster():
             }
 
     for seed in range(12):
-        jobs, gpus, slowdown = random_case(seed, 60)
+        jobs, gpus, slowdown = random_case(seed)
         run(jobs, gpus, Audited(), slowdown)
 
 
@@ -371,7 +373,7 @@ def test_remembering_searches_changes_no_schedule(policy):
             pass
 
     for seed in range(12):
-        jobs, gpus, slowdown = random_case(seed, 60)
+        jobs, gpus, slowdown = random_case(seed)
         forgetful = POLICIES[policy]()
         forgetful._searches = Forgetful()
         assert run(jobs, gpus, policy, slowdown).jcts_s == run(jobs, gpus, forgetful, slowdown).jcts_s

@@ -2,10 +2,13 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import permutations
 from random import Random
 
 import pytest
+from gnn_planning import least_time
 from gnn_planning_cases import GB, NEEDS, every_placement, random_problem, respects_resources, small_problem
+from max_min_checker import check_max_min
 
 from trainbed.core.errors import InputError
 from trainbed.schedulers.gnn import search
@@ -36,7 +39,7 @@ def problem_of(tasks, free, *, megabytes=1, model_megabytes=1, times=(0, 0, 0, 0
 
 @pytest.fixture
 def brief_search(monkeypatch):
-    monkeypatch.setattr(search, "_MOST_WORK", 20_000)
+    monkeypatch.setattr(search, "_MOST_WORK", 8_000)
 
 
 @pytest.mark.parametrize(
@@ -140,6 +143,23 @@ def test_an_inner_link_is_shared_max_min():
     assert first_ends(problem, pairs, [5, 5, 9, 9, 7]) == (pytest.approx(10), [4])
 
 
+def test_inner_links_cut_the_rules_rates_as_max_min_fairness_says():
+    nics = dict.fromkeys(range(6), 8 * MB)
+    for seed in range(40):
+        random = Random(seed)
+        capacities = tuple(random.uniform(1, 6) * MB for _ in range(4))
+        pairs = random.sample(list(permutations(nics, 2)), 8)
+        ways = {pair: Way(0, tuple((link, 0.5) for link in random.sample(range(4), 2))) for pair in pairs}
+        fluid = Fluid(Layout(replace(problem_of(CHAIN, [ROOMY] * 6), inner_links=capacities, ways=ways)))
+        for flow, pair in enumerate(pairs):
+            fluid.start(flow, *pair, MB, 0)
+        fluid.time_to_next_mark()
+        rates = {pairs[flow]: MB / seconds for seconds, _, flow in fluid.advance(1000)}
+        limits = dict(zip(pairs, RULES["dgtp"]([Flow(*pair, MB, 0) for pair in pairs], nics), strict=True))
+        users = [{pair: 0.5 for pair in pairs if (link, 0.5) in ways[pair].shares} for link in range(4)]
+        check_max_min(rates, zip(capacities, users, strict=True), limits)
+
+
 def test_the_bound_that_screens_moves_holds_in_a_long_simulation():
     for seed in range(6):
         problem = small_problem(seed)
@@ -211,8 +231,7 @@ def test_distdgl_parts_a_sampler_from_its_worker_only_when_it_must():
 @pytest.mark.parametrize("seed", [0, 1, 8, 9])
 def test_the_search_is_within_3_percent_of_brute_force(seed):
     problem = small_problem(seed)
-    optimum = min(iteration_time(problem, placement) for placement in every_placement(problem))
-    assert iteration_time(problem, place(problem, "dgtp", 1)) <= 1.03 * optimum
+    assert iteration_time(problem, place(problem, "dgtp", 1)) <= 1.03 * least_time(problem)
 
 
 def test_the_search_repeats_itself_and_shows_progress(brief_search):
