@@ -38,6 +38,8 @@ def read_profile(folder: Path, gpu: str, microbatch_size: int, tensor_parallel: 
         )
     layers = []
     for index, (time, size) in enumerate(zip(times, sizes, strict=True)):
+        if isinstance(time, list) and len(time) > 3:
+            raise InputError(f"{file}: layer {index} has {len(time)} times, not 3. Write decimals with a point.")
         forward, backward = (_number(file, index, time, key, _LONGEST_PASS_S) * SECOND for key in (0, 1))
         count, weights, kept, output = (
             _number(sizes_file, index, size, key, _LARGEST_SIZE)
@@ -66,7 +68,8 @@ def _layers(file: Path, *choices: tuple[str, object]) -> list[Any]:
 def _number(file: Path, layer: int, entry: Any, key: int | str, highest: float) -> float:
     what = ("forward time", "backward time")[key] if isinstance(key, int) else f"`{key}`"
     try:
-        value = float(entry[spelled(key, entry) if isinstance(key, str) and isinstance(entry, dict) else key])
+        cell = entry[spelled(key, entry) if isinstance(key, str) and isinstance(entry, dict) else key]
+        value = float(str(cell))  # as text, since True would be 1
     except (LookupError, TypeError, ValueError, OverflowError):
         raise InputError(f"{file}: layer {layer} has no number for its {what}. Add one.") from None
     if not 0 <= value < highest:

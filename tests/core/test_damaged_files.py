@@ -147,7 +147,6 @@ AMOUNTS = {
         Amount("share", " <25>\n", lambda points: sorted(set(points))[-3][1] * 100),
     ],
 }
-MISREAD = {"model profile": ("true",), "sailor": ("true", "2,25", "1,234")}
 
 
 def test_every_sample_has_numbers_to_check_and_they_are_read_right(tmp_path):
@@ -184,14 +183,7 @@ def check_number(folder, sample, amount, stray):
 def test_a_damaged_number_is_read_as_what_it_says_or_refused_with_its_place(tmp_path, name):
     draws = random.Random(name)
     for stray in (*NUMBERS, *NO_NUMBERS):
-        if stray not in MISREAD.get(name, ()):
-            check_number(tmp_path, TEXTS[name], draws.choice(AMOUNTS[name]), stray)
-
-
-@pytest.mark.xfail(strict=True, reason="JSON's true is taken for 1, and a decimal comma shifts Sailor's times")
-@pytest.mark.parametrize(("name", "stray"), [(name, stray) for name, strays in MISREAD.items() for stray in strays])
-def test_what_is_still_misread(tmp_path, name, stray):
-    check_number(tmp_path, TEXTS[name], AMOUNTS[name][0], stray)
+        check_number(tmp_path, TEXTS[name], draws.choice(AMOUNTS[name]), stray)
 
 
 def damaged(text, draws):
