@@ -15,6 +15,8 @@ from typing import Any
 import pandas
 from measuring import job, timed_run
 
+from trainbed.core.percentiles import percentile
+
 PUBLISHED_MEDIANS = {"dctcp": (19.0, 21), "reno": (337.5, 355)}  # hardware, and Mininet in 2012; in packets
 
 
@@ -38,7 +40,8 @@ if __name__ == "__main__":
     for scheme, (hardware, mininet) in PUBLISHED_MEDIANS.items():
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             runs = list(pool.map(partial(queue_lengths, scheme), range(1, 11)))
-        low, middle, high = pandas.concat(runs).quantile([0.05, 0.5, 0.95])
+        lengths = pandas.concat(runs)
+        low, middle, high = percentile(lengths, 5), lengths.median(), percentile(lengths, 95)
         print(
             f"{scheme}: p5 {low:.0f}, median {middle:.0f}, p95 {high:.0f}; hardware median {hardware} "
             f"({middle / hardware - 1:+.1%}), Mininet in 2012 {mininet}; by seed {[int(run.median()) for run in runs]}",

@@ -5,6 +5,7 @@ import statistics
 import time
 from pathlib import Path
 
+from trainbed.core.percentiles import percentile
 from trainbed.schedulers.cluster.jobs import model_facts
 from trainbed.schedulers.cluster.speeds import Iteration
 from trainbed.schedulers.traces.loading import load_trace
@@ -30,7 +31,7 @@ def fits(data: Path) -> None:
                     for sub_batch, seconds in times.items():
                         parts = curve.compute(sub_batch), curve.communication(gpus), curve.overlap
                         errors.append(abs(Iteration(1, 1, *parts, "fitted").seconds / seconds - 1))
-        median, high = statistics.median(errors), statistics.quantiles(errors, n=20)[-1]
+        median, high = statistics.median(errors), percentile(errors, 95)
         print(f"{name}: {len(errors):,} cells, fit off by {median:.1%} (median) and {high:.1%} (95th percentile)")
 
 

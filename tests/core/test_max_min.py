@@ -55,11 +55,33 @@ def test_the_checker_finds_faults(rates, fault):
         ({}, {"a": 9, "b": 1.5, "c": 1.5}),
         ({"b": 1}, {"a": 9, "b": 1, "c": 2}),  # what b leaves stays in its queue
         ({"a": 1}, {"a": 1, "b": 5.5, "c": 5.5}),  # what a whole queue leaves goes to the other
+        ({"a": 4}, {"a": 4, "b": 4, "c": 4}),  # even if its flow is faster than theirs would be
     ],
 )
 def test_queues_share_a_link_by_their_weights(limits, expected):
     demands = {flow: Demand(limits.get(flow, math.inf), queue) for flow, queue in {"a": 0, "b": 1, "c": 1}.items()}
     assert rates_of(demands, [Link("l", 12, dict.fromkeys("abc", 1), weights=(3, 1))]) == pytest.approx(expected)
+
+
+def test_no_flow_in_weighted_queues_could_go_faster_without_taking_another_queues_share():
+    for seed in range(300):
+        demands, links = random_case(seed)
+        draw = random.Random(seed)
+        for demand in demands.values():
+            demand.queue = draw.randrange(3)
+        for link in links:
+            link.weights = [draw.choice((1, 3, 10)) for _ in range(3)]
+        rates = rates_of(demands, links)
+        parts = []  # each queue that has the most for its weight on a full link, as a link of its own
+        for link in links:
+            queues = [{f: cost for f, cost in link.costs.items() if demands[f].queue == queue} for queue in range(3)]
+            loads = [sum(rates[flow] * cost for flow, cost in costs.items()) for costs in queues]
+            assert sum(loads) <= link.capacity * (1 + 1e-6)
+            if sum(loads) >= link.capacity * (1 - 1e-6):
+                most = max(load / weight for load, weight in zip(loads, link.weights, strict=True))
+                for load, weight, costs in zip(loads, link.weights, queues, strict=True):
+                    parts += [(load, costs)] if load / weight >= most * (1 - 1e-6) else []
+        check_max_min(rates, parts, {flow: demand.limit for flow, demand in demands.items()})
 
 
 def test_of_equal_links_the_first_by_name_is_the_bottleneck():

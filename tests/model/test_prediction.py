@@ -16,7 +16,7 @@ from processor_sharing import sojourn_times
 
 import trainbed as api
 from trainbed.experiment.config.loading import load
-from trainbed.experiment.predict.prediction import predict_experiment
+from trainbed.experiment.predict.prediction import predict_plan
 
 DUMBBELL = {"kind": "dumbbell", "hosts": 8, "rate": "10Gbit/s"}
 LINE = goodput(10e9, 9000) / 8  # bytes a second
@@ -120,6 +120,20 @@ def test_weights_divide_a_link_among_queues_and_not_among_flows(tmp_path):
     assert [100e6 / times(summary, name)[-1] / LINE for name in ("alone", "b", "c")] == pytest.approx(
         [3 / 4, 1 / 8, 1 / 8], rel=0.005
     )
+
+
+def test_what_a_paced_queue_leaves_goes_to_the_other(tmp_path):
+    source = """
+        class Mine(Scheme):
+            queues = (Queue(0, 1), Queue(0, 3))
+            def prepare(self):
+                yield SetQueue("paced", 1)
+                yield SetPacing("paced", 2e9)
+    """
+    jobs = [bulk("paced", [0, 4]), bulk("b", [1, 5]), bulk("c", [2, 6])]
+    summary = predict(tmp_path, scheme_source=source, jobs=jobs, duration="2s")
+    rates = [100e6 / times(summary, name)[-1] for name in ("paced", "b", "c")]
+    assert rates == pytest.approx([2e9 / 8, (LINE - 2e9 / 8) / 2, (LINE - 2e9 / 8) / 2], rel=0.005)
 
 
 def test_holds_pacing_messages_and_counters_act_after_the_control_delay(tmp_path):
@@ -339,7 +353,7 @@ def test_a_congestion_control_beyond_the_model_is_untrustworthy_where_it_decides
 def test_progress_rises_with_the_iterations(tmp_path):
     file = write_experiment(tmp_path, topology=DUMBBELL, jobs=[job("p", "ping", [0, 4], iterations=3000)])
     shares = []
-    predict_experiment(load(file), lambda phase, done: shares.append(done))
+    predict_plan(load(file).plan, lambda phase, done: shares.append(done))
     steps = [after - before for before, after in pairwise([0, *shares])]
     assert len(steps) > 3 and steps == pytest.approx([steps[0]] * len(steps), rel=0.02)
     assert 1 - 1.02 * steps[0] <= shares[-1] <= 1
