@@ -160,6 +160,8 @@ def _y(plot: Plot, medium: Medium) -> Spec:
     scale: Spec = {"zero": plot.from_zero, "range": [bottom, 4]}  # room for a marker at the top
     if not plot.from_zero:
         scale["padding"] = medium.font_size
+    elif not any(any(series.y) for series in plot.series):
+        scale["domain"] = [0, 1]  # or 0 would be drawn halfway up
     return number("y", scale=scale, axis={"title": shown(plot.y_label), "tickCount": 5})
 
 

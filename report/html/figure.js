@@ -60,7 +60,7 @@ class Figure {
     const whole = { ...spec, ...shared, params, datasets, layer: layers[spec.layer], width: room };
     if (isStacked && this.chart.kind === "Plot") {
       // One above another, so their times must line up.
-      whole.config = { ...shared.config, axisY: { minExtent: margin, maxExtent: margin, titleX: -48 } };
+      whole.config = { ...shared.config, axisY: { minExtent: margin, maxExtent: margin, titleX: -66 } };
       whole.height = 130;
     }
     this.room = room;
