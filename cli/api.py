@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from trainbed.core.errors import InputError
+from trainbed.experiment.config.bundle import bundle
 from trainbed.experiment.config.loading import load
-from trainbed.experiment.predict.prediction import Prediction, predict_experiment
+from trainbed.experiment.predict.prediction import Prediction, predict_plan
 from trainbed.experiment.run.runner import Result, run_and_report
 from trainbed.report.folder.choosing import check_prediction_folder, chosen_folder
 from trainbed.studies.batch.running import BatchOptions
@@ -34,7 +35,7 @@ def run(
     """
     loaded = load(Path(file), scheme=scheme, seed=seed, clock=clock, sets=_assignments(settings))
     with chosen_folder(Path(out) if out else None, Path(file)) as folder:
-        return run_and_report(loaded, folder, overwrite)
+        return run_and_report(loaded.plan, bundle(loaded), folder, overwrite)
 
 
 def predict(
@@ -52,7 +53,8 @@ def predict(
     """
     if out:
         check_prediction_folder(Path(out), overwrite)
-    prediction = predict_experiment(load(Path(file), scheme=scheme, seed=seed, sets=_assignments(settings)))
+    loaded = load(Path(file), scheme=scheme, seed=seed, sets=_assignments(settings))
+    prediction = predict_plan(loaded.plan)
     if out:
         prediction.save(Path(out), overwrite)
     return prediction

@@ -6,7 +6,7 @@ import textwrap
 from trainbed.report.run_findings import labelled
 from trainbed.studies.compare.against_assumed import MEANING, assumed_rows
 from trainbed.studies.compare.analysis import SchemeResult
-from trainbed.studies.compare.comparing import Comparison
+from trainbed.studies.compare.result import Comparison
 from trainbed.studies.compare.wording import RANKINGS, alone_time, change, method, pairing, verdict, with_margin
 from trainbed.views.run import print_table
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from trainbed.report.run_findings import labelled, texts
 from trainbed.studies.batch.result import UNFINISHED, BatchResult
-from trainbed.studies.sweep.sweeping import SWEEP_RECORD, SweepResult
+from trainbed.studies.sweep.result import SWEEP_RECORD, SweepResult
 from trainbed.studies.sweep.table import Row
 from trainbed.studies.sweep.wording import bound_mark, warmup_left_out
 from trainbed.views.run import print_table

@@ -25,9 +25,6 @@ from trainbed.studies.compare.result import COMPARISON_RECORD, TABLE, Comparison
 from trainbed.studies.sweep.table import write_table
 from trainbed.system.whole_writes import json_text
 
-# The commands' views import these from here.
-__all__ = ["Comparison", "ComparisonInterrupted", "run_comparison"]
-
 
 class ComparisonInterrupted(KeyboardInterrupt):
     """A comparison was stopped from outside. Its result holds the runs that had finished."""

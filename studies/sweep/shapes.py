@@ -6,8 +6,6 @@ from trainbed.core.errors import InputError
 from trainbed.core.units import SECOND
 from trainbed.model.plan import Plan
 from trainbed.report.job_figures import JobShape
-from trainbed.workloads.gnn.job import PlacedGnn
-from trainbed.workloads.gnn.tasks import Role
 from trainbed.workloads.program import Job
 
 
@@ -29,15 +27,13 @@ def check_warmup(jobs: Mapping[str, JobShape], warmup: int | None) -> None:
 
 
 def _shape(plan: Plan, job: Job) -> JobShape:
-    roles = job.sizes.tasks.roles if isinstance(job, PlacedGnn) else ()
-    cpu_ranks = frozenset(rank for rank, role in enumerate(roles) if role is not Role.WORKER)
     return JobShape(
         ranks=len(job.hosts),
         start_s=job.start / SECOND,
         iterations=job.iterations,
         deadline_s=plan.duration / SECOND if plan.duration else None,
-        iterates=job.kind != "background",
-        gpus=sum(job.compute_time(rank) > 0 for rank in range(len(job.hosts)) if rank not in cpu_ranks),
-        cpu_ranks=cpu_ranks,
+        iterates=job.traffic is None,
+        gpus=sum(job.compute_time(rank) > 0 for rank in range(len(job.hosts)) if rank not in job.cpu_ranks),
+        cpu_ranks=job.cpu_ranks,
         events_s=tuple(fault.at / SECOND for fault in plan.faults),
     )

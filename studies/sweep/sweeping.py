@@ -23,9 +23,6 @@ from trainbed.studies.sweep.shapes import check_warmup
 from trainbed.studies.sweep.table import Row, point_rows, write_table
 from trainbed.system.whole_writes import json_text
 
-# The commands' views import these from here.
-__all__ = ["SWEEP_RECORD", "SweepInterrupted", "SweepResult", "run_sweep"]
-
 
 class SweepInterrupted(KeyboardInterrupt):
     """A sweep was stopped from outside. Its table holds the points that had finished."""

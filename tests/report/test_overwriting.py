@@ -7,12 +7,11 @@ import shutil
 import pytest
 from folders import add_files, contents
 from harness import ROOT, job, write_experiment
-from made_up_runs import skip_drawing
+from made_up_runs import begin_result, skip_drawing
 
 import trainbed
 from trainbed.commands.cluster import cluster
 from trainbed.experiment.config.loading import load
-from trainbed.experiment.run.result_folder import create_folder
 from trainbed.report.folder.manifest import move_result, seal
 from trainbed.studies.batch import running
 from trainbed.studies.batch.point import make_point
@@ -42,13 +41,13 @@ def files_in(folder):
 
 
 def left_after_overwriting(folder, experiment):
-    create_folder(folder, experiment, overwrite=True)
+    begin_result(folder, experiment, overwrite=True)
     return {name: content for name, content in files_in(folder).items() if name not in AT_THE_START}
 
 
 @pytest.fixture
 def killed(tmp_path):
-    create_folder(tmp_path / "out", loaded(tmp_path, scheme_source=SCHEME, capture=["h0"]), overwrite=False)
+    begin_result(tmp_path / "out", loaded(tmp_path, scheme_source=SCHEME, capture=["h0"]), overwrite=False)
     add_files(tmp_path / "out", STREAMED)
     return tmp_path / "out"
 
@@ -67,7 +66,7 @@ def test_all_of_the_earlier_run_goes_and_all_of_the_users_stays(tmp_path, reques
 
 
 def test_folders_that_held_only_ours_go(tmp_path, finished):
-    create_folder(finished, loaded(tmp_path), overwrite=True)
+    begin_result(finished, loaded(tmp_path), overwrite=True)
     assert contents(finished).keys() == AT_THE_START
 
 
@@ -103,7 +102,7 @@ def test_a_link_where_the_run_needs_a_folder_is_refused(tmp_path, finished):
     (finished / "captures").symlink_to(tmp_path / "elsewhere")
     before = contents(tmp_path / "elsewhere")
     with pytest.raises(trainbed.InputError, match="captures is a link"):
-        create_folder(finished, loaded(tmp_path, capture=["h0"]), overwrite=True)
+        begin_result(finished, loaded(tmp_path, capture=["h0"]), overwrite=True)
     assert contents(tmp_path / "elsewhere") == before and (finished / "steps.csv").exists()
 
 
@@ -112,7 +111,7 @@ def test_a_manifest_cannot_name_what_lies_outside(tmp_path, finished):
     (finished / "up").symlink_to(tmp_path)
     names = ["../thesis.tex", str(tmp_path / "thesis.tex"), "up/thesis.tex", "", "."]
     (finished / ".trainbed-files").write_text(json.dumps(dict.fromkeys(names)))
-    create_folder(finished, loaded(tmp_path), overwrite=True)
+    begin_result(finished, loaded(tmp_path), overwrite=True)
     assert (tmp_path / "thesis.tex").read_text() == "mine"
 
 
@@ -151,15 +150,15 @@ def test_a_report_replaces_a_released_page_and_keeps_a_figure_that_was_touched_u
 def test_a_point_that_runs_again_keeps_the_users_files_here_or_on_dask(tmp_path):
     experiment, store = loaded(tmp_path, capture=["h0"]), Store(tmp_path / "sweep")
     point = make_point("", experiment)
-    create_folder(store.folder(point), experiment, overwrite=False)
+    begin_result(store.folder(point), experiment, overwrite=False)
     store.discard(point)
     assert not store.folder(point).exists()
 
-    create_folder(store.folder(point), experiment, overwrite=False)
+    begin_result(store.folder(point), experiment, overwrite=False)
     add_files(store.folder(point), STREAMED | USERS)
     store.discard(point)
     assert files_in(store.folder(point)).keys() == {*USERS, ".trainbed-files"}
-    create_folder(store.folder(point), experiment, overwrite=False)
+    begin_result(store.folder(point), experiment, overwrite=False)
     store.discard(point)
 
     came_back = shutil.copytree(RELEASE / "run", tmp_path / "from the worker")

@@ -1,5 +1,6 @@
 """Reports of folders that are made up here, so that their truth is known and they can be large."""
 
+from trainbed.experiment.config.loading import load
 import json
 import subprocess
 import sys
@@ -136,8 +137,9 @@ def test_a_thinned_rate_keeps_its_bytes(tmp_path):
 def test_a_broken_report_does_not_fail_the_run(named, monkeypatch, capsys):
     (named / STEPS).write_text("nonsense\n")
     saved = trainbed.read_results(named)
-    monkeypatch.setattr(runner, "run_experiment", lambda *_: saved)
-    assert runner.run_and_report(None, named) is saved and saved.page is None
+    monkeypatch.setattr(runner, "run_plan", lambda *_: saved)
+    plan = load(named / "experiment.yaml").plan
+    assert runner.run_and_report(plan, None, named) is saved and saved.page is None
     assert "the results are saved" in capsys.readouterr().err
 
 

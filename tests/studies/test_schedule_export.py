@@ -63,7 +63,8 @@ def test_a_moment_keeps_placement_sharing_and_accumulation(tmp_path):
     gpus = {wide.name: [1, 2, 3, 4], "local": [2], "pair": [5, 6], "later": [0, 2]}
     schedule = as_told(jobs, gpus, nodes=4, steps={wide.name: 2})
     done = export(schedule, tmp_path / "moment.yaml", 50)
-    first, second = load(done.file).full_size.jobs
+    plan = load(done.file).plan
+    first, second = (plan.full_size or plan).jobs
     assert (first.hosts, second.hosts, second.name) == (("h0", "h1", "h1", "h2"), ("h2", "h3"), "pair")
     assert done.moment.on_one_node == ("local",) and "'local'" in done.file.read_text()
     assert done.moment.beside_left_out == (wide.name,) and any("still slow" in note for note in done.notes)

@@ -7,6 +7,7 @@ from harness import job, write_experiment
 
 from trainbed.core.layout import COLUMNS, STEPS
 from trainbed.core.tables import TableWriter
+from trainbed.experiment.config.bundle import bundle
 from trainbed.experiment.config.loading import load
 from trainbed.experiment.run.result_folder import create_folder
 from trainbed.experiment.run.summary import summarise
@@ -18,14 +19,19 @@ NAMES = ["007", "NA", "=1+1", "'1e3", "<script>", "__proto__", 'a\\"]+datum.b']
 STAR = {"kind": "star", "hosts": 2}
 
 
+def begin_result(folder, loaded, overwrite):
+    """The folder as it is when a run starts."""
+    create_folder(folder, loaded.checked_plan, bundle(loaded), overwrite)
+
+
 def make_folder(parent, tables=None, **keys):
     loaded, folder = load(write_experiment(parent, **keys)), parent / "out"
-    create_folder(folder, loaded, overwrite=False)
+    begin_result(folder, loaded, overwrite=False)
     for name, rows in (tables or {}).items():
         TableWriter(folder / name, COLUMNS[name]).add(rows)
     write_json(
         folder / "summary.json",
-        summarise(folder, loaded, Outcome(finished=bool(tables)), 1, None if tables else "killed"),
+        summarise(folder, loaded.checked_plan, Outcome(finished=bool(tables)), 1, None if tables else "killed"),
     )
     return folder
 
