@@ -69,7 +69,9 @@ FORMS = {
     "savetxt": saved(np.savetxt, PAIRS),
     "networkx": lines("{} {} {{'weight': 2, 'kind': 'a b'}}", PAIRS[:9]) + lines("{} {} {{}}", PAIRS[9:]),
     "comments after": lines("{} {}  # seen, twice"),
+    "some weights": lines("{} {} 0.5", PAIRS[:9]) + lines("{} {}", PAIRS[9:]),
     "sparse ids": lines("{}\t{}", PAIRS * 7 + 2**60),
+    "sparse ids in uneven rows": lines("{},{},", PAIRS[:9] * 7 + 2**60) + lines("{},{}", PAIRS[9:] * 7 + 2**60),
     "ids over 64 bits": lines("99999999999999999999{:02},99999999999999999999{:02}"),
     "names": lines('"Doe, J{:02}" ,"Doe, J{:02}"'),
     "names with spaces": "who\twhom\tweight\n" + lines("Zoë {:02}\tZoe\u0308 {:02}\t1"),
@@ -80,8 +82,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_of_an_edge_list_gives_the_same_graph(read, monkeypatch, form):
-    monkeypatch.setattr(edge_list, "_CHUNK", 400)
+def test_every_form_of_an_edge_list_gives_the_same_graph(read, form):
     assert_same(read(FORMS[form]), PAIRS)
 
 
@@ -216,7 +217,7 @@ def test_a_header_that_promises_what_is_not_there_is_refused(read, edges):
     header = saved(np.lib.format.write_array_header_1_0, {"descr": "<i8", "fortran_order": False, "shape": (2, edges)})
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         archive.writestr("edge_index.npy", header)
-    with pytest.raises(InputError, match="'edge_index' is damaged or cut short"):
+    with pytest.raises(InputError, match="'edge_index' is .*damaged or cut short"):
         read(file.getvalue())
 
 
@@ -244,10 +245,12 @@ def test_the_published_counts_of_citation_graphs(name, counts):
     assert (graph.features == features.toarray()).all() and (graph.labels == raw["labels"]).all()
 
 
-@pytest.mark.parametrize("stem", ["n", "n" * 6, "n" * 7, "é" * 7, "n" * 30, "n" * 80])
-def test_names_of_any_length_are_told_apart(read, monkeypatch, stem):
-    monkeypatch.setattr(edge_list, "_CHUNK", 200)
-    assert_same(read("".join(f"{stem}{a:02} {stem}{b:02}\n" for a, b in PAIRS)), PAIRS)
+@pytest.mark.parametrize("form", ["{} {}", "n{} n{}"])
+def test_reading_stops_at_the_first_edge_past_the_limit(read, monkeypatch, form):
+    monkeypatch.setattr(edge_list, "MOST_EDGES", 40)
+    monkeypatch.setattr("trainbed.workloads.gnn.graph.MOST_EDGES", 40)
+    with pytest.raises(InputError, match="it has 41 edges, and the limit is 40"):
+        read(lines(form))
 
 
 @pytest.mark.parametrize("mark", ",. ")

@@ -1,27 +1,24 @@
-"""Reads a graph from a text with an edge on each line. pandas parses it, once the layout is known."""
+"""Reads a graph from a text with an edge on each line."""
 
+import csv
 import io
 import re
 import unicodedata
+import warnings
+from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from decimal import Decimal
 from itertools import count, filterfalse, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from trainbed.core.errors import InputError
-from trainbed.core.user_tables import (
-    BLANKS,
-    MOST_TITLE_ROWS,
-    line_cells,
-    line_delimiter,
-    plain_heading,
-    repeated_heading,
-)
+from trainbed.core.user_tables import BLANKS, MOST_TITLE_ROWS, line_cells, line_delimiter, plain_heading
 from trainbed.core.wording import counted
+from trainbed.workloads.gnn.catalogue import MOST_EDGES, MOST_NODES
 from trainbed.workloads.gnn.dataset import Ids
 from trainbed.workloads.gnn.graph import Graph, check_size, undirected
 
@@ -32,17 +29,15 @@ _HEADINGS += [(word + a, word + b) for word in ("node", "id", "nodeid", "vertex"
 
 _MOST_BARE_COLUMNS = 4  # two nodes, a weight and a time
 _MOST_STRAY_NAMES = 3
-_CHUNK = 8_000_000  # characters parsed at once
-_NAME_WIDTHS = (8, 16, 24, 40, 72)  # bytes
-_MOST_NAME_BYTES = 1_000_000_000
+_LACKS_A_NODE = "lacks one of an edge's two nodes. Complete it, or put # before it."
 
 _COMMENT = re.compile(r'\n[ \t]*(?:"?#(?!DIV/0!|N/A|REF!|VALUE!|NAME\?|NUM!)|%|//|```|sep=.(?=\n))[^\n]*')
-_PREAMBLE = re.compile(rf"(?:{_COMMENT.pattern}|\n[ \t]*(?=\n))*+")
+_PREAMBLE = re.compile(rf"((?:{_COMMENT.pattern}|\n[ \t]*(?=\n))*+)")
 _ONLY_DELIMITERS = re.compile(r"\n[ \t,;|]+(?=\n)")
 _TRAILER = re.compile(r"[ \t](?:(?<=\d.)[ \t]*#[^\n]*|\{(?:'[^\n]*)?\})(?=\n)")  # a comment, or networkx's attributes
 _OPEN_QUOTE = re.compile(r'\n(?:[^"\n]*+"[^"\n]*+")*+[^"\n]*+"')
 _SPACED_IDS = re.compile(r"\d{1,3}(?: \d{3})*\t\d{1,3}(?: \d{3})*")
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 
 
 class _Line(NamedTuple):
@@ -58,44 +53,40 @@ class _Layout(NamedTuple):
     width: int
     ends: tuple[int, int] = (0, 1)  # the columns of an edge's two nodes
     headings: _Line | None = None
-    notes: tuple[str, ...] = ()
 
 
 def parse_edge_list(text: str) -> Graph:
     """Its nodes are those that an edge names, numbered in the order of their ids."""
-    is_matrix_market = text.startswith("%%MatrixMarket")
-    # Every line now follows a newline, and keeps its number while what is no edge is blanked.
-    text, notes = _without_comments(f"\n{text}\n")
-    if is_matrix_market:
-        text = re.sub(r"\S[^\n]*", "", text, count=1)  # its first line of numbers gives the size
+    notes: list[str] = []
+    text = _without_comments(text, notes)
     first_lines = list(islice(_lines(text), MOST_TITLE_ROWS + 1))
     if not first_lines:
         raise InputError("it has no edges. Write one on each line, as in '0 1'.")
-    layout = _known_headings(first_lines) or _layout_of_first_line(first_lines, text)
+    layout = _known_headings(first_lines, notes) or _layout_of_first_line(first_lines, notes)
     if headings := layout.headings:
         text = "\n" * (headings.number + 1) + text.split("\n", headings.number + 1)[-1]
         text = re.sub(rf"\n\ufeff?{re.escape(headings.text)}(?=\n)", "\n", text)  # joined files repeat them
+        layout = _with_row_numbers(layout, next(_lines(text), headings))
     if '"' in text and _OPEN_QUOTE.search(text):
         line = next(line for line in _lines(text) if line.text.count('"') % 2)
         raise line.error("has a quote that is not closed. Close or remove it.")
-    ends, nodes = _numbered_ends(text, layout) or _named_ends(text, layout, notes)
+    ends, nodes = _plain_ends(text, layout) or _any_ends(text, layout, notes)
     if layout.width > 2:
         notes.append("The graph's file has columns besides an edge's two nodes. Weights and the like are not used.")
-    return undirected(nodes, ends[::2], ends[1::2]).noting(*layout.notes, *notes)
+    return undirected(nodes, ends[::2], ends[1::2]).noting(*notes)
 
 
-def _without_comments(text: str) -> tuple[str, list[str]]:
-    notes = []
-    if any(mark in text for mark in "#%/`="):
-        preamble = _PREAMBLE.match(text)
-        top = preamble.end() if preamble else 0
-        rest, late = _COMMENT.subn("\n", text[top:])
-        text = "\n" * text.count("\n", 0, top) + rest
-        if late:  # a name such as #topic would otherwise lose its edges unseen
-            notes.append(f"Below its top, the graph's file has {counted(late, 'line')} skipped as a comment.")
-    if "#" in text or "{" in text:
-        text = _TRAILER.sub("", text)
-    return _ONLY_DELIMITERS.sub("\n", text), notes
+def _without_comments(text: str, notes: list[str]) -> str:
+    """Afterwards every line follows a newline. What is no edge is blanked, so that lines keep their numbers."""
+    preamble, rest = _PREAMBLE.split(f"\n{text}\n", maxsplit=1)[1:]
+    rest, late = _COMMENT.subn("\n", rest)
+    if late:  # a name such as #topic would otherwise lose its edges unseen
+        notes.append(f"Below its top, the graph's file has {counted(late, 'line')} skipped as a comment.")
+    if text.startswith("%%MatrixMarket"):
+        rest = re.sub(r"\S[^\n]*", "", rest, count=1)  # its first line of numbers gives the size
+    if "#" in rest or "{" in rest:
+        rest = _TRAILER.sub("", rest)
+    return "\n" * preamble.count("\n") + _ONLY_DELIMITERS.sub("\n", rest)
 
 
 def _lines(text: str) -> Iterator[_Line]:
@@ -104,7 +95,7 @@ def _lines(text: str) -> Iterator[_Line]:
     return (_Line(number, match[1]) for number, match in matches if match[1].strip())
 
 
-def _known_headings(lines: list[_Line]) -> _Layout | None:
+def _known_headings(lines: list[_Line], notes: list[str]) -> _Layout | None:
     """From the first line that has a pair such as `source` and `target`."""
     for above, (line, below) in enumerate(pairwise([*lines, lines[-1]])):
         delimiter = line_delimiter(line.text)
@@ -115,17 +106,18 @@ def _known_headings(lines: list[_Line]) -> _Layout | None:
         plain = [plain_heading(cell) for cell in cells]
         for source, target in _HEADINGS:
             if source in plain and target in plain:
-                ends = plain.index(source), plain.index(target)
-                if repeated := repeated_heading(cells, ends):
-                    raise line.error(f"has two columns named '{repeated}'. Keep one.")
-                note = f"The graph's file has {counted(above, 'line')} above its headings, taken as a title."
-                return _below_headings(_Layout(delimiter, len(cells), ends, line, (note,) if above else ()), below)
+                for heading in source, target:
+                    if plain.count(heading) > 1:
+                        raise line.error(f"has two columns named '{heading}'. Keep one.")
+                if above:
+                    notes.append(f"The graph's file has {counted(above, 'line')} above its headings, taken as a title.")
+                return _Layout(delimiter, len(cells), (plain.index(source), plain.index(target)), line)
     return None
 
 
-def _layout_of_first_line(lines: list[_Line], text: str) -> _Layout:
+def _layout_of_first_line(lines: list[_Line], notes: list[str]) -> _Layout:
     """It is an edge, unless it has words where the lines below have numbers."""
-    first, *rest = lines
+    first = lines[0]
     delimiter = "\t" if _has_spaced_thousands(lines) else line_delimiter(first.text)
     cells, *rows = (line_cells(line.text, delimiter) for line in lines)
     if len(cells) < 2:
@@ -138,20 +130,16 @@ def _layout_of_first_line(lines: list[_Line], text: str) -> _Layout:
     is_over_weights = weight and not _NUMBER.fullmatch(weight) and _are_numbers(weights)
     if has_index or (has_words and (is_over_ids or is_over_weights)):
         source, target = (1, 2) if has_index else (0, 1)
-        note = f"The graph's edges were read from the columns {cells[source][:40]!r} and {cells[target][:40]!r}."
-        layout = _Layout(delimiter, len(cells), (source, target), first, (note,))
-        return _below_headings(layout, rest[0]) if rest else layout
+        notes.append(f"The graph's edges were read from the columns {cells[source][:40]!r} and {cells[target][:40]!r}.")
+        return _Layout(delimiter, len(cells), (source, target), first)
     further = [cell for cell in cells[2:] if cell]
     if len(further) > _MOST_BARE_COLUMNS - 2 or (further and not _NUMBER.fullmatch(further[0])):
         remedy = "Name two columns `source` and `target` in a first line, or put # before a title."
         raise first.error(f"is not two nodes and a weight. {remedy}")
-    if has_words and not any(_recurs(cell, text) for cell in cells[:2]):
-        note = f"The graph's first line, {first.text.strip()[:60]!r}, was read as an edge."
-        return _Layout(delimiter, len(cells), notes=(f"{note} If it has headings, put # before it.",))
     return _Layout(delimiter, len(cells))
 
 
-def _below_headings(layout: _Layout, first_row: _Line) -> _Layout:
+def _with_row_numbers(layout: _Layout, first_row: _Line) -> _Layout:
     """In what R's write.table saves, a first column of row numbers has no cell above it."""
     cells = line_cells(first_row.text, layout.delimiter)
     if len(cells) == layout.width + 1 and cells[0] in ("0", "1") and first_row.text.startswith('"'):
@@ -168,133 +156,92 @@ def _has_spaced_thousands(lines: list[_Line]) -> bool:
     return len(shapes) > 1 or shapes == {(True, True)}
 
 
-def _recurs(name: str, text: str) -> bool:
-    """As a whole word. The name comes first in the pattern, which makes the search fast."""
-    matches = re.finditer(rf"{re.escape(name)}(?!\w)(?<!\w{re.escape(name)})", text)
-    return len(list(islice(matches, 2))) == 2
-
-
 def _are_numbers(cells: list[str]) -> bool:
     return bool(cells) and all(map(_NUMBER.fullmatch, cells))
 
 
-def _chunks(text: str, layout: _Layout, dtype: type | str) -> Iterator[NDArray[Any]]:
-    """Each edge's source and then its target. With pandas' own `chunksize`, a chunk's first row could be too long."""
-    # A first row of our own fixes the width, so that the parser refuses a row with more. One spare cell lets rows end
-    # with a delimiter.
-    first_row = layout.delimiter.join("0" * (layout.width + 1))
-    start = edges = 0
-    while start < len(text) - 1:
-        end = text.find("\n", min(start + _CHUNK, len(text) - 1))
-        try:
-            table = pd.read_csv(
-                io.StringIO(first_row + text[start:end]),
-                sep=r"\s+" if layout.delimiter == BLANKS else layout.delimiter,
-                header=None,
-                dtype={column: dtype if column in layout.ends else object for column in range(layout.width + 1)},
-                na_filter=False,
-                skipinitialspace=True,
-                low_memory=False,
-            )[1:]
-        except pd.errors.ParserError:
-            raise _first_fault(text, layout) from None
-        if any(cell.strip() for cell in table[layout.width].unique()):
-            raise _first_fault(text, layout)
-        edges += len(table)
-        check_size(0, edges)
-        yield np.column_stack([table[column].to_numpy() for column in layout.ends]).ravel()
-        start = end
-
-
-def _numbered_ends(text: str, layout: _Layout) -> tuple[Ids, int] | None:
-    """The edges' ends, and the number of nodes. None unless every id is a whole number of 64 bits."""
+def _plain_ends(text: str, layout: _Layout) -> tuple[Ids, int] | None:
+    """Each edge's source and then its target, and the number of nodes. None unless all rows are alike, with ids."""
+    columns = [(str(column), np.int64 if column in layout.ends else "U1") for column in range(layout.width)]
+    delimiter = None if layout.delimiter == BLANKS else layout.delimiter
     try:
-        with np.errstate(invalid="ignore"):
-            ends = np.concatenate(list(_chunks(text, layout, np.int64)), dtype=np.int64, casting="no")
-    except (ValueError, OverflowError, TypeError):
+        with warnings.catch_warnings(action="error"):  # older NumPy only warns when it takes 1.5 for 1
+            table = np.loadtxt(_row_texts(text), columns, comments=None, delimiter=delimiter, quotechar='"')
+    except (ValueError, Warning):
         return None
-    ends, ids = pd.factorize(ends, sort=True)
+    check_size(0, table.size)
+    ends, ids = pd.factorize(np.column_stack([table[str(column)] for column in layout.ends]).ravel(), sort=True)
     return ends, len(ids)
 
 
-def _named_ends(text: str, layout: _Layout, notes: list[str]) -> tuple[Ids, int]:
-    """The same, for any ids. It may add to `notes`."""
-    codes, names = _factorize_short_names(text, layout) or _factorize_names(text, layout)
-    names = [unicodedata.normalize("NFC", name.strip()) for name in names]
-    numbers = _without_thousands_marks(names)
+def _any_ends(text: str, layout: _Layout, notes: list[str]) -> tuple[Ids, int]:
+    """The same for names, and for rows that may be faulty. It is several times slower."""
+    codes, cells = _coded_ends(text, layout)
+    names = [unicodedata.normalize("NFC", cell.strip()) for cell in cells]
+    if "" in names:
+        raise _line_of(text, codes.index(names.index(""))).error(_LACKS_A_NODE)
+    numbers = _whole_numbers(names)
     ids: list[Any] = numbers or names
     nodes = {identity: node for node, identity in enumerate(sorted(set(ids)))}
-    if not numbers:
-        words = list(islice(filterfalse(_NUMBER.fullmatch, nodes), _MOST_STRAY_NAMES + 1))
-        strays = words if len(words) <= min(_MOST_STRAY_NAMES, len(nodes) // 4) else []
-        if strays or "" in nodes:
-            raise _first_fault(text, layout, strays)
-        if alike := len(nodes) - len(set(map(str.lower, names))):
-            found = f"The graph's file has {counted(alike, 'name')} that only letter case tells from another."
-            notes.append(f"{found} Each is a node of its own.")
-    return np.fromiter(map(nodes.get, ids), np.int32)[codes], len(nodes)
+    ends = np.fromiter(map(nodes.get, ids), np.int32)[codes]
+    if numbers is not None:
+        return ends, len(nodes)
+    words = list(filterfalse(_NUMBER.fullmatch, nodes))
+    if 0 < len(words) <= min(_MOST_STRAY_NAMES, len(nodes) // 4):
+        problem = f"names the node {words[0][:40]!r}, where the others are numbers."
+        line = _line_of(text, codes.index(names.index(words[0])))
+        raise line.error(f"{problem} Give it a number too, or put # before the line.")
+    could_be_headings = not layout.headings and not any(map(_NUMBER.fullmatch, names[:2]))
+    if could_be_headings and not np.isin(ends[2:], ends[:2]).any():
+        note = f"The graph's first line, {_line_of(text, 0).text.strip()[:60]!r}, was read as an edge."
+        notes.append(f"{note} If it has headings, put # before it.")
+    if alike := len(nodes) - len(set(map(str.lower, names))):
+        found = f"The graph's file has {counted(alike, 'name')} that only letter case tells from another."
+        notes.append(f"{found} Each is a node of its own.")
+    return ends, len(nodes)
 
 
-def _without_thousands_marks(names: list[str]) -> list[int] | None:
-    """Ids as a spreadsheet shows them, such as 1,200."""
+def _coded_ends(text: str, layout: _Layout) -> tuple["array[int]", list[str]]:
+    """The edges' ends, as places in a list of the different cells."""
+    places: defaultdict[str, int] = defaultdict(count().__next__)
+    codes = array("i")
+    delimiter, width, (source, target), _ = layout
+    rows = _row_texts(text.replace("\t", " ") if delimiter == BLANKS else text)
+    try:
+        for cells in csv.reader(rows, delimiter=delimiter, skipinitialspace=True):
+            if len(cells) > width and "".join(cells[width:]).strip():
+                problem = f"has more than the {width} cells of the first row."
+                remedy = "Write one edge on each line, with quotes around a name that has a space or a comma."
+                raise _line_of(text, len(codes)).error(f"{problem} {remedy}")
+            codes.extend((places[cells[source]], places[cells[target]]))
+            if len(places) > MOST_NODES:
+                break
+    except (IndexError, csv.Error):
+        raise _line_of(text, len(codes)).error(_LACKS_A_NODE) from None
+    check_size(len(places), len(codes) // 2)
+    return codes, list(places)
+
+
+def _row_texts(text: str) -> Iterator[str]:
+    """The lines that are not blank, up to the first past the limit. A StringIO would take four bytes a character."""
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")
+    return islice(filter(str.strip, lines), MOST_EDGES + 1)
+
+
+def _line_of(text: str, end: int) -> _Line:
+    """From a place among the edges' ends."""
+    return next(islice(_lines(text), end // 2, None))
+
+
+def _whole_numbers(names: list[str]) -> list[int] | None:
+    """Ids as a spreadsheet shows them, such as 1,200, or as numpy.savetxt writes them, such as 1.2e+03."""
     for mark in ",. ":
         plain = r"\d{1,3}" if mark == "." else r"\d{1,18}"  # beside 1200, a point is no such mark
         number = re.compile(rf"[1-9]\d{{0,2}}(?:[{mark}]\d{{3}}){{1,5}}|{plain}", re.ASCII)
         if all(map(number.fullmatch, names)):
             return [int(name.replace(mark, "")) for name in names]
-    return None
-
-
-def _factorize_names(text: str, layout: _Layout) -> tuple[Ids, list[str]]:
-    """The edges' ends, as places in a list of names."""
-    codes: defaultdict[str, int] = defaultdict(count().__next__)
-    chunks = []
-    for chunk in _chunks(text, layout, object):
-        chunks.append(np.fromiter(map(codes.__getitem__, chunk), np.int32, len(chunk)))
-        check_size(len(codes))
-    return np.concatenate(chunks), list(codes)
-
-
-def _factorize_short_names(text: str, layout: _Layout) -> tuple[Ids, list[str]] | None:
-    """The same, but several times faster: names are compared as 8-byte words, with no object for each cell."""
-    widest = _MOST_NAME_BYTES // (2 * text.count("\n"))
-    attempts = (_fixed_width(text, layout, width) for width in _NAME_WIDTHS if width <= widest)
-    cells = next((cells for cells in attempts if cells is not None), None)
-    if cells is None:
+    if not all(_NUMBER.fullmatch(name) and "," not in name for name in names):
         return None
-    first_word, *later_words = cells.view(np.uint64).reshape(-1, cells.itemsize // 8).T
-    codes, kinds = pd.factorize(first_word)
-    for word in later_words:
-        codes *= len(cells)
-        codes += pd.factorize(word)[0]
-        codes, kinds = pd.factorize(codes)
-    check_size(len(kinds))
-    names = np.empty(len(kinds), cells.dtype)
-    names[codes] = cells
-    return codes, [name.decode() for name in names.tolist()]
-
-
-def _fixed_width(text: str, layout: _Layout, width: int) -> NDArray[np.bytes_] | None:
-    """None if a name fills the width, as the parser cuts longer ones without a word."""
-    chunks = []
-    for chunk in _chunks(text, layout, f"S{width}"):
-        chunks.append(np.asarray(chunk, f"S{width}"))
-        if chunks[-1].view(np.uint8)[width - 1 :: width].any():
-            return None
-    return np.concatenate(chunks)
-
-
-def _first_fault(text: str, layout: _Layout, strays: Sequence[str] = ()) -> InputError:
-    """The fast parser knows that there is one, but not where."""
-    for line in _lines(text):
-        cells = line_cells(line.text, layout.delimiter) + [""] * layout.width
-        if any(cells[layout.width :]) or len(cells) > 2 * layout.width + 1:
-            remedy = "Write one edge on each line, with quotes around a name that has a space or a comma."
-            return line.error(f"has more than the {layout.width} cells of the first row. {remedy}")
-        ends = [cells[column] for column in layout.ends]
-        if not all(ends):
-            return line.error("lacks one of an edge's two nodes. Complete it, or put # before it.")
-        if found := [name for name in ends if name in strays]:
-            remedy = "Give it a number too, or put # before the line."
-            return line.error(f"names the node {found[0][:40]!r}, where the others are numbers. {remedy}")
-    return InputError("it cannot be read as an edge list. Write two nodes on each line, as in '0 1'.")
+    values = [Decimal(name) for name in names]
+    are_whole = all(-(2**63) <= value < 2**63 and value == int(value) for value in values)
+    return list(map(int, values)) if are_whole else None

@@ -3,10 +3,9 @@
 import zipfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.lib.format import read_array
 from numpy.typing import NDArray
 
 from trainbed.core.errors import InputError
@@ -15,7 +14,7 @@ from trainbed.workloads.gnn.catalogue import MOST_CLASSES
 from trainbed.workloads.gnn.dataset import Ids, distinct
 from trainbed.workloads.gnn.graph import USE_A_PROFILE, Graph, check_size, undirected
 
-MOST_UNPACKED_BYTES = 2_000_000_000  # of the arrays that are read
+MOST_UNPACKED_BYTES = 2_000_000_000
 
 _FEATURES = ("x", "features", "attr_matrix", "node_feat", "node_features", "feat", "feature")
 _LABELS = ("y", "labels", "label", "node_label", "node_labels")
@@ -23,13 +22,7 @@ _SAVE_AGAIN = "Save it again with numpy.savez."
 
 
 def read_npz(path: Path) -> Graph:
-    try:
-        file = zipfile.ZipFile(path)
-    except (zipfile.BadZipFile, ValueError, RuntimeError) as error:
-        raise _damaged("it", error) from None
-    with file:
-        if not any(name.endswith(".npy") for name in file.namelist()):
-            raise InputError("it is a zip file without NumPy arrays. Unpack it, or save a spreadsheet as CSV.")
+    with open(path, "rb") as file:
         archive = _Archive(file)
         features = _features(archive)
         graph = _adjacency_matrix(archive) or _edge_index(archive, features)
@@ -37,12 +30,8 @@ def read_npz(path: Path) -> Graph:
             raise InputError(f"it has features for {len(features):,} nodes, of {graph.nodes:,}. Save a row for each.")
         graph = _with_labels(replace(graph, features=features), archive)
         graph = _with_split(graph, archive)
-    unused = [name for name in archive.unread() if not name.endswith(("_names", "_is_array"))]
+    unused = [name for name in archive.unread if not name.endswith(("_names", "_is_array"))]
     return graph.noting(f"These arrays of the graph's file are not used: {_listed(unused)}.") if unused else graph
-
-
-def _damaged(what: str, error: Exception) -> InputError:
-    return InputError(f"{what} is damaged or cut short ({str(error)[:100]}). {_SAVE_AGAIN}")
 
 
 def _listed(names: list[str]) -> str:
@@ -50,47 +39,40 @@ def _listed(names: list[str]) -> str:
 
 
 class _Archive:
-    """Reads an array only if it is small enough. zipfile unpacks no more of a member than its stated size."""
-
-    def __init__(self, file: zipfile.ZipFile) -> None:
-        self._file = file
-        self._members = {info.filename.removesuffix(".npy"): info for info in file.infolist()}
-        self._sizes: dict[str, int] = {}
+    def __init__(self, file: BinaryIO) -> None:
+        try:
+            self._arrays = np.load(file, allow_pickle=False)
+        except (zipfile.BadZipFile, ValueError, RuntimeError) as error:
+            raise InputError(f"it is damaged or cut short ({error}). {_SAVE_AGAIN}") from None
+        self.unread: list[str] = list(self._arrays)
+        members = self._arrays.zip.infolist()
+        # zipfile unpacks no more of a member than its stated size, but only under the methods that NumPy uses.
+        methods = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
+        if not all(member.filename.endswith(".npy") and member.compress_type in methods for member in members):
+            raise InputError("it is a zip file that NumPy did not write. Unpack it, or save a spreadsheet as CSV.")
+        size = sum(member.file_size for member in members)
+        if size > MOST_UNPACKED_BYTES:
+            problem = f"it unpacks to {size / 1e9:.3g} GB, and the limit is {MOST_UNPACKED_BYTES / 1e9:g} GB."
+            raise InputError(f"{problem} {USE_A_PROFILE}")
 
     def find(self, *names: str) -> str | None:
-        return next((name for name in names if name in self._members), None)
-
-    def unread(self) -> list[str]:
-        return [name for name in self._members if name not in self._sizes]
+        return next((name for name in names if name in self._arrays.files), None)
 
     def array(self, name: str) -> NDArray[Any]:
-        if name not in self._members:
-            raise InputError(f"it lacks the array '{name}'. Save that with the others.")
-        member = self._members[name]
-        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # others unpack without a bound
-            raise InputError(f"'{name}' is compressed in a way that NumPy does not use. {_SAVE_AGAIN}")
-        self._sizes[name] = member.file_size
-        total = sum(self._sizes.values())
-        if total > MOST_UNPACKED_BYTES:
-            problem = f"with '{name}' it unpacks to {total / 1e9:.3g} GB"
-            raise InputError(f"{problem}, and the limit is {MOST_UNPACKED_BYTES / 1e9:g} GB. {USE_A_PROFILE}")
+        self.unread = [other for other in self.unread if other != name]
         try:
-            with self._file.open(member) as content:
-                return read_array(content, allow_pickle=False)
+            return np.asarray(self._arrays[name])
         except Exception as error:  # NumPy evaluates the header, so a damaged one may raise nearly anything
             if "Object arrays" in str(error):
                 problem = f"'{name}' holds pickled objects, which could run code and are never loaded."
                 raise InputError(f"{problem} Save it as a plain array of numbers.") from None
-            raise _damaged(f"'{name}'", error) from None
-
-    def numbers(self, name: str) -> NDArray[Any]:
-        return _finite(name, self.array(name))
+            raise InputError(f"'{name}' is missing, damaged or cut short ({error}). {_SAVE_AGAIN}") from None
 
     def integers(self, name: str) -> Ids:
-        return _integers(name, self.array(name))
+        return _integers(name, self.array(name)).ravel()
 
     def ids(self, name: str, end: int) -> Ids:
-        return _below(name, self.integers(name).ravel(), end)
+        return _below(name, self.integers(name), end)
 
 
 def _finite(name: str, array: NDArray[Any]) -> NDArray[Any]:
@@ -123,18 +105,16 @@ def _misshapen(name: str, array: NDArray[Any], wanted: str) -> InputError:
 
 
 def _sparse(archive: _Archive, prefix: str) -> tuple[tuple[int, int], Ids, Ids, NDArray[Any]]:
-    """A matrix's shape, and the row, column and value of each entry. SciPy would be slow to import for this."""
+    """A matrix's shape, and each entry's row, column and value. SciPy's checks would not name a faulty entry."""
     shape = archive.integers(f"{prefix}shape")
     if shape.shape != (2,) or shape.min() < 1:
         raise InputError(f"'{prefix}shape' is not the shape of a matrix. Save its numbers of rows and of columns.")
     height, width = shape.tolist()
-    check_size(height)
-    values = archive.numbers(f"{prefix}data").ravel()
+    values = _finite(f"{prefix}data", archive.array(f"{prefix}data")).ravel()
     check_size(height, 0 if prefix.startswith("attr") else len(values))
     layout = "csr"
     if archive.find(f"{prefix}format"):
-        words = archive.array(f"{prefix}format").flat[:1].tolist()
-        layout = "".join(word.decode("latin-1") if isinstance(word, bytes) else str(word) for word in words)[:20]
+        layout = archive.array(f"{prefix}format").tobytes()[:20].replace(b"\0", b"").decode("latin-1")
     if layout == "coo":
         rows, columns = archive.ids(f"{prefix}row", height), archive.ids(f"{prefix}col", width)
     elif layout in ("csr", "csc"):
@@ -164,7 +144,7 @@ def _features(archive: _Archive) -> NDArray[np.float32] | None:
             features = np.zeros(shape, np.float32)
             np.add.at(features, (rows, columns), values.astype(np.float32))
         elif name := archive.find(*_FEATURES):
-            given = archive.numbers(name)
+            given = _finite(name, archive.array(name))
             if given.ndim not in (1, 2) or not given.size:
                 raise _misshapen(name, given, "a row of features for each node")
             check_size(len(given), width=given.size // len(given))
@@ -194,7 +174,7 @@ def _edge_index(archive: _Archive, features: NDArray[np.float32] | None) -> Grap
     name = archive.find("edge_index", "edges")
     if not name:
         raise InputError(
-            f"it has no edges among its arrays ({_listed(archive.unread())}). Save them as `edge_index`, of shape "
+            f"it has no edges among its arrays ({_listed(archive.unread)}). Save them as `edge_index`, of shape "
             "(2, edges), or save an adjacency matrix with scipy.sparse.save_npz."
         )
     ends = archive.array(name)
@@ -253,16 +233,14 @@ def _text_codes(labels: NDArray[Any]) -> Ids:
 
 
 def _with_split(graph: Graph, archive: _Archive) -> Graph:
-    train, test = _selected(graph, archive, "train"), _selected(graph, archive, "test")
+    notes: list[str] = []
+    train, test = _selected(graph, archive, "train", notes), _selected(graph, archive, "test", notes)
     if train is None and test is None:
         return graph
-    masks = filter(None, (_mask_name(archive, "train"), _mask_name(archive, "test")))
-    splits = max((archive.array(name).size // graph.nodes for name in masks), default=1)
-    if splits > 1:
-        graph = graph.noting(f"The graph's masks hold {splits:,} splits, a column each. The first is used.")
+    graph = graph.noting(*notes[:1])
     if train is None or test is None:
         rest = np.ones(graph.nodes, bool) if graph.labels is None else graph.labels >= 0
-        for taken in train, test, _selected(graph, archive, "val"), _selected(graph, archive, "valid"):
+        for taken in train, test, _selected(graph, archive, "val", []), _selected(graph, archive, "valid", []):
             if taken is not None:
                 rest[taken] = False
         lacking = "training" if train is None else "test"
@@ -277,17 +255,15 @@ def _with_split(graph: Graph, archive: _Archive) -> Graph:
     return replace(graph, split=(train, test))
 
 
-def _mask_name(archive: _Archive, use: str) -> str | None:
-    return archive.find(f"{use}_mask", f"mask_{use}")
-
-
-def _selected(graph: Graph, archive: _Archive, use: str) -> Ids | None:
+def _selected(graph: Graph, archive: _Archive, use: str, notes: list[str]) -> Ids | None:
     """The nodes of a mask, or of a list of ids."""
-    if name := _mask_name(archive, use):
-        mask = archive.numbers(name)
+    if name := archive.find(f"{use}_mask", f"mask_{use}"):
+        mask = _finite(name, archive.array(name))
         if mask.ndim not in (1, 2) or len(mask) != graph.nodes or not mask.size:
             raise _misshapen(name, mask, f"one truth value for each of the {graph.nodes:,} nodes")
         _refuse(name, mask, (mask != 0) & (mask != 1), f"Use true and false, or save ids as '{use}_idx'.")
+        if mask.size > graph.nodes:
+            notes.append(f"The graph's masks hold {mask.shape[1]:,} splits, a column each. The first is used.")
         ids: Ids = np.flatnonzero(mask.reshape(graph.nodes, -1)[:, 0])
     elif name := archive.find(f"{use}_idx", f"idx_{use}"):
         if archive.array(name).dtype == bool:
