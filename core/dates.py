@@ -1,10 +1,11 @@
 """Dates as people and spreadsheets write them: ISO 8601, `31/01/2026 09:00` or `Jan 31, 2026 9:00 AM`."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, time, tzinfo
 from functools import lru_cache
+from itertools import product
 
 from trainbed.core.user_tables import Row
 
@@ -52,19 +53,12 @@ def timestamp(date: datetime, zone: tzinfo = UTC) -> float:
     return date.replace(tzinfo=date.tzinfo or zone).timestamp()
 
 
-def year_last_dates(rows: Iterable[Row], columns: Sequence[str]) -> Iterator[tuple[Row, str, int, int]]:
-    """The row, the column and the first two numbers of each date such as 01/02/2026."""
-    for row in rows:
-        for column in columns:
-            match = _YEAR_LAST.match(row.cells.get(column, ""))
-            if match and not row.fault:
-                yield row, column, int(match[1]), int(match[2])
-
-
 def date_order(rows: Iterable[Row], columns: Sequence[str], remedy: str = "Save dates as 2026-01-31.") -> str:
     """Whether days or months come first. InputError if that matters, and no day above 12 shows it."""
     orders, example = set(), None
-    for row, column, first, second in year_last_dates(rows, columns):
+    for row, column in product((row for row in rows if not row.fault), columns):
+        match = _YEAR_LAST.match(row.cells.get(column, ""))
+        first, second = map(int, match.groups()) if match else (0, 0)
         if first != second:
             example = example or (row, column)
             if max(first, second) > 12:

@@ -32,14 +32,10 @@ def _problems(decision: d.Decision, cluster: Cluster, queues: int, ecn: bool) ->
         if not 1e-9 <= decision.delay < math.inf:
             yield "a timer's delay is at least a nanosecond."
     elif isinstance(decision, d.Send):
-        if decision.host is not None and not _runs_a_rank(decision.host, cluster):
+        if decision.host is not None and not any(decision.host in job.hosts for job in cluster.jobs.values()):
             yield "no rank runs on that host, so it has no host half."
     else:
         yield from _setting_problems(decision, cluster, queues, ecn)
-
-
-def _runs_a_rank(host: str, cluster: Cluster) -> bool:
-    return any(host in job.hosts for job in cluster.jobs.values())
 
 
 def _setting_problems(

@@ -98,15 +98,11 @@ def decode_text(raw: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\u00a0", " ")
 
 
-def as_written(path: KeyPath, key: str) -> str:
-    return key
-
-
 def in_lower_case(path: KeyPath, key: str) -> str:
     return key.lower()
 
 
-def parse_yaml(text: str, name: str, spell: Spelling = as_written, *, allow_blanks: bool = False) -> Document:
+def parse_yaml(text: str, name: str, spell: Spelling = lambda _, key: key, *, allow_blanks: bool = False) -> Document:
     """`spell` gives a key of the mapping at a path its usual spelling. A blank is a key with no value."""
     # Parsing takes seconds a megabyte, so what is plainly too much is refused before it.
     if next(islice(_ENTRY.finditer(text), MOST_VALUES, None), None):

@@ -80,8 +80,12 @@ class Table:
 
     def find(self, columns: Columns) -> dict[str, int]:
         places = find_columns(self.headings, columns)
-        if repeated := repeated_heading(self.headings, places.values()):
-            raise self.error(f"two columns are named '{repeated}'. Keep one.")
+        # In any letter case. For the columns that are read, spaces and punctuation make no difference either.
+        words = [plain_heading(heading) for heading in self.headings]
+        uses = Counter(heading.strip().lower() for heading in self.headings if heading.strip())
+        for index, heading in enumerate(self.headings):
+            if uses[heading.strip().lower()] > 1 or (index in places.values() and words.count(words[index]) > 1):
+                raise self.error(f"two columns are named '{heading}'. Keep one.")
         return places
 
     def other_headings(self, used: Collection[int]) -> list[str]:
@@ -225,14 +229,6 @@ def plain_heading(heading: str) -> str:
     return re.sub(r"[\W_]+", "", heading).lower()
 
 
-def repeated_heading(headings: Sequence[str], used: Iterable[int]) -> str | None:
-    """In any letter case. For the columns that are `used`, spaces and punctuation make no difference either."""
-    words, plain = Counter(heading.strip().lower() for heading in headings), Counter(map(plain_heading, headings))
-    repeated = [headings[index] for index in used if plain[plain_heading(headings[index])] > 1]
-    repeated += [heading for heading in headings if heading.strip() and words[heading.strip().lower()] > 1]
-    return next(iter(repeated), None)
-
-
 def line_delimiter(line: str) -> str:
     """For a table that has no headings to tell it."""
     unquoted = re.sub(r'"[^"]*"', "x", line).rstrip()
@@ -245,7 +241,7 @@ def line_cells(line: str, delimiter: str) -> list[str]:
     try:
         return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
     except csv.Error:
-        raise InputError(f"a line has {len(line):,} characters. Save it with one entry on each line.") from None
+        return [line]  # too long to be cells, so no reader takes it for an entry
 
 
 def _holds_rows(cells: Sequence[str], delimiter: str) -> bool:

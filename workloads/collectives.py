@@ -1,4 +1,4 @@
-"""What gloo sends from whom to whom for a collective. Measured on torch 2.13: see docs/collectives.md."""
+"""What gloo sends from whom to whom for a collective. Measured on torch 2.13: see docs/workloads.md."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence

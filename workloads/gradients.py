@@ -3,10 +3,9 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from trainbed.workloads.program import Kind, Program, Step
+from trainbed.workloads.program import Kind, Program, Step, whole_floats
 
 _FIRST_TAG = 2**29  # above every pass's
-_FLOAT = 4
 
 
 def site_groups(sites: Mapping[int, int]) -> list[list[int]] | None:
@@ -21,13 +20,13 @@ def site_groups(sites: Mapping[int, int]) -> list[list[int]] | None:
 def with_ring(program: Program, ranks: list[int] | None, size: int) -> Program:
     """None is all ranks. With no gradients one number is summed, or the replicas would drift apart."""
     group = None if ranks is None else tuple(ranks)
-    return *program, Step(Kind.ALLREDUCE, "gradients", bytes=_whole_floats(max(size, 1)), group=group)
+    return *program, Step(Kind.ALLREDUCE, "gradients", bytes=whole_floats(max(size, 1)), group=group)
 
 
 def with_hierarchy(program: Program, rank: int, groups: list[list[int]], size: int) -> Program:
     """A site's ranks each collect one shard, sum it with the other sites on gloo's ring, and hand it round again."""
     (site,) = (group for group in groups if rank in group)
-    mates, shard = [mate for mate in site if mate != rank], _whole_floats(-(-size // len(site)))
+    mates, shard = [mate for mate in site if mate != rank], whole_floats(-(-size // len(site)))
     ring = tuple(sorted(group[site.index(rank)] for group in groups))
 
     def exchange(kind: Kind, label: str, tag: int, gates: tuple[int, ...] = ()) -> list[Step]:
@@ -38,7 +37,3 @@ def with_hierarchy(program: Program, rank: int, groups: list[list[int]], size: i
     steps += exchange(Kind.RECEIVE, "gather", _FIRST_TAG + 1) + exchange(Kind.SEND, "scatter", _FIRST_TAG)
     steps.append(Step(Kind.ALLREDUCE, "gradients", bytes=shard, gates=collected, group=ring))
     return *steps, *exchange(Kind.SEND, "gather", _FIRST_TAG + 1, gates=(len(steps) - 1,))
-
-
-def _whole_floats(size: int) -> int:
-    return size + -size % _FLOAT

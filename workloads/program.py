@@ -101,6 +101,10 @@ class Step(NamedTuple):
 Program = tuple[Step, ...]
 
 
+def whole_floats(size: int) -> int:
+    return size + -size % ELEMENT_BYTES["fp32"]
+
+
 class Pattern(StrEnum):
     """The shape of a job's traffic. It only guides rough estimates, such as how often to sample."""
 

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from trainbed.workloads.pipeline import Costs, Order, Pass, Work
-from trainbed.workloads.program import Kind, Program, Step
+from trainbed.workloads.program import Kind, Program, Step, whole_floats
 
 _SUMS_A_BLOCK = 2  # one for attention and one for the MLP
-_FLOAT = 4
 
 Exchange = tuple[Kind, int]  # a collective and its bytes
 
@@ -22,7 +21,7 @@ class Shards:
 
     def message(self, output: int) -> int:
         """What each rank sends of a stage's output."""
-        return _whole_floats(-(-output // self.count)) if self.scatter_gather and self.count > 1 else output
+        return whole_floats(-(-output // self.count)) if self.scatter_gather and self.count > 1 else output
 
     def gather(self, output: int) -> list[Exchange]:
         """What completes an input that has arrived."""
@@ -31,7 +30,7 @@ class Shards:
     def sums(self, work: Work, blocks: Sequence[int]) -> list[Exchange]:
         """Of one pass over blocks whose outputs have these sizes."""
         each = _SUMS_A_BLOCK * (1, 1 + self.recompute, 0)[work]
-        return [(Kind.ALLREDUCE, _whole_floats(size)) for size in blocks[:: -1 if work else 1] for _ in range(each)]
+        return [(Kind.ALLREDUCE, whole_floats(size)) for size in blocks[:: -1 if work else 1] for _ in range(each)]
 
     def exchanges(self, work: Work, part: int, costs: Costs) -> tuple[list[Exchange], list[Exchange]]:
         """Those before a pass computes, and those that each follow an equal share of its compute."""
@@ -84,7 +83,3 @@ def after_last_sum(program: Program, passes: int) -> Program:
     if len(program) == passes or not program[passes - 1].group:
         return program
     return *program[:passes], program[passes]._replace(needs=(passes - 1,)), *program[passes + 1 :]
-
-
-def _whole_floats(size: int) -> int:
-    return size + -size % _FLOAT

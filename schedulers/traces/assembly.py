@@ -38,7 +38,7 @@ _ASSUMPTIONS = {
 }
 _SIZES_NOTE = (
     "GPU memory by sub-batch, the sizes of gradients, checkpoints and data, and the speed of GPU types that have no "
-    "table are defaults unless given. docs/traces.md lists them."
+    "table are defaults unless given. docs/cluster-scheduling.md lists them."
 )
 
 

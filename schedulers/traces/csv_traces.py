@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, islice, takewhile
 from typing import NamedTuple
 
-from trainbed.core.dates import date_order, is_date, lacks_zone, timestamp, year_last_dates
+from trainbed.core.dates import date_order, is_date, lacks_zone, timestamp
 from trainbed.core.errors import InputError
 from trainbed.core.spelling import intended
 from trainbed.core.units import parse_size
@@ -108,7 +108,7 @@ class _Reader:
         self._sample = list(islice(rows, _SAMPLE_ROWS))
         self._rows: Iterable[Row] = chain(self._sample, rows)
         self._date_order = ""
-        if any(year_last_dates(self._sample, _DATED)):
+        if any(is_date(row.cells["arrival"]) for row in self._sample):
             self._rows = list(self._rows)
             self._date_order = date_order(self._rows, _DATED)
 
@@ -207,7 +207,7 @@ class _Reader:
 
     def _time(self, row: Row, column: str) -> float:
         cell = row.cells[column]
-        is_a_date = not cell.isdecimal() and is_date(cell)
+        is_a_date = is_date(cell)
         if is_a_date:
             seconds = timestamp(date(row, column, self._date_order))
         else:

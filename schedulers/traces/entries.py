@@ -77,7 +77,7 @@ def some(names: Iterable[str]) -> str:
 def amount(row: Row, column: str, text: str | None = None, *, may_be_zero: bool = False) -> float:
     cell = row.cells[column]
     try:
-        value = float(cell) if text is None and cell.isdecimal() else row.number(column, text)
+        value = row.number(column, text)
     except ValueError:
         raise UnusableRowError(row, f"{column} is not a number" if cell else f"{column} is empty", cell) from None
     if not _SMALLEST < value < _LARGEST and not (may_be_zero and value == 0):
@@ -94,19 +94,10 @@ def _fault(value: float) -> str:
 
 
 def count(row: Row, column: str) -> int:
-    cell = row.cells[column]
-    if cell.isdecimal() and len(cell) < 15 and int(cell):
-        return int(cell)
     value = amount(row, column)
     if not value.is_integer():
-        raise UnusableRowError(row, f"{column} is not a whole number", cell)
+        raise UnusableRowError(row, f"{column} is not a whole number", row.cells[column])
     return int(value)
-
-
-def gpu_count(row: Row, column: str = "gpus") -> int:
-    if "0" in row.cells[column] and amount(row, column, may_be_zero=True) == 0:
-        raise UnusableRowError(row, "it asks for no GPUs")
-    return count(row, column)
 
 
 def span(row: Row, column: str, unit: float = 1, *, may_be_zero: bool = False) -> float:
@@ -114,7 +105,10 @@ def span(row: Row, column: str, unit: float = 1, *, may_be_zero: bool = False) -
     cell = row.cells[column]
     if cell.isdigit():
         return amount(row, column, may_be_zero=may_be_zero) * unit
-    seconds = _clock_span(cell) if ":" in cell else compound_span(cell)
+    seconds = compound_span(cell)
+    if clock := _CLOCK.fullmatch(cell):
+        days, hours, minutes, seconds = map(float, clock.groups("0"))
+        seconds += ((days * 24 + hours) * 60 + minutes) * 60
     if seconds is not None:
         return amount(row, column, f"{seconds:f}", may_be_zero=may_be_zero)
     match = _WITH_UNIT.fullmatch(cell.lower())
@@ -123,14 +117,6 @@ def span(row: Row, column: str, unit: float = 1, *, may_be_zero: bool = False) -
     if _CLOCK_OR_DATE.search(cell):
         raise UnusableRowError(row, f"{column} is not written as H:MM:SS or 2026-01-31T09:00:00", cell)
     return amount(row, column, may_be_zero=may_be_zero) * unit
-
-
-def _clock_span(text: str) -> float | None:
-    match = _CLOCK.fullmatch(text)
-    if not match:
-        return None
-    days, hours, minutes, seconds = map(float, match.groups("0"))
-    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
 
 
 def date(row: Row, column: str, order: str) -> datetime:

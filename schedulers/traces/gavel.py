@@ -9,7 +9,8 @@ from trainbed.core.json_text import parse_json
 from trainbed.core.user_tables import COMMENTED_OUT, Row, decimal_mark, line_cells
 from trainbed.schedulers.cluster.defaults import gpu_name, model_key
 from trainbed.schedulers.cluster.speeds import Sharer
-from trainbed.schedulers.traces.entries import Entry, ParsedTrace, UnusableRowError, amount, gpu_count, span
+from trainbed.schedulers.traces.entries import Entry, ParsedTrace, UnusableRowError, amount, span
+from trainbed.schedulers.traces.gpu_columns import job_gpus
 from trainbed.schedulers.traces.measured import Family
 
 # By the number of fields. The command is never looked at.
@@ -33,7 +34,7 @@ def read_gavel_trace(name: str, text: str, delimiters: str = "\t") -> ParsedTrac
         "names none)."
     )
     parsed = ParsedTrace("gavel", "V100", notes=[note])
-    lines = [(number, _fields(name, line, delimiter)) for number, line in enumerate(text.split("\n"), 1)]
+    lines = [(number, _fields(line, delimiter)) for number, line in enumerate(text.split("\n"), 1)]
     lines = [(number, fields) for number, fields in lines if fields]
     if any(len(fields) == 10 for _, fields in lines):
         parsed.notes.append("Gavel's priority weights and SLOs are not used.")
@@ -45,13 +46,10 @@ def read_gavel_trace(name: str, text: str, delimiters: str = "\t") -> ParsedTrac
     return parsed
 
 
-def _fields(name: str, line: str, delimiter: str) -> list[str]:
+def _fields(line: str, delimiter: str) -> list[str]:
     """Gavel quotes nothing, so between tabs a quote is part of the command."""
     line = line.rstrip(f" \t{delimiter}")
-    try:
-        return line.split("\t") if line and delimiter == "\t" else line_cells(line, delimiter)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+    return line.split("\t") if line and delimiter == "\t" else line_cells(line, delimiter)
 
 
 def _row(place: str, job: int, fields: list[str]) -> Row:
@@ -69,7 +67,7 @@ def _entry(row: Row) -> Entry:
     model, sub_batch = _job_type(row.cells["type"])
     if "batch size" in model.lower():
         raise UnusableRowError(row, "its job type is not written as in LM (batch size 20)", model)
-    gpus, arrival = gpu_count(row), span(row, "arrival", may_be_zero=True)
+    gpus, arrival = job_gpus(row), span(row, "arrival", may_be_zero=True)
     iterations = amount(row, "steps") / gpus
     return Entry(row.place, row.cells["name"], arrival, gpus, model, iterations=iterations, batch=sub_batch * gpus)
 

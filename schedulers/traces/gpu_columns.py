@@ -1,9 +1,10 @@
 """A job's GPUs, which a trace gives as a total, or for each of the job's workers or nodes."""
 
 from collections.abc import Sequence
+from math import prod
 
 from trainbed.core.user_tables import Row, Table
-from trainbed.schedulers.traces.entries import UnusableRowError, count, gpu_count
+from trainbed.schedulers.traces.entries import UnusableRowError, amount, count
 
 
 def _counts(*nouns: str) -> list[str]:
@@ -48,9 +49,10 @@ def gpu_factors(table: Table, places: dict[str, int]) -> tuple[str, ...]:
     return factors
 
 
-def job_gpus(row: Row, factors: Sequence[str]) -> int:
-    each, *many = factors
-    return gpu_count(row, each) * (count(row, many[0]) if many else 1)
+def job_gpus(row: Row, factors: Sequence[str] = ("gpus",)) -> int:
+    if amount(row, factors[0], may_be_zero=True) == 0:
+        raise UnusableRowError(row, "it asks for no GPUs")
+    return prod(count(row, column) for column in factors)
 
 
 def check_is_total(row: Row, table: Table, places: dict[str, int]) -> None:

@@ -1,10 +1,11 @@
 """The output of Slurm's `sacct`, parsable or in fixed-width columns."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from datetime import UTC, tzinfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from trainbed.core.dates import date_order, lacks_zone, timestamp
 from trainbed.core.errors import InputError
@@ -12,7 +13,6 @@ from trainbed.core.user_tables import Row, find_columns, find_table
 from trainbed.core.wording import counted
 from trainbed.schedulers.cluster.defaults import gpu_name
 from trainbed.schedulers.traces.entries import Entry, ParsedTrace, UnusableRowError, date, some, span
-from trainbed.schedulers.traces.summer_time import Interval, local_zone
 
 SACCT = "SLURM_TIME_FORMAT=%s sacct -a -X -D -P -S 2026-01-01 -o JobID,JobName,Submit,Elapsed,State,AllocTRES"
 _COLUMNS = {
@@ -38,6 +38,19 @@ _NO_TIME = ("unknown", "none")
 _GPUS = re.compile(r"(?:gres/)?gpu(?::(?P<type>[^=:]+))?[=:](?P<count>\d{1,9})(?:\(.*)?")
 _CUT_SHORT = "sacct cut {} short; run it with -P"
 _NO_GPUS = "it had no GPUs"
+# One for each of the usual rules of summer time. Only the local date and hour of a change matter, not the UTC offset.
+_ZONES = (
+    "America/New_York",
+    "Europe/Berlin",
+    "Europe/London",
+    "Europe/Helsinki",
+    "Australia/Sydney",
+    "Pacific/Auckland",
+    "Asia/Jerusalem",
+    "America/Santiago",
+    "Africa/Cairo",
+)
+_HOUR = 3600
 
 
 def read_sacct(name: str, text: str) -> ParsedTrace | None:
@@ -65,7 +78,7 @@ def read_sacct(name: str, text: str) -> ParsedTrace | None:
     order = date_order(rows, ("Submit", "Start", "End"))
     zone: tzinfo = UTC
     if any(lacks_zone(row.cells[_arrival_column(row)], order) for row in rows):
-        zone, note = local_zone(_intervals(rows, order))
+        zone, note = _local_zone(rows, order)
         parsed.notes.append(note)
     parsed.add(rows, lambda row: _entry(row, order, zone))
     _check_gpus_are_accounted(name, parsed)
@@ -74,13 +87,39 @@ def read_sacct(name: str, text: str) -> ParsedTrace | None:
     return parsed
 
 
-def _intervals(rows: Sequence[Row], order: str) -> Iterator[Interval]:
-    for row in rows:
-        if row.cells.keys() >= {"Start", "End", "Elapsed"}:
-            with suppress(UnusableRowError):
-                start, end = date(row, "Start", order), date(row, "End", order)
-                if not start.tzinfo and not end.tzinfo:
-                    yield Interval(start, end, _elapsed(row, order, UTC))
+def _local_zone(rows: Sequence[Row], order: str) -> tuple[tzinfo, str]:
+    """The zone of sacct's dates, which do not name it, and a note that says how it was found."""
+    # Only TZ: the machine's own zone would make one trace give different results on different machines.
+    named = _zone(os.environ.get("TZ", "").removeprefix(":"))
+    # A job that ran through a change is an hour off. So may a suspended one be, but then no zone explains it.
+    off = [row for row in rows if _clock_error(row, order, UTC) == _HOUR]
+    zones = filter(None, (named, *map(_zone, _ZONES))) if off else ()
+    explained = {zone: sum(_clock_error(row, order, zone) == 0 for row in off) for zone in zones}
+    if any(explained.values()):
+        shown = max(explained, key=explained.__getitem__)
+        return shown, f"Jobs' elapsed times show a change of summer time, so dates are read as in {shown.key}."
+    if named:
+        return named, f"Dates are read as in {named.key}, the zone that the variable TZ names."
+    return UTC, (
+        "The dates name no time zone, so a change of summer time would shift later arrivals by an hour. Run sacct "
+        "with SLURM_TIME_FORMAT=%s, or Trainbed with the cluster's zone, as in TZ=Europe/Berlin."
+    )
+
+
+def _zone(name: str) -> ZoneInfo | None:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        return None
+
+
+def _clock_error(row: Row, order: str, zone: tzinfo) -> float | None:
+    """How far a job's elapsed time is from that between its dates, if those are in this zone."""
+    try:
+        start, end = (timestamp(date(row, column, order), zone) for column in ("Start", "End"))
+        return abs(end - start - _elapsed(row, order, zone))
+    except (KeyError, UnusableRowError):
+        return None
 
 
 def _check_gpus_are_accounted(name: str, parsed: ParsedTrace) -> None:

@@ -11,15 +11,11 @@ from trainbed.core.documents import Document, parse_yaml
 from trainbed.core.errors import InputError, KeyPath
 from trainbed.core.wording import counted
 from trainbed.topologies.files.listing import DefaultMtu, Listing, TopologyFile, brief, some
-from trainbed.topologies.files.own import is_yaml, place_of
+from trainbed.topologies.files.own import is_yaml
 from trainbed.topologies.files.shaping import Command, End, cable_settings, tcp_sysctls, timing_commands
 from trainbed.topologies.network import LinkSettings
 
 _ROUTER_IMAGE = re.compile("frr|bird|quagga|bgp|vyos|openwrt|openvswitch", re.IGNORECASE)
-_KEYS = (
-    *("topology", "defaults", "links", "kind", "image", "group", "type", "endpoints", "endpoint", "node", "interface"),
-    *("mtu", "exec", "cmd", "entrypoint", "stages", "cpu", "sysctls", "startup-config"),
-)
 _MTU = DefaultMtu(9500, "as in containerlab")
 _COMMAND_KEYS = ("entrypoint", "cmd", "stages", "exec")
 _SCRIPT = re.compile(r"\.(?:sh|py)\b")
@@ -38,10 +34,10 @@ class _Endpoint(NamedTuple):
 
 
 def _usual_spelling(path: KeyPath, key: str) -> str:
-    """In lower case, where it is one of containerlab's keys. Names and the variables of `env` keep theirs."""
+    """In lower case, but for the lab's own names and variables."""
     is_name = len(path) == 2 and path[1] in _SECTIONS
-    is_read = key.lower() in (*_SECTIONS, *_KEYS) and not {"env", "labels", "vars"} & set(path[-1:])
-    return key.lower() if is_read and not is_name else key
+    is_variable = bool(path) and path[-1] in ("env", "labels", "vars")
+    return key if is_name or is_variable else key.lower()
 
 
 def read(file: TopologyFile) -> Listing | None:
@@ -61,7 +57,7 @@ def _read_lab(document: Document, inherited: LinkSettings) -> Listing:
     listing = Listing(document.name, host_rule=_RULE, default_mtu=_MTU, may_have_spare_nodes=True)
     containers = set()  # of plain Linux
     for name in _section(document, "nodes"):
-        listing.add_node(name, place_of(document, ("topology", "nodes", name)))
+        listing.add_node(name, document.place(("topology", "nodes", name)))
         kind = _inherited(document, name, "kind")
         # Any other kind is a switch, so a slip would take a host away. `srlinux` is a switch.
         if not kind.lower().endswith("linux") and get_close_matches(normalize("NFKC", kind.lower()), ["linux"], 1, 0.8):
@@ -89,7 +85,7 @@ def _add_links(document: Document, listing: Listing, inherited: LinkSettings) ->
     links = _section(document).get("links") or []
     if not isinstance(links, list):
         raise InputError(document.describe(("topology", "links"), "it is not a list. Begin each link with '- '."))
-    places = [place_of(document, ("topology", "links", index)) for index in range(len(links))]
+    places = [document.place(("topology", "links", index)) for index in range(len(links))]
     endpoints = [_endpoints(link, place) for link, place in zip(links, places, strict=True)]
     inside = [index for index, ends in enumerate(endpoints) if _is_inside(ends, listing)]
     cabled = {end.node for index in inside for end in endpoints[index]}
@@ -135,7 +131,7 @@ def _commands(document: Document, node: str) -> Iterator[Command]:
         applied = having[::-1] if key == "exec" else having[:1]
         for level in applied:
             for path, script in _texts(_section(document, *level)[key], ("topology", *level, key)):
-                yield from timing_commands(script, place_of(document, path))
+                yield from timing_commands(script, document.place(path))
 
 
 def _texts(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
@@ -147,7 +143,7 @@ def _texts(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
 
 
 def _refuse_limits(document: Document, node: str) -> None:
-    place = place_of(document, ("topology", "nodes", node))
+    place = document.place(("topology", "nodes", node))
     if re.fullmatch(r"0*\.0*[1-9][0-9]*", _inherited(document, node, "cpu")):
         problem = f"'{node}' is held to part of a core, and a node's own processing is not modelled."
         raise InputError(f"{place}: {problem} Remove its `cpu`.")
@@ -191,8 +187,6 @@ def _endpoints(link: Any, place: str) -> list[_Endpoint]:
             return [_Endpoint(end["node"], str(end.get("interface"))) for end in ends]
         case {"type": str(kind), "endpoint": dict(end)} if kind != "veth":
             return [_Endpoint(str(end.get("node")), str(end.get("interface")))]
-        case {"type": str(kind), "endpoint": _} if kind != "veth":
-            return []
     raise InputError(f'{place}: this link does not name two nodes. Write it as in endpoints: ["a:eth1", "b:eth1"].')
 
 

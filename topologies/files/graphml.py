@@ -6,6 +6,7 @@ networkx's reader would lose the lines that messages name, and the order of the 
 import math
 import re
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, TreeBuilder
@@ -14,8 +15,7 @@ from xml.parsers import expat
 from trainbed.core.errors import InputError
 from trainbed.core.units import MICROSECOND, format_time, parse_rate
 from trainbed.core.wording import counted
-from trainbed.topologies.files.link_settings import SETTING_NAMES, value_problem
-from trainbed.topologies.files.listing import Listing, TopologyFile, brief, some
+from trainbed.topologies.files.listing import SETTING_NAMES, Listing, TopologyFile, brief, some, value_problem
 from trainbed.topologies.files.tidying import keep_largest_component
 from trainbed.topologies.network import LinkSettings
 
@@ -34,6 +34,7 @@ _OPTICAL = re.compile(r"(oc|stm)[- ]?([0-9]{1,4})c?")
 _LONGEST_LABEL = 100
 
 Position = tuple[float, float]
+_Values = dict[str, Element]  # each <data> or <default> that is not empty
 
 
 class _Node(NamedTuple):
@@ -51,8 +52,8 @@ def read(file: TopologyFile) -> Listing | None:
     for nested in graph.findall("hyperedge") + graph.findall("node/graph"):
         raise _error(nested, f"a <{nested.tag}> cannot be read here. Use plain nodes and edges.")
     listing = Listing(file.name)
-    nodes = _add_nodes(listing, graph.findall("node"), _Keys(root, "node"))
-    _add_edges(listing, graph.findall("edge"), _Keys(root, "edge"), nodes)
+    nodes = _add_nodes(listing, root)
+    _add_edges(listing, root, nodes)
     if graph.get("edgedefault") == "directed":
         listing.fold_directions()
     if not file.hosts_are_chosen:
@@ -107,38 +108,30 @@ def labelled_rate(label: str) -> int | None:
     return None if value_problem("rate", figure) else parse_rate(figure)
 
 
-class _Keys:
-    """Their ids differ from file to file, so values go by `attr.name`, in lower case."""
-
-    def __init__(self, root: Element, tag: str) -> None:
-        keys = {_required(key, "id"): key for key in root.findall("key") if key.get("for", "all") in (tag, "all")}
-        self._names = {identity: key.get("attr.name", "").lower() for identity, key in keys.items()}
-        self._defaults = {self._names[identity]: value for identity in keys for value in keys[identity].iter("default")}
-
-    def values(self, element: Element) -> dict[str, Element]:
-        """Each <data> or <default> that is not empty."""
+def _with_values(root: Element, tag: str) -> Iterator[tuple[Element, _Values]]:
+    """Each node or each edge. The ids of keys differ from file to file, so values go by `attr.name`, in lower case."""
+    keys = {_required(key, "id"): key for key in root.findall("key") if key.get("for", "all") in (tag, "all")}
+    names = {identity: key.get("attr.name", "").lower() for identity, key in keys.items()}
+    defaults = {names[identity]: value for identity, key in keys.items() for value in key.iter("default")}
+    for element in root.findall(f"graph/{tag}"):
         found = {}
         for data in element.findall("data"):
-            key = _required(data, "key")
-            if key not in self._names:
-                raise _error(data, f"no <key> for a {element.tag} has the id '{brief(key)}'. Declare it.")
-            name = self._names[key]
+            name = names.get(_required(data, "key"))
+            if name is None:
+                raise _error(data, f"no <key> for a {tag} has the id '{brief(data.get('key'))}'. Declare it.")
             if name and name in found:
-                raise _error(data, f"this {element.tag} has `{brief(name)}` twice. Keep one.")
+                raise _error(data, f"this {tag} has `{brief(name)}` twice. Keep one.")
             found[name] = data
-        return {name: data for name, data in (self._defaults | found).items() if name and _text(data)}
+        yield element, {name: data for name, data in (defaults | found).items() if name and _text(data)}
 
 
-def _add_nodes(listing: Listing, elements: list[Element], keys: _Keys) -> dict[str, _Node]:
+def _add_nodes(listing: Listing, root: Element) -> dict[str, _Node]:
     """Returns them by id."""
-    all_values = [keys.values(element) for element in elements]
-    labels = [
-        _text(values["label"]) if "label" in values else _required(element, "id")
-        for element, values in zip(elements, all_values, strict=True)
-    ]
+    found = list(_with_values(root, "node"))
+    labels = [_text(values["label"]) if "label" in values else _required(element, "id") for element, values in found]
     uses = Counter(map(str.lower, labels))
     nodes = {}
-    for element, values, label in zip(elements, all_values, labels, strict=True):
+    for (element, values), label in zip(found, labels, strict=True):
         identity = _required(element, "id")
         if identity in nodes:
             raise _error(element, f"two nodes have the id '{brief(identity)}'. Change one.")
@@ -155,7 +148,7 @@ def _add_nodes(listing: Listing, elements: list[Element], keys: _Keys) -> dict[s
     return nodes
 
 
-def _degrees(values: dict[str, Element], key: str, most: int) -> float | None:
+def _degrees(values: _Values, key: str, most: int) -> float | None:
     if key not in values:
         return None
     text = _text(values[key])
@@ -166,15 +159,15 @@ def _degrees(values: dict[str, Element], key: str, most: int) -> float | None:
     raise _error(values[key], f"'{brief(text)}' is not a {key}. Use degrees from -{most} to {most}, or remove it.")
 
 
-def _add_edges(listing: Listing, elements: list[Element], keys: _Keys, nodes: dict[str, _Node]) -> None:
+def _add_edges(listing: Listing, root: Element, nodes: dict[str, _Node]) -> None:
     labelled, unread, unused, placed = [], [], [], 0
-    for element in elements:
+    for element, values in _with_values(root, "edge"):
         ends = _required(element, "source"), _required(element, "target")
         for end in ends:
             if end not in nodes:
                 raise _error(element, f"unknown node '{brief(end)}'. Add a <node> with that id, or correct it.")
         a, b = (nodes[end] for end in ends)
-        attributes = {name: _text(data) for name, data in keys.values(element).items()}
+        attributes = {name: _text(data) for name, data in values.items()}
         settings, others = _stated_settings(attributes)
         unused += others
         label = attributes.get("linklabel")

@@ -4,10 +4,8 @@ import math
 import re
 from collections import Counter
 
-from trainbed.core.errors import InputError
 from trainbed.core.user_tables import Row, Table, find_columns, find_table
-from trainbed.topologies.files.link_settings import SETTING_NAMES, value_problem
-from trainbed.topologies.files.listing import Listing, TopologyFile, brief, some
+from trainbed.topologies.files.listing import SETTING_NAMES, Listing, TopologyFile, brief, some, value_problem
 from trainbed.topologies.files.own import YAML_SUFFIXES, infer_nodes
 
 _ENDS = {
@@ -30,7 +28,7 @@ def read(file: TopologyFile) -> Listing | None:
     columns = table.find(_ENDS)
     setting_columns, units = _setting_columns(table)
     columns |= setting_columns
-    if unread := [text for index, text in enumerate(table.headings) if text.strip() and index not in columns.values()]:
+    if unread := table.other_headings(columns.values()):
         listing.notes.append(f"These columns are not read: {some(map(repr, unread))}.")
     for row in table.whole_rows(columns, names=_ENDS, entry=_ENDS):
         for end in _ENDS:
@@ -48,7 +46,6 @@ def read(file: TopologyFile) -> Listing | None:
 def _setting_columns(table: Table) -> tuple[dict[str, int], dict[str, str]]:
     """Each setting's column, and the unit in its heading."""
     columns, units, unreadable = {}, {}, []
-    place = f"{table.name}:{table.line}"
     for index, heading in enumerate(table.headings):
         match = _HEADING.fullmatch(heading.strip().rstrip(")] "))
         if not match:
@@ -60,14 +57,14 @@ def _setting_columns(table: Table) -> tuple[dict[str, int], dict[str, str]]:
                 is_bracketed = "(" in match["gap"] or "[" in match["gap"]
                 unreadable.append((key, heading, problem, is_bracketed))
         elif key in columns:
-            raise InputError(f"{place}: two columns give the {key}. Keep one.")
+            raise table.error(f"two columns give the {key}. Keep one.")
         else:
             columns[key] = index
             units[key] = "" if key == "mtu" else unit  # an MTU is a bare number
     for key, heading, problem, is_bracketed in unreadable:
         if is_bracketed or key not in columns:  # beside `rate`, `rate_source` is only another column
             remedy = f"Correct its unit, or rename the column if it is not the {key}."
-            raise InputError(f"{place}: the heading '{brief(heading)}' cannot be read: {problem} {remedy}")
+            raise table.error(f"the heading '{brief(heading)}' cannot be read: {problem} {remedy}")
     return columns, units
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from trainbed.core.errors import InputError
+from trainbed.core.units import parse_rate, parse_share, parse_size, parse_time
 from trainbed.core.wording import counted, first_few
 from trainbed.topologies.connectivity import adjacency
 from trainbed.topologies.network import LinkSettings
@@ -14,7 +15,12 @@ MAX_SWITCHES = 2048
 MAX_LINKS = 10_000
 LONGEST_NAME = 120
 SETTINGS = ("rate", "delay", "mtu", "buffer", "ecn", "loss", "jitter")
-_MOST_NAMED = 4
+SETTING_NAMES = {
+    **{key: key for key in SETTINGS},
+    **dict.fromkeys(("bandwidth", "bw", "speed", "capacity"), "rate"),
+    "latency": "delay",
+}
+_PARSERS = {"rate": parse_rate, "delay": parse_time, "jitter": parse_time, "loss": parse_share}
 _LONGEST_SHOWN = LONGEST_NAME + 30
 
 
@@ -113,9 +119,18 @@ class Listing:
         self.cables = kept
 
 
+def value_problem(key: str, value: str) -> str | None:
+    """Why it is not a number with a unit of this setting."""
+    try:
+        _PARSERS.get(key, parse_size)(value)
+    except ValueError as error:
+        return str(error)
+    return None
+
+
 def some(names: Iterable[str]) -> str:
     """The first few, for a message."""
-    return first_few(map(brief, dict.fromkeys(names)), _MOST_NAMED)
+    return first_few(map(brief, dict.fromkeys(names)))
 
 
 def brief(value: object) -> str:

@@ -27,16 +27,16 @@ class Script:
     def __init__(self, file: Path, names: dict[str, Any]) -> None:
         """`names` are those that running the file has defined."""
         self._file, self._names = file, names
-        self._tree = ast.parse(file.read_bytes())
-        self._starts = [call for call in self._calls() if _called(call).startswith("Mininet")]
-
-    @property
-    def starts_a_network(self) -> bool:
-        return bool(self._starts)
+        self._nodes = list(self._walk(ast.parse(file.read_bytes())))
+        self._calls = [node for node in self._nodes if isinstance(node, ast.Call)]
+        self.starts = [call for call in self._calls if _called(call).startswith("Mininet")]
+        self.texts = {node: _command_text(node) for node in self._nodes if isinstance(node, ast.expr)}
 
     def option(self, key: str, position: int) -> Any:
         """What it passes to `Mininet(...)` as `link` or `intf`, or None."""
-        given = [found for call in self._starts for found in _argument(call, key, position)]
+        given = []
+        for call in self.starts:
+            given += [word.value for word in call.keywords if word.arg == key] or call.args[position : position + 1]
         if len({ast.dump(expression) for expression in given}) > 1:
             problem = f"the file starts Mininet with several kinds of `{key}`."
             raise InputError(f"{self._place(given[-1])}: {problem} Keep one, or give the Topo's links their `cls`.")
@@ -48,14 +48,11 @@ class Script:
             problem = f"what `{key}={brief(ast.unparse(given[0]))}` stands for is only known once the script runs."
             raise InputError(f"{self._place(given[0])}: {problem} {_MOVE}.") from None
 
-    def texts(self) -> Iterator[str]:
-        return (text for _, text in self._texts())
-
     def refuse_later_changes(self) -> None:
         """Those that the script would make to the network that its Topo describes."""
-        for node, text in self._texts():
+        for node, text in self.texts.items():
             refuse_shaping(text, self._place(node))
-        for call in self._calls():
+        for call in self._calls:
             keys = {keyword.arg for keyword in call.keywords}
             if _called(call) == "config" and not keys.isdisjoint(SHAPING_OPTIONS):
                 raise InputError(f"{self._place(call)}: this changes a link once it runs. {_MOVE}.")
@@ -66,16 +63,6 @@ class Script:
 
     def _place(self, node: ast.expr) -> str:
         return f"{self._file}:{node.lineno}"
-
-    def _calls(self) -> Iterator[ast.Call]:
-        return (node for node in self._walk(self._tree) if isinstance(node, ast.Call))
-
-    def _texts(self) -> Iterator[tuple[ast.expr, str]]:
-        for node in self._walk(self._tree):
-            if isinstance(node, ast.Constant) and isinstance(node.value, str):
-                yield node, node.value
-            elif isinstance(node, ast.expr) and _may_join_a_command(node):
-                yield node, ast.unparse(node)
 
     def _walk(self, node: ast.AST) -> Iterator[ast.AST]:
         """Without docstrings, and without classes of links, whose commands are recorded as they run."""
@@ -89,12 +76,12 @@ class Script:
             yield from self._walk(child)
 
     def _assigned(self, name: str) -> list[ast.expr]:
-        assignments = (node for node in self._walk(self._tree) if isinstance(node, ast.Assign))
+        assignments = (node for node in self._nodes if isinstance(node, ast.Assign))
         return [node.value for node in assignments if name in map(ast.unparse, node.targets)]
 
     def _is_network(self, method: ast.expr) -> bool:
         return isinstance(method, ast.Attribute) and any(
-            value in self._starts for value in self._assigned(ast.unparse(method.value))
+            value in self.starts for value in self._assigned(ast.unparse(method.value))
         )
 
     def _value(self, expression: ast.expr, steps: int) -> Any:
@@ -124,15 +111,15 @@ def _called(call: ast.Call) -> str:
     return ast.unparse(call.func).rpartition(".")[2]
 
 
-def _may_join_a_command(node: ast.expr) -> bool:
-    return isinstance(node, ast.JoinedStr | ast.BinOp) or (isinstance(node, ast.Call) and _called(node) in _RUNNERS)
+def _command_text(node: ast.expr) -> str:
+    """Of a string, or of an expression that may join strings into a command."""
+    if isinstance(node, ast.Constant):
+        return str(node.value)
+    is_runner = isinstance(node, ast.Call) and _called(node) in _RUNNERS
+    return ast.unparse(node) if is_runner or isinstance(node, ast.JoinedStr | ast.BinOp) else ""
 
 
 def _has_other_calls(expression: ast.expr) -> bool:
     """Than those that only give a class its defaults. Any other could do what the user meant for a real run."""
     calls = (node for node in ast.walk(expression) if isinstance(node, ast.Call))
     return any(_called(call) not in ("partial", "custom", "dict") for call in calls)
-
-
-def _argument(call: ast.Call, key: str, position: int) -> list[ast.expr]:
-    return [keyword.value for keyword in call.keywords if keyword.arg == key] or call.args[position : position + 1]

@@ -55,7 +55,7 @@ def read_mininet(file: Path, choice: str, inherited: LinkSettings) -> Listing:
         _add_nodes(listing, topo, places)
         _add_links(listing, topo, places, script, inherited)
         _find_routers(listing, topo, script)
-    if sysctls := tcp_sysctls(" ".join(script.texts())):
+    if sysctls := tcp_sysctls(" ".join(script.texts.values())):
         listing.notes.append(
             f"TCP follows the experiment's `scheme`, `cc` and `tcp`, and not the script's {some(sysctls)}."
         )
@@ -87,7 +87,7 @@ def _add_links(listing: Listing, topo: Topo, places: _Places, script: Script, in
     listing.notes += link_notes(links, listing.cables)
     shaped = [options for options, cable in zip(links, listing.cables, strict=True) if cable.settings]
     lack_a_class = any(options.keys().isdisjoint(("cls", "cls1", "intf")) for options in shaped)
-    if lack_a_class and script.starts_a_network and not (link_class or intf_class):
+    if lack_a_class and script.starts and not (link_class or intf_class):
         listing.notes.append(
             "The script starts Mininet without `link=TCLink`, so there its links are not shaped. Here they are."
         )
@@ -95,7 +95,7 @@ def _add_links(listing: Listing, topo: Topo, places: _Places, script: Script, in
 
 def _find_routers(listing: Listing, topo: Topo, script: Script) -> None:
     """A router is a host that turns on forwarding: in its class, or when the script has started the network."""
-    script_forwards = any(map(_FORWARDING.search, script.texts()))
+    script_forwards = any(map(_FORWARDING.search, script.texts.values()))
     neighbours = listing.neighbours()
     between = [node for node in topo.nodes(sort=False) if str(node) in listing.hosts and len(neighbours[str(node)]) > 1]
     routers = [str(node) for node in between if any(map(_FORWARDING.search, _texts_of_class(topo.nodeInfo(node))))]

@@ -26,7 +26,7 @@ def read(file: TopologyFile) -> Listing | None:
         return None
     for key in document.data:
         if key not in _KEYS:
-            raise InputError(f"{place_of(document, (key,))}: {brief(key)}: unknown key. {suggest(key, _KEYS)}")
+            raise InputError(f"{document.place((key,))}: {brief(key)}: unknown key. {suggest(key, _KEYS)}")
     return listed(document, (), document.data, {key: document.data[key] for key in SETTINGS if key in document.data})
 
 
@@ -37,9 +37,9 @@ def listed(document: Document, at: KeyPath, data: dict[str, Any], shared: dict[s
         found = data.get(key) or []
         if not isinstance(found, list):
             raise InputError(document.describe((*at, key), "it is not a list. Write it as [first, second]."))
-        return [(place_of(document, (*at, key, index)), entry) for index, entry in enumerate(found)]
+        return [(document.place((*at, key, index)), entry) for index, entry in enumerate(found)]
 
-    listing = Listing(place_of(document, at))
+    listing = Listing(document.place(at))
     for key in "hosts", "switches":
         for place, name in entries(key):
             if not isinstance(name, str):
@@ -58,11 +58,6 @@ def listed(document: Document, at: KeyPath, data: dict[str, Any], shared: dict[s
     else:
         infer_nodes(listing)
     return listing
-
-
-def place_of(document: Document, path: KeyPath) -> str:
-    known = (document.places.get(path[:length]) for length in range(len(path), -1, -1))
-    return next(filter(None, known), document.name)
 
 
 def infer_nodes(listing: Listing) -> None:

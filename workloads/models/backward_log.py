@@ -20,7 +20,7 @@ _MOST_BYTES = 10**12
 def read_backward_log(text: str, file: str) -> list[tuple[int, int]]:
     """Each gradient's elements, and its wait in nanoseconds, which is the mean of the passes."""
     texts = {f"{file}:{number}": line for number, line in enumerate(text.splitlines(), start=1)}
-    lines = {place: _cells(line, place) for place, line in texts.items()}
+    lines = {place: _cells(line) for place, line in texts.items()}
     places = [place for place, cells in lines.items() if cells and not cells[0].startswith(("#", "```"))]
     counts = [_count(lines[place]) for place in places]
     first = next((index for index, pair in enumerate(pairwise(counts)) if all(pair)), None)
@@ -48,11 +48,8 @@ def _count(cells: list[str]) -> int:
     return int(cells[0]) if len(cells) == 1 and re.fullmatch("[0-9]{1,9}", cells[0]) else 0
 
 
-def _cells(line: str, place: str) -> list[str]:
-    try:
-        return [cell for cell in line_cells(line, line_delimiter(line.strip())) if cell]
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+def _cells(line: str) -> list[str]:
+    return [cell for cell in line_cells(line, line_delimiter(line.strip())) if cell]
 
 
 def _row(cells: list[str], place: str, mark: str) -> tuple[int, float]:
