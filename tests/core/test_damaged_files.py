@@ -147,7 +147,7 @@ AMOUNTS = {
         Amount("share", " <25>\n", lambda points: sorted(set(points))[-3][1] * 100),
     ],
 }
-MISREAD = {"sailor": ("true", "2,25", "1,234")}
+MISREAD = {"model profile": ("true",), "sailor": ("true", "2,25", "1,234")}
 
 
 def test_every_sample_has_numbers_to_check_and_they_are_read_right(tmp_path):

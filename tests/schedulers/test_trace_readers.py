@@ -133,6 +133,11 @@ def test_a_column_that_slurm_also_has_does_not_make_it_sacct(read):
     assert read("job_id,submit,gpus,elapsed,exit_code\n1,0,1,5,0").format == "csv"
 
 
+def test_the_page_that_a_note_names_lists_the_defaults(read):
+    (page,) = (word for word in " ".join(read(f"{OURS}a,0,1,5").notes).split() if word.endswith(".md"))
+    assert "# Defaults" in (ROOT / page).read_text()
+
+
 def test_names_lose_control_characters(read):
     assert read(f"{OURS}a\x1b[2Jb,0,1,5").jobs[0].name == "a [2Jb"
 

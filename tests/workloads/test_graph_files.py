@@ -217,7 +217,7 @@ def test_a_header_that_promises_what_is_not_there_is_refused(read, edges):
     header = saved(np.lib.format.write_array_header_1_0, {"descr": "<i8", "fortran_order": False, "shape": (2, edges)})
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         archive.writestr("edge_index.npy", header)
-    with pytest.raises(InputError, match="'edge_index' is .*damaged or cut short"):
+    with pytest.raises(InputError, match="'edge_index' is missing, damaged or cut short"):
         read(file.getvalue())
 
 
@@ -262,3 +262,7 @@ def test_names_that_differ_only_in_case_get_a_note(read):
     graph = read("ann bob\nBob cy\ncy ann\n")
     assert graph.nodes == 4
     assert any("1 name that only letter case tells from another" in note for note in graph.notes)
+
+
+def test_ids_with_a_fraction_are_never_rounded_into_one_node(read):
+    assert_same(read("1.5 1.25\n1.25 2\n"), [(1.5, 1.25), (1.25, 2)])

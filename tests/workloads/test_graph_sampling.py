@@ -15,7 +15,6 @@ from graph_profiles import errors
 from pydantic import ValidationError
 from scipy.stats import chisquare
 
-from trainbed.core.documents import Document
 from trainbed.core.errors import InputError, MachineError, RunError
 from trainbed.core.progress import no_progress
 from trainbed.experiment.config.bundle import bundle, write_files
@@ -160,7 +159,7 @@ def test_messages_are_as_long_as_measured_and_carry_the_batch():
 def test_a_file_gets_what_it_lacks_and_is_bundled(tmp_path, monkeypatch):
     (path := tmp_path / "club.txt").write_text("\n".join(nx.generate_edgelist(nx.karate_club_graph())))
     digest, section = hashlib.sha256(path.read_bytes()).hexdigest(), GraphSection.model_validate("club.txt")
-    section.read_files(Document("x.yaml", folder=tmp_path), ("graph",))
+    section.read_files(lambda name, _: tmp_path / name)
     _, notes, details, dataset = measure_graph(section, TASKS, SAGE, 1, 1, no_progress)
     assert dataset.features.shape == (34, 128) and details["edges"] == 78 and details["fingerprint"].endswith(digest)
     assert (details["generated"], details["split"]) == (["features", "labels"], "generated")
