@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
@@ -113,7 +113,7 @@ def parse_yaml(text: str, name: str, spell: Spelling = lambda _, key: key, *, al
     try:
         root = yaml.compose(text)
         if root is not None:
-            _measure(root, name, {})
+            _check_size(root, name)
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1
         remedy = "Check the quotes" if "quoted" in str(error.context) else "Check indentation and brackets"
@@ -142,35 +142,25 @@ class _ShallowScanner(Scanner):
         super().fetch_flow_collection_start(*args, **keywords)
 
 
-class _Extent(NamedTuple):
-    values: int
-    characters: int
-    levels: int
-
-
-def _measure(node: Node, name: str, known: dict[Node, _Extent | None]) -> _Extent:
-    """What the node would be with each alias copied, found without copying. Refuses what is past the limits."""
-    if isinstance(node, ScalarNode):
-        return _Extent(1, len(node.value), 0)
-    if extent := known.get(node):
-        return extent
-    if node in known:
-        raise InputError(f"{_place(name, node)}: an alias stands inside its own anchor, without end. Remove it.")
-    known[node] = None
-    keys = len(node.value) if isinstance(node, MappingNode) else 0
-    children = chain.from_iterable(node.value) if keys else node.value
-    parts = [_measure(child, name, known) for child in children]
-    known[node] = extent = _Extent(
-        1 + sum(part.values for part in parts) - keys,
-        sum(part.characters for part in parts),
-        1 + max((part.levels for part in parts), default=0),
-    )
-    if extent.levels > MOST_LEVELS:
-        raise InputError(f"{_place(name, node)}: {TOO_DEEP}")
-    if extent.values > MOST_VALUES or extent.characters > MOST_FILE_BYTES:
-        problem = f"{_TOO_MANY} or {MOST_FILE_BYTES / 1e6:g} MB, with each alias counted as what it stands for."
-        raise InputError(f"{_place(name, node)}: {problem} Use fewer.")
-    return extent
+def _check_size(root: Node, name: str) -> None:
+    """Walks the document as if each alias were copied, up to the first limit that it passes."""
+    values, characters = 1, 0
+    waiting: list[tuple[Node, tuple[Node, ...]]] = [(root, ())]  # each with the nodes around it
+    while waiting:
+        node, around = waiting.pop()
+        if isinstance(node, ScalarNode):
+            characters += len(node.value)
+        elif node in around:
+            raise InputError(f"{_place(name, node)}: an alias stands inside its own anchor, without end. Remove it.")
+        elif len(around) == MOST_LEVELS:
+            raise InputError(f"{_place(name, node)}: {TOO_DEEP}")
+        else:
+            values += len(node.value)
+            children = chain.from_iterable(node.value) if isinstance(node, MappingNode) else node.value
+            waiting += zip(children, repeat((*around, node)))
+        if values > MOST_VALUES or characters > MOST_FILE_BYTES:
+            problem = f"{_TOO_MANY} or {MOST_FILE_BYTES / 1e6:g} MB, with each alias counted as what it stands for."
+            raise InputError(f"{_place(name, node)}: {problem} Use fewer.")
 
 
 def _convert(node: Node, path: KeyPath, document: Document, spell: Spelling, allow_blanks: bool) -> Any:
