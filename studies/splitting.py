@@ -152,10 +152,9 @@ class Splitter:
             )
         if len(self._job.in_flight or ()) > 1 and len(self._job.in_flight or ()) != layout.stages:
             return replace(split, refusal="`in_flight` is a list for another number of stages")
+        shape = {"hosts": split.hosts, "replicas": split.replicas, "microbatches": microbatches}
         try:
-            plan = self._job.reshaped(split.hosts, split.replicas, microbatches).plan(
-                self._seed, self._network, self._routes
-            )
+            plan = self._job.model_copy(update=shape).plan(self._seed, self._network, self._routes)
         except DoesNotFit as error:
             return replace(split, refusal=f"it is {error.shortfall / 1e9:,.1f} GB short of memory in each replica")
         except SettingError as error:

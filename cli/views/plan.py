@@ -1,6 +1,6 @@
 """What `trainbed plan` prints."""
 
-from trainbed.experiment.jobs.pipeline.account import listed
+from trainbed.experiment.jobs.pipeline.entry import listed
 from trainbed.studies.splitting import Ranking, Split
 from trainbed.views.run import print_table
 

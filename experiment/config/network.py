@@ -6,11 +6,12 @@ from dataclasses import replace
 from trainbed.core.errors import KeyPath, SettingError, suggest
 from trainbed.core.units import format_rate, format_size, format_time
 from trainbed.experiment.config.schema import Experiment
-from trainbed.experiment.sections.topology import MAX_HOSTS, LinkSection
+from trainbed.experiment.sections.topology import LinkSection
 from trainbed.model.scaling import scale_amount
 from trainbed.model.stages import MAX_SHAPING_ERROR, shaping_error
 from trainbed.topologies.builders import Draft
 from trainbed.topologies.connectivity import routing_problem
+from trainbed.topologies.files.listing import MAX_HOSTS
 from trainbed.topologies.network import SLOWEST_RATE, Link, LinkSettings, Network
 from trainbed.topologies.sizing import with_queue_sizes
 

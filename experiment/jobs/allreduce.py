@@ -1,46 +1,73 @@
-"""Jobs of kind `allreduce`: one tensor, or a model's gradients as DistributedDataParallel sums them."""
+"""Jobs of kind `allreduce`: one tensor, or a model's gradients as DDP, ZeRO or FSDP sums them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from trainbed.core.findings import note
 from trainbed.core.gradient_order import Partition
 from trainbed.core.units import SECOND, format_time
-from trainbed.core.wording import counted
-from trainbed.experiment.jobs.common.gradients import GradientJob
-from trainbed.experiment.jobs.common.sharding import ShardableJob
+from trainbed.experiment.jobs.common.training import GradientJob
 from trainbed.experiment.jobs.context import Context, Cost
-from trainbed.experiment.sections.fields import TIMES, Interval, Time, key_error
+from trainbed.experiment.sections.fields import TIMES, Interval, Time, forbid, key_error
 from trainbed.report.assumed_speed import ASSUMED
 from trainbed.workloads import simple
-from trainbed.workloads.program import Job, Program
+from trainbed.workloads.program import Job, Kind, Program
 from trainbed.workloads.reordering import reordered_program
-from trainbed.workloads.sharding import fsdp_units
+from trainbed.workloads.sharding import fsdp_program, fsdp_units, zero_program
 from trainbed.workloads.training import TrainingStep, ddp_programs
 
 MOST_PASSES = 10_000
 
 
-class AllReduceJob(ShardableJob, GradientJob):
+class AllReduceJob(GradientJob):
     spellings = ("all-reduce", "all_reduce")
 
     kind: Literal["allreduce"]
+    sharding: Literal["none", "zero1", "zero2", "zero3", "fsdp"] | None = Field(
+        None, description="what the ranks divide: the optimiser's state, gradients too, or parameters too"
+    )
+    prefetch: Annotated[int, Field(ge=0, le=1000)] | None = Field(
+        None, description="for fsdp, the units gathered ahead of the one that computes\nDefault: 1"
+    )
     accumulation: Annotated[int, Field(ge=1, le=MOST_PASSES)] | None = None
     gpu_slowdown: Annotated[float, Field(ge=1, le=1000, allow_inf_nan=False), TIMES] | None = None
     overlap: Time | None = None
     assumed: Interval | None = None
 
+    @field_validator("sharding", mode="before")
+    @classmethod
+    def _any_spelling(cls, word: Any) -> Any:
+        return word.lower().replace("-", "").replace("_", "") if isinstance(word, str) else word
+
+    @model_validator(mode="after")
+    def _has_layers_to_shard(self) -> Self:
+        if self.is_sharded and not self.trains:
+            problem = "it needs a `model` or a `profile`. Add one, as in 'model: gpt2', or remove it."
+            raise key_error("sharding", problem)
+        if self.prefetch is not None and not self.sharding:
+            raise key_error("prefetch", "it is for 'sharding: fsdp'. Add that, or remove it.")
+        return self
+
     @model_validator(mode="after")
     def _has_compute_to_change(self) -> Self:
-        key = self.first_given("accumulation", "gpu_slowdown", "overlap")
-        if key and not self.compute:
+        if not self.compute:
             remedy = "Give `bytes` and `compute` in place of the model" if self.trains else "Add that"
-            raise key_error(key, f"it acts on `compute`, which this job does not have. {remedy}, or remove it.")
+            problem = f"it acts on `compute`, which this job does not have. {remedy}, or remove it."
+            forbid(self, "accumulation", "gpu_slowdown", "overlap", because=problem)
         if (self.overlap or 0) > (self.compute or 0):
             raise key_error("overlap", f"it is part of `compute`. Use at most {format_time(self.compute or 0)}.")
         return self
+
+    @property
+    def is_sharded(self) -> bool:
+        return self.sharding not in (None, "none")
+
+    @property
+    def is_fully_sharded(self) -> bool:
+        return self.sharding in ("zero3", "fsdp")
 
     def cost(self) -> Cost:
         steps_a_bucket = 3 if self.is_sharded else 2
@@ -56,7 +83,7 @@ class AllReduceJob(ShardableJob, GradientJob):
         if self.bytes:
             job = self.compiled(self._one_tensor(self.bytes), context.seed)
         elif self.is_sharded:
-            job = self.compile_sharded(context.seed, self.bucket)
+            job = self._sharded(context.seed)
         else:
             programs = ddp_programs(self.training_step(), len(self.hosts), self.bucket)
             job = self._summed_by(self.compiled(programs, context.seed), programs[0], "bucket")
@@ -79,10 +106,21 @@ class AllReduceJob(ShardableJob, GradientJob):
     def _summed_by(self, job: Job, program: Program, part: str) -> Job:
         """With every rank on this program, and the account of it. `part` is the word for one of its all-reduces."""
         sizes = [step.bytes for step in program if step.kind.is_collective]
-        findings, details = self.account(self.training_step(), f" in {counted(len(sizes), part)}")
-        return replace(
-            job,
-            programs=(program,) * len(job.hosts),
-            findings=(*findings, *self.memory_findings()),
-            details={**job.details, "training": details | {"buckets": sizes}},
-        )
+        job = replace(job, programs=(program,) * len(job.hosts))
+        return self.with_account(job, self.training_step(), sizes, part)
+
+    def _sharded(self, seed: int) -> Job:
+        step, ranks = self.training_step(), len(self.hosts)
+        if self.is_fully_sharded:
+            units = fsdp_units(step, self.bucket)
+            program = fsdp_program(step, ranks, units, 1 if self.prefetch is None else self.prefetch)
+        else:
+            program = zero_program(step, ranks, self.bucket, scatters=self.sharding == "zero2")
+        sizes = [item.bytes for item in program if item.kind in (Kind.ALLREDUCE, Kind.REDUCE_SCATTER)]
+        part = "unit" if self.is_fully_sharded else "bucket"
+        own_step = replace(step, optimizer=step.optimizer // ranks)
+        job = self.with_account(self.compiled((program,) * ranks, seed), own_step, sizes, part, str(self.sharding))
+        if self.prefetch is None or self.is_fully_sharded:
+            return job
+        text = f"Job '{self.name}' gathers no units under {self.sharding}, so its `prefetch` does nothing."
+        return replace(job, findings=(*job.findings, note("unused-setting", text, self.name)))

@@ -13,7 +13,7 @@ from trainbed.core.findings import Finding, warning
 from trainbed.core.units import format_share, format_size
 from trainbed.experiment.jobs.base import BaseJob
 from trainbed.experiment.jobs.context import Context, Cost, Locate, Run, SummaryPart
-from trainbed.experiment.sections.fields import AnySize, Load, Portion, Size, key_error
+from trainbed.experiment.sections.fields import AnySize, Load, Portion, Size, forbid, key_error
 from trainbed.model.demands import rough_flow_count
 from trainbed.model.plan import Plan
 from trainbed.topologies.network import Port
@@ -70,8 +70,7 @@ class BackgroundJob(BaseJob):
 
     @model_validator(mode="after")
     def _open_loop(self) -> Self:
-        if self.iterations:
-            raise key_error("iterations", "background flows last until `duration`, or the other jobs end. Remove it.")
+        forbid(self, "iterations", because="background flows last until `duration`, or the other jobs end. Remove it.")
         if self.bytes and self.size_cdf:
             raise key_error("size_cdf", "`bytes` already gives the flows' size. Keep one of the two.")
         if not self.bytes and not self.size_cdf:
@@ -101,17 +100,17 @@ class BackgroundJob(BaseJob):
 
     def compile(self, context: Context) -> Job:
         network = context.network
-        if self.sizes().mean < 1 or self.sizes().largest > LARGEST_FLOW:
-            raise SettingError(
-                ("size_cdf",), "its sizes are out of range. Give a mean of at least 1B, and none over 1TB."
-            )
+        sizes = self.sizes()
+        if sizes.mean < 1 or sizes.largest > LARGEST_FLOW:
+            problem = "its sizes are out of range. Give a mean of at least 1B, and none over 1TB."
+            raise SettingError(("size_cdf",), problem)
         several = next((host for host in self.hosts if len(network.nics(host)) > 1), None)
         if several and not isinstance(self.load, int):
             problem = f"it is a share of a host's link, and {several} has several."
             raise SettingError(("load",), f"{problem} Give a rate, as in 'load: 1Gbit/s'.")
         capacities = (network.nic(host).settings.goodput for host in self.hosts)
         loads = tuple(self.load if isinstance(self.load, int) else self.load * capacity for capacity in capacities)
-        return replace(super().compile(context), traffic=Traffic(context.seed, self.sizes(), loads))
+        return replace(super().compile(context), traffic=Traffic(context.seed, sizes, loads))
 
     def plan_findings(self, job: Job, plan: Plan) -> Iterator[Finding]:
         count = rough_flow_count(plan, job)

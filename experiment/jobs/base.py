@@ -15,7 +15,7 @@ from trainbed.core.findings import Finding
 from trainbed.core.gradient_order import Partition
 from trainbed.core.spelling import is_plain_line
 from trainbed.experiment.jobs.context import Context, Cost, HostNames, Locate, Run, SummaryPart
-from trainbed.experiment.sections.fields import NodeName, Section, Time, key_error
+from trainbed.experiment.sections.fields import NodeName, Section, Time, forbid, key_error
 from trainbed.model.plan import Plan
 from trainbed.workloads.placement import Policy
 from trainbed.workloads.program import Job, Pattern, Program
@@ -61,9 +61,9 @@ class BaseJob(Section):
     def _placed_one_way(self) -> Self:
         if not self.hosts and not self.ranks:
             raise ValueError("`hosts` is missing. Add it, as in 'hosts: [h0, h2]', or have 'ranks: 2' placed for you.")
-        if self.hosts and (self.ranks or self.placement):
-            key = "ranks" if self.ranks else "placement"
-            raise key_error(key, "`hosts` already places this job. Keep either `hosts`, or `ranks` and `placement`.")
+        if self.hosts:
+            twice = "`hosts` already places this job. Keep either `hosts`, or `ranks` and `placement`."
+            forbid(self, "ranks", "placement", because=twice)
         self._check_sharing()
         if self.most_ranks and self.size > self.most_ranks:
             problem = f"{self.size} is too many for a job of kind {self.kind}. Give at most {self.most_ranks}."
@@ -92,9 +92,9 @@ class BaseJob(Section):
 
     @model_validator(mode="after")
     def _arrivals_of_copies(self) -> Self:
-        if not self.count and (self.gap is not None or self.arrivals):
-            key = "arrivals" if self.gap is None else "gap"
-            raise key_error(key, "it spaces out the copies of a job. Add `count`, as in 'count: 4', or remove it.")
+        if not self.count:
+            no_copies = "it spaces out the copies of a job. Add `count`, as in 'count: 4', or remove it."
+            forbid(self, "gap", "arrivals", because=no_copies)
         if self.arrivals and self.gap is None:
             raise key_error("arrivals", "`gap` is missing. Add the mean time between copies, as in 'gap: 10ms'.")
         return self

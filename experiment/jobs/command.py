@@ -18,7 +18,7 @@ from trainbed.core.units import format_share, format_time
 from trainbed.experiment.jobs.common.executable import find_command, fingerprint
 from trainbed.experiment.jobs.common.profiled import ProfiledJob, how_measured
 from trainbed.experiment.jobs.context import Context, Locate, Run, SummaryPart
-from trainbed.experiment.sections.fields import Size, Time, key_error
+from trainbed.experiment.sections.fields import ONE_OR_MORE, Size, Time, key_error
 from trainbed.experiment.sections.models import GpuSection
 from trainbed.model.plan import Plan
 from trainbed.workloads.program import Job, Pattern
@@ -44,7 +44,7 @@ class CommandJob(ProfiledJob):
     command: Annotated[list[str], Field(min_length=1)]
     folder: str = "."
     env: dict[str, str] | None = None
-    writable: list[str] | None = None
+    writable: Annotated[list[str], ONE_OR_MORE] | None = None
     compute: Time | None = None
     gpu: GpuSection | None = None
     iteration: Boundary = "optimizer"
@@ -57,11 +57,6 @@ class CommandJob(ProfiledJob):
             return shlex.split(command) if isinstance(command, str) else command
         except ValueError:
             raise ValueError(f"a quote in {mask(command)!r} is not closed. Close it, or list the words.") from None
-
-    @field_validator("writable", mode="before")
-    @classmethod
-    def _one_or_more(cls, folders: Any) -> Any:
-        return [folders] if isinstance(folders, str) else folders
 
     @field_validator("iteration", mode="before")
     @classmethod

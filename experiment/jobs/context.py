@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from trainbed.core.documents import Document
 from trainbed.core.errors import KeyPath
@@ -13,9 +13,8 @@ from trainbed.core.scheme import Scheme
 from trainbed.experiment.flow_summary import FlowTally
 from trainbed.experiment.sections.hosts import HostSection
 from trainbed.model.plan import Plan
+from trainbed.schedulers.gnn.problem import Resources
 from trainbed.topologies.network import Network
-
-_Shared = TypeVar("_Shared")
 
 # From the names that a user wrote for hosts, and the key that they stand under, to hN.
 HostNames = Callable[[Sequence[str], KeyPath], list[str]]
@@ -34,14 +33,7 @@ class Context:
     scheme: type[Scheme]
     scheme_parameters: Mapping[str, Any]
     progress: Progress
-    _shared: dict[object, Any] = field(default_factory=dict)
-
-    def shared(self, make: Callable[["Context"], _Shared]) -> _Shared:
-        """One object for all jobs of the experiment, made when the first asks for it."""
-        if make not in self._shared:
-            self._shared[make] = make(self)
-        found: _Shared = self._shared[make]
-        return found
+    free: dict[str, Resources] = field(default_factory=dict)  # what earlier jobs have left of the hosts that they use
 
 
 class Cost(NamedTuple):

@@ -1,12 +1,10 @@
 """Jobs of kind `parameter-server`: workers push gradients to servers, and pull parameters back."""
 
-from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from trainbed.core.wording import counted
-from trainbed.experiment.jobs.common.gradients import GradientJob
+from trainbed.experiment.jobs.common.training import GradientJob
 from trainbed.experiment.jobs.context import Context, Cost
 from trainbed.experiment.sections.fields import key_error
 from trainbed.workloads.parameter_server import model_buckets, one_bucket, parameter_server
@@ -46,7 +44,5 @@ class ParameterServerJob(GradientJob):
         step = self.training_step()
         buckets = model_buckets(step, self.bucket)
         programs = parameter_server(self.size, self.servers, buckets, step.element_bytes, step.optimizer)
-        findings, details = self.account(step, f" in {counted(len(buckets), 'bucket')}")
-        details["buckets"] = [bucket.elements * step.element_bytes for bucket in buckets]
-        job = self.compiled(programs, context.seed)
-        return replace(job, findings=(*findings, *self.memory_findings()), details={"training": details})
+        sizes = [bucket.elements * step.element_bytes for bucket in buckets]
+        return self.with_account(self.compiled(programs, context.seed), step, sizes, "bucket")

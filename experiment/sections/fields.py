@@ -75,6 +75,13 @@ def key_error(key: str, message: str) -> PydanticCustomError:
     return PydanticCustomError("key", "{message}", {"key": key, "message": message})
 
 
+def forbid(section: Section, *keys: str, because: str) -> None:
+    """Refuses the first of the keys that is set."""
+    for key in keys:
+        if getattr(section, key) is not None:
+            raise key_error(key, because)
+
+
 def _within(parse: Callable[[object], int], show: Callable[[int], str], lowest: int, highest: int) -> BeforeValidator:
     def check(value: object) -> int:
         amount = parse(value)
@@ -162,13 +169,9 @@ def one_or_list(values: list[Any], write: Callable[[list[Any]], list[Any]]) -> A
 
 
 _T = TypeVar("_T")
+ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 # One value for all, or a list of them.
-Each = Annotated[
-    list[_T],
-    Field(min_length=1, max_length=1024),
-    BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
-    WrapSerializer(one_or_list),
-]
+Each = Annotated[list[_T], Field(min_length=1, max_length=1024), ONE_OR_MORE, WrapSerializer(one_or_list)]
 
 _AS_TIME = PlainSerializer(units.format_time)
 _AS_SIZE = PlainSerializer(units.format_size)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from trainbed.core.errors import SettingError
-from trainbed.experiment.sections.fields import AnySize, Portion, Section, Size, Time, key_error
+from trainbed.experiment.sections.fields import AnySize, Portion, Section, Size, Time, forbid, key_error
 from trainbed.schedulers.pipeline.layers import Device, Layer
 from trainbed.schedulers.pipeline.sailor import MOST_MEASURED_LAYERS, read_profile
 from trainbed.schedulers.pipeline.transformer import estimate_layers
@@ -59,9 +59,6 @@ class GpuSection(Section):
         if self.efficiency is not None and self.efficiency < 1e-4:
             raise key_error("efficiency", "under 0.01% nothing would ever be computed. Use a share such as 50%.")
         return self
-
-    def speed_keys(self) -> list[str]:
-        return [key for key in ("tflops", "efficiency") if getattr(self, key)]
 
     def is_called(self, name: str) -> bool:
         return (find_gpu(name) or name).lower() == (find_gpu(self.type) or self.type).lower()
@@ -133,9 +130,7 @@ class ArchitectureSection(Section):
     @model_validator(mode="after")
     def _described(self) -> Self:
         if self.name in CONVOLUTIONAL:
-            stray = next(iter(self._changes()), None)
-            if stray:
-                raise key_error(stray, f"it is for transformers, and {self.name} is none. Remove it.")
+            forbid(self, *_SHAPE_KEYS, because=f"it is for transformers, and {self.name} is none. Remove it.")
         elif not self.name and not (self.layers and self.hidden):
             raise ValueError("give its `name`, as in resnet50, or a shape, as in {layers: 24, hidden: 1024}.")
         elif self.heads and self.transformer().hidden % self.heads:
@@ -143,11 +138,8 @@ class ArchitectureSection(Section):
             raise key_error("heads", f"{self.heads} heads cannot share a width of {hidden}. Use a divisor of it.")
         return self
 
-    def _changes(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in _SHAPE_KEYS if getattr(self, key) is not None}
-
     def transformer(self) -> Transformer:
-        changes = self._changes()
+        changes = {key: getattr(self, key) for key in _SHAPE_KEYS if getattr(self, key) is not None}
         if not self.name:
             return Transformer(**changes)
         named = TRANSFORMERS[self.name]
@@ -173,9 +165,7 @@ class ModelSection(ArchitectureSection):
         if self.profile or self.layers_on:
             source = "profile" if self.profile else "layers_on"
             others = ("name", *_SHAPE_KEYS, *(["layers_on"] if self.profile else ["microbatch_size"]))
-            clash = next((key for key in others if getattr(self, key) is not None), None)
-            if clash:
-                raise key_error(clash, f"`{source}` already describes the layers. Keep one of the two.")
+            forbid(self, *others, because=f"`{source}` already describes the layers. Keep one of the two.")
             if any(sum(row.count for row in rows) > MOST_MEASURED_LAYERS for rows in (self.layers_on or {}).values()):
                 raise key_error("layers_on", f"that is over {MOST_MEASURED_LAYERS:,} layers. Join some.")
             return self

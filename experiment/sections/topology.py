@@ -18,12 +18,12 @@ from trainbed.experiment.sections.fields import (
     Rate,
     Section,
     Share,
+    forbid,
     key_error,
 )
 from trainbed.topologies import builders
 from trainbed.topologies.builders import Draft
-from trainbed.topologies.files.listing import MAX_HOSTS as MAX_HOSTS
-from trainbed.topologies.files.listing import brief
+from trainbed.topologies.files.listing import MAX_HOSTS, brief
 from trainbed.topologies.files.naming import assign_names
 from trainbed.topologies.network import Link, LinkSettings
 
@@ -148,9 +148,8 @@ class FileTopology(LinkSection):
     def _given_one_way(self) -> Self:
         if self.path is None and self.links is None:
             raise ValueError("`path` is missing. Add it, as in 'path: lab.clab.yml', or list the `links` here.")
-        if self.path is not None and (self.links is not None or self.switches is not None):
-            key = "switches" if self.links is None else "links"
-            raise key_error(key, "the file at `path` gives them already. Keep one of the two.")
+        if self.path is not None:
+            forbid(self, "links", "switches", because="the file at `path` gives them already. Keep one of the two.")
         return self
 
     def host_count(self) -> int:

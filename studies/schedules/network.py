@@ -9,8 +9,8 @@ from trainbed.core.documents import Document
 from trainbed.core.errors import InputError
 from trainbed.experiment.config.key_spelling import read_experiment_text
 from trainbed.experiment.config.loading import Loaded, interpret
-from trainbed.experiment.sections.topology import MAX_HOSTS
 from trainbed.schedulers.cluster.hardware import Pool
+from trainbed.topologies.files.listing import MAX_HOSTS
 from trainbed.topologies.network import Network
 
 _RATE = "40Gbit/s"  # the rate of the all-reduce in the schedulers' default speeds

@@ -22,8 +22,7 @@ from trainbed.experiment.config.bundle import bundle, write_files
 from trainbed.experiment.config.loading import load
 from trainbed.experiment.jobs.gnn import graph_key, graphs
 from trainbed.experiment.jobs.gnn.graph_key import GraphSection
-from trainbed.experiment.jobs.gnn.graphs import measure_graph
-from trainbed.experiment.jobs.gnn.recent import Recent
+from trainbed.experiment.jobs.gnn.graphs import Recent, measure_graph
 from trainbed.workloads.gnn.dataset import Dataset
 from trainbed.workloads.gnn.graph import undirected
 from trainbed.workloads.gnn.messages import pack_batch, pack_features, unpack_batch

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from trainbed.core.errors import SettingError
 from trainbed.core.findings import Finding, note
 from trainbed.experiment.jobs.base import BaseJob
-from trainbed.experiment.sections.fields import TIMES, Portion, Section, Share
+from trainbed.experiment.sections.fields import ONE_OR_MORE, TIMES, Portion, Section, Share
 from trainbed.model.plan import Plan
 from trainbed.workloads.program import Job, Program
 from trainbed.workloads.variation import Straggler, Variation
@@ -24,14 +24,12 @@ class StragglerSection(Section):
         return Straggler(self.slowdown, self.rank, 1 if self.chance is None else self.chance)
 
 
+_Stragglers = Annotated[list[StragglerSection], Field(max_length=100), ONE_OR_MORE]
+
+
 class ComputingJob(BaseJob):
     jitter: Share = Field("0%", description="either side of each compute step")  # type: ignore[assignment]
-    stragglers: Annotated[list[StragglerSection], Field(max_length=100)] | None = Field(None, description="slow ranks")
-
-    @field_validator("stragglers", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: Any) -> Any:
-        return [value] if isinstance(value, dict) else value
+    stragglers: _Stragglers | None = Field(None, description="slow ranks")
 
     def check(self, duration: int | None) -> None:
         for position, straggler in enumerate(self.stragglers or ()):

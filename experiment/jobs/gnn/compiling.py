@@ -4,15 +4,14 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 
-from trainbed.core.errors import InputError, SettingError
+from trainbed.core.errors import InputError, SettingError, blamed_on
 from trainbed.core.findings import Finding, warning
-from trainbed.core.progress import Progress
 from trainbed.core.units import SECOND
+from trainbed.experiment.jobs.context import Context
 from trainbed.experiment.jobs.gnn.account import account
-from trainbed.experiment.jobs.gnn.graphs import measure_graph
+from trainbed.experiment.jobs.gnn.graphs import Recent, measure_graph
 from trainbed.experiment.jobs.gnn.keys import GnnKeys
 from trainbed.experiment.jobs.gnn.machines import Machines
-from trainbed.experiment.jobs.gnn.recent import Recent
 from trainbed.experiment.sections.models import GpuSection
 from trainbed.schedulers.gnn.placing import check_placement, place, used
 from trainbed.schedulers.gnn.problem import Placement, Problem, Resources
@@ -44,13 +43,13 @@ _USUAL_LEARNING_RATE = 0.01
 _placements: Recent[Placement] = Recent(1000)
 
 
-def compile_gnn(entry: GnnKeys, seed: int, machines: Machines, progress: Progress) -> PlacedGnn:
+def compile_gnn(entry: GnnKeys, context: Context) -> PlacedGnn:
+    seed = context.seed
+    machines = Machines(context)
     count = entry.iterations or _MEASURED_BATCHES
     count = count if entry.train else min(count, _MEASURED_BATCHES)
-    try:
-        measured = measure_graph(entry.graph, entry.tasks, entry.sage, seed, count, progress)
-    except InputError as error:
-        raise SettingError(("graph",), str(error)) from None
+    with blamed_on("graph"):
+        measured = measure_graph(entry.graph, entry.tasks, entry.sage, seed, count, context.progress)
     traffic = measured.traffic
     if entry.servers > traffic.parameters:
         raise SettingError(("servers",), f"the model has only {traffic.parameters} parameters. Use fewer servers.")
@@ -65,7 +64,7 @@ def compile_gnn(entry: GnnKeys, seed: int, machines: Machines, progress: Progres
     rates = entry.rates or rates
     if entry.task_hosts:
         method = "given"
-    placement = _placement(entry, problem, method, seed, machines, progress)
+    placement = _placement(entry, problem, method, context)
     for host, taken in zip(entry.hosts, used(problem, placement), strict=True):
         machines.take(host, taken)
     # At least a nanosecond, so that a job on one host cannot take no time.
@@ -91,20 +90,18 @@ def _own_gpu_findings(entry: GnnKeys, machines: Machines) -> list[Finding]:
     return [warning("assumed-gpu", text, entry.name) for text in texts]
 
 
-def _placement(
-    entry: GnnKeys, problem: Problem, method: str, seed: int, machines: Machines, progress: Progress
-) -> Placement:
+def _placement(entry: GnnKeys, problem: Problem, method: str, context: Context) -> Placement:
     try:
         given = entry.task_hosts
         if not given:
-            key = hashlib.sha256(repr((problem, method, seed)).encode()).digest()
-            return _placements.get(key, lambda: place(problem, method, seed, progress))
+            key = hashlib.sha256(repr((problem, method, context.seed)).encode()).digest()
+            return _placements.get(key, lambda: place(problem, method, context.seed, context.progress))
         hosts = *entry.hosts[: entry.tasks.stores], *given.samplers, *given.workers, *given.servers
         placement = tuple(map(entry.hosts.index, hosts))
         check_placement(problem, placement)
         return placement
     except InputError as error:
-        others = " Earlier gnn jobs have taken part of these hosts." if machines.is_shared(entry.hosts) else ""
+        others = " Earlier gnn jobs have taken part of these hosts." if context.free.keys() & entry.hosts else ""
         raise SettingError(("task_hosts",) if entry.task_hosts else (), f"{error}{others}") from None
 
 

@@ -3,16 +3,21 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
+from trainbed.controller.schemes import BUILT_IN
 from trainbed.controller.schemes.dgtp.planners import Planning
-from trainbed.core.findings import Finding
+from trainbed.core.errors import SettingError
+from trainbed.core.findings import Finding, note
 from trainbed.core.layout import weight_parts, weights_file
+from trainbed.core.scheme import may_hold
 from trainbed.experiment.jobs.context import Context, Cost, HostNames, Locate, Run, SummaryPart
 from trainbed.experiment.jobs.gnn.keys import GnnKeys
-from trainbed.experiment.jobs.gnn.machines import Machines
-from trainbed.experiment.jobs.gnn.review import review
+from trainbed.experiment.sections.hosts import RESOURCE_KEYS
 from trainbed.model.plan import Plan
-from trainbed.workloads.gnn.job import TrainingGnn
+from trainbed.topologies.network import Port
+from trainbed.workloads.gnn.job import TrainingGnn, rate_rules
 from trainbed.workloads.program import Job
+
+_Entries = Sequence[tuple[int, GnnKeys]]  # each with its index in `jobs`
 
 
 class GnnJob(GnnKeys):
@@ -39,11 +44,26 @@ class GnnJob(GnnKeys):
         if issubclass(context.scheme, Planning):  # on a copy, so that the saved experiment can run under another scheme
             rates = context.scheme_parameters["rates"] or self.rates
             entry = self.model_copy(update={"planner": context.scheme.planner, "rates": rates})
-        return compile_gnn(entry, context.seed, context.shared(Machines), context.progress)
+        return compile_gnn(entry, context)
 
     @classmethod
     def kind_findings(cls, entries: Sequence[tuple[int, Self]], plan: Plan, context: Context) -> Iterator[Finding]:
-        return review(entries, plan, context)
+        _check_one_link_a_host(entries, plan)
+        if any(len(plan.network.nics(host)) > 1 for _, job in entries for host in job.hosts):
+            text = "GNN planners count only the slowest link of a host, so their choices and estimates miss its others."
+            yield note("several-links", text)
+        if not entries:
+            yield from _on_idle_resources(context)
+        if issubclass(context.scheme, Planning):
+            _check_planner(entries, plan, context, context.scheme.planner)
+            for _, job in entries:
+                yield from _on_planner(job, plan, context.scheme.planner)
+        elif rate_rules(plan.jobs) and (may_hold(context.scheme) or plan.scheme.reference not in BUILT_IN):
+            text = (
+                f"A gnn job's rate rule wins over any pacing by scheme '{plan.scheme.label}', whose other decisions "
+                "stand. Give the job `rates: tcp` to leave it wholly to the scheme."
+            )
+            yield note("rate-rule", text)
 
     def bundled(self) -> tuple[dict[str, Any], dict[str, bytes]]:
         graph, files = self.graph.bundled()
@@ -61,3 +81,50 @@ class GnnJob(GnnKeys):
 
         entry, findings = collect_training(run.folder, run.plan, job, times)
         return SummaryPart({"trained": entry}, findings)
+
+
+def _check_one_link_a_host(entries: _Entries, plan: Plan) -> None:
+    rules = rate_rules(plan.jobs)
+    cards: dict[str, Port] = {}
+    for index, job in entries:
+        if job.name not in rules:
+            continue
+        for path in plan.cluster.jobs[job.name].paths.values():
+            ports = plan.routes.ports_on(path)
+            for card in ports[0], plan.network.opposite(ports[-1]):
+                other = cards.setdefault(card.node, card)
+                if other != card:
+                    problem = f"the rule '{rules[job.name]}' shares out one link a host, and {card.node} uses"
+                    remedy = "Give the job `rates: tcp`."
+                    raise SettingError(("jobs", index, "rates"), f"{problem} {other.name} and {card.name}. {remedy}")
+
+
+def _on_idle_resources(context: Context) -> Iterator[Finding]:
+    hosts = context.hosts.values()
+    given = [f"`{key}`" for key in RESOURCE_KEYS if any(getattr(host, key) is not None for host in hosts)]
+    if given:
+        yield note("unused-setting", f"Only jobs of kind gnn go by a host's {', '.join(given)}, and there is none.")
+
+
+def _check_planner(entries: _Entries, plan: Plan, context: Context, planner: str) -> None:
+    if not entries:
+        problem = f"'{planner}' is a planner for jobs of kind gnn, and there is none."
+        raise SettingError(("scheme",), f"{problem} Add one, or use a scheme such as 'dctcp'.")
+    for index, job in entries:
+        key = "jobs", index, "planner"
+        is_from_an_option = context.document.places.get(key, "").startswith("--")
+        if job.planner != planner and is_from_an_option:  # or a sweep over planners would give equal rows
+            problem = f"scheme '{plan.scheme.label}' would replace it with '{planner}'."
+            raise SettingError(key, f"{problem} Choose the planner one way, or add --scheme dctcp.")
+
+
+def _on_planner(job: GnnKeys, plan: Plan, planner: str) -> Iterator[Finding]:
+    label = plan.scheme.label
+    if job.planner != planner:
+        yield note("gnn-planner", f"Scheme '{label}' replaces the `planner` of job '{job.name}'.", job.name)
+    if job.task_hosts:
+        text = f"Job '{job.name}' has `task_hosts`, so scheme '{label}' does not place it."
+        yield note("gnn-planner", text, job.name)
+    if job.rates and not plan.scheme.parameters["rates"]:
+        text = f"Job '{job.name}' has `rates: {job.rates}`, so scheme '{label}' does not choose its rule."
+        yield note("gnn-planner", text, job.name)

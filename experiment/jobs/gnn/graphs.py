@@ -1,16 +1,16 @@
 """Makes, partitions and samples the graph that a `graph` key names."""
 
 import hashlib
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from trainbed.core.errors import InputError
 from trainbed.core.progress import Progress
 from trainbed.experiment.jobs.gnn.graph_key import USUAL_CLASSES, USUAL_FEATURES, USUAL_TRAIN_SHARE, GraphSection
-from trainbed.experiment.jobs.gnn.recent import Recent
 from trainbed.workloads.gnn.catalogue import PROFILES
 from trainbed.workloads.gnn.dataset import Dataset
 from trainbed.workloads.gnn.files import read_graph
@@ -20,6 +20,23 @@ from trainbed.workloads.gnn.partition import cut_edges, partition
 from trainbed.workloads.gnn.profiles import expect
 from trainbed.workloads.gnn.synthetic import synthetic_graph
 from trainbed.workloads.gnn.tasks import Sage, Tasks
+
+_T = TypeVar("_T")
+
+
+class Recent(Generic[_T]):
+    """A comparison compiles one job many times. Unlike with `lru_cache`, a key need not be all that makes a value."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._values: dict[Hashable, _T] = {}
+
+    def get(self, key: Hashable, make: Callable[[], _T]) -> _T:
+        self._values[key] = found = self._values.pop(key) if key in self._values else make()
+        if len(self._values) > self._most:
+            del self._values[next(iter(self._values))]
+        return found
+
 
 _KEPT = 4  # graphs are large
 _graphs: Recent[Graph] = Recent(_KEPT)

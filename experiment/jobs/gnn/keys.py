@@ -1,12 +1,12 @@
 """The keys of a `gnn` job."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from trainbed.experiment.jobs.common.computing import ComputingJob
 from trainbed.experiment.jobs.gnn.graph_key import GraphSection
-from trainbed.experiment.sections.fields import AnySize, Each, NodeName, Section, Time, key_error
+from trainbed.experiment.sections.fields import ONE_OR_MORE, AnySize, Each, NodeName, Section, Time, forbid, key_error
 from trainbed.experiment.sections.models import GpuSection
 from trainbed.workloads.gnn.tasks import Role, Sage, Tasks
 from trainbed.workloads.models.gpus import USUAL_GPU
@@ -18,6 +18,7 @@ MOST_TRAINED_ITERATIONS = 2000  # the batches of each are drawn, and their sizes
 Planner = Literal["dgtp", "distdgl", "random", "coflow", "lrtf"]
 Rates = Literal["tcp", "dgtp", "coflow", "lrtf"]
 Count = Annotated[int, Field(ge=1, le=MOST_TASKS)]
+Fanout = Annotated[int, Field(ge=1, le=1000)]
 
 
 class NeedSection(Section):
@@ -53,7 +54,7 @@ class GnnKeys(ComputingJob):
     workers: Count | None = None
     samplers: Count = 2
     servers: Count = 1
-    fanouts: Annotated[list[Annotated[int, Field(ge=1, le=1000)]], Field(min_length=1, max_length=5)] = Field([10, 10])
+    fanouts: Annotated[list[Fanout], Field(min_length=1, max_length=5), ONE_OR_MORE] = Field([10, 10])
     batch: Annotated[int, Field(ge=1, le=10**6)] = 256
     hidden: Annotated[int, Field(ge=1, le=16384)] = 64
     gpu: GpuSection = Field(USUAL_GPU)  # type: ignore[assignment]
@@ -65,14 +66,8 @@ class GnnKeys(ComputingJob):
     train: bool = False
     learning_rate: Annotated[float, Field(gt=0, le=10, allow_inf_nan=False)] | None = None
 
-    @field_validator("fanouts", mode="before")
-    @classmethod
-    def _one_hop(cls, fanouts: Any) -> Any:
-        return [fanouts] if isinstance(fanouts, int | str) else fanouts
-
     def _check_sharing(self) -> None:
-        if self.ranks_per_host:
-            raise key_error("ranks_per_host", "the planner decides which tasks share a host. Remove it.")
+        forbid(self, "ranks_per_host", because="the planner decides which tasks share a host. Remove it.")
         twice = self._repeated_host()
         if twice:
             raise key_error(

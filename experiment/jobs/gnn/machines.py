@@ -1,7 +1,7 @@
 """The hosts as the planner sees them: what each still has free, and the ways between them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import permutations
 from statistics import fmean
 
@@ -21,7 +21,7 @@ class Machines:
     def __init__(self, context: Context) -> None:
         self.network = context.network
         self._sections = context.hosts
-        self._free: dict[str, Resources] = {}
+        self._free = context.free
 
     def section(self, host: str) -> HostSection:
         return self._sections.get(host) or HostSection()
@@ -36,9 +36,6 @@ class Machines:
 
     def machine(self, host: str) -> Machine:
         return Machine(host, self.card(host).goodput, self._free.get(host, self.whole(host)))
-
-    def is_shared(self, hosts: Iterable[str]) -> bool:
-        return any(host in self._free for host in hosts)
 
     def take(self, host: str, used: Resources) -> None:
         self._free[host] = Resources(*(free - taken for free, taken in zip(self.machine(host).free, used, strict=True)))

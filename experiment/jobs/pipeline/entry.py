@@ -6,8 +6,8 @@ from typing import Any
 
 from trainbed.core.errors import SettingError, blamed_on
 from trainbed.core.findings import Finding, note, warning
+from trainbed.core.units import SECOND
 from trainbed.experiment.jobs.context import Context, Cost, Locate
-from trainbed.experiment.jobs.pipeline.account import details_of, findings_on
 from trainbed.experiment.jobs.pipeline.keys import MOST_PASSES, PipelineKeys, too_many_exchanges
 from trainbed.experiment.sections.models import ModelSection
 from trainbed.schedulers.pipeline.baselines import interleaved_depth
@@ -20,6 +20,8 @@ from trainbed.workloads.pipeline import Costs
 from trainbed.workloads.program import Job, Pattern
 from trainbed.workloads.tensor_parallel import Shards
 from trainbed.workloads.training import with_dtype
+
+_MOST_LISTED = 16
 
 
 class PipelineJob(PipelineKeys):
@@ -46,12 +48,12 @@ class PipelineJob(PipelineKeys):
         exchanges = plan.exchange_count()
         if exchanges > MOST_PASSES:
             raise SettingError(("microbatches",), too_many_exchanges(exchanges))
-        details = details_of(plan)
+        details = _details(plan)
         if self.model and self.model.is_measured:
             details["times"] = "measured"
         elif self.model:
             details |= {"times": "estimated", "dtype": self.dtype or "fp16"}
-        findings = [*findings_on(self.name, self.schedule, plan, details), *self._on_inputs(plan)]
+        findings = [*_on_choices(self.name, self.schedule, plan, details), *self._on_inputs(plan)]
         job = self.compiled(with_dtype(plan.programs(), self.dtype or "fp32"), context.seed)
         return replace(job, connections=self.connections, findings=tuple(findings), details={"pipeline": details})
 
@@ -81,10 +83,6 @@ class PipelineJob(PipelineKeys):
         elif not (self.model or self.blocks):
             text = f"Job '{self.name}' has no `blocks`, so each pass is one transformer block, with two all-reduces."
             yield note("job-inputs", text, self.name)
-
-    def reshaped(self, hosts: list[str], replicas: int, microbatches: int) -> "PipelineJob":
-        shape = {"hosts": hosts, "replicas": replicas, "microbatches": microbatches}
-        return self.model_copy(update=shape)
 
     def plan(self, seed: int, network: Network, routes: Routes | None = None) -> PipelinePlan:
         sites = [network.host_sites[host] for host in self.hosts]
@@ -152,3 +150,50 @@ class PipelineJob(PipelineKeys):
             given = f"it gives {sum(self.division)} layers to {len(self.division)}"
             raise SettingError(("division",), f"{given}. Give the model's {model.layers} to {parts}.")
         return tuple(self.division)
+
+
+def _details(plan: PipelinePlan) -> dict[str, Any]:
+    problem, timeline = plan.problem, plan.choice.timeline
+    details: dict[str, Any] = {
+        "order": plan.choice.kept,
+        "stages": problem.stages,
+        "replicas": len(problem.replicas),
+        "sites": list(plan.ways.sites),
+        "takes_turns": bool(timeline.schedule.turns),
+        "in_flight": [_plain(max(held) / problem.chunks) for held in zip(*plan.held, strict=True)],
+        "wan_bytes": plan.wan_bytes(),
+        "planned_s": timeline.time / SECOND,
+    }
+    if plan.ways.shards.count > 1:
+        details["tensor_parallel"] = plan.ways.shards.count
+    if plan.division:
+        details |= {"layers": [load.layers for load in plan.loads[0]], "memory_bytes": plan.memory()}
+    return details
+
+
+def _on_choices(name: str, schedule: str, plan: PipelinePlan, details: dict[str, Any]) -> Iterator[Finding]:
+    if schedule == "jeeves":
+        kept = "its own order" if details["order"] == schedule else "1F1B's order, which is faster here"
+        turns = " Its replicas take turns on the links that they share." if details["takes_turns"] else ""
+        text = f"For job '{name}' JEEVES keeps {kept}, with {listed(details['in_flight'])} in flight.{turns}"
+        yield note("pipeline-plan", text, name)
+    if plan.division:
+        source = "as profiled" if details.get("times") == "measured" else "estimated from its shape"
+        memory = f"at most {max(details['memory_bytes']) / 1e9:.1f} GB a stage"
+        text = f"Job '{name}' has {listed(details['layers'])} layers a stage, in {memory}. Costs are {source}."
+        yield note("job-inputs", text, name)
+    flat = (copies for copies, tiers in zip(plan.ways.copies, plan.ways.tiers, strict=True) if not tiers)
+    sites = (len({plan.ways.sites[rank] for rank in copies}) for copies in flat)
+    if plan.hierarchical and any(plan.gradients) and any(1 < count < plan.ways.replicas for count in sites):
+        text = f"The sites have unequal numbers of the replicas of job '{name}', so one flat ring sums gradients."
+        yield note("pipeline-plan", text, name)
+
+
+def listed(values: list[Any]) -> str:
+    if len(values) > _MOST_LISTED:
+        return f"{min(values)} to {max(values)}" if min(values) < max(values) else str(values[0])
+    return "/".join(map(str, values))
+
+
+def _plain(number: float) -> float:
+    return int(number) if number == int(number) else round(number, 2)

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from trainbed.core.errors import suggest
 from trainbed.experiment.jobs.common.computing import ComputingJob
-from trainbed.experiment.sections.fields import Each, Size, Time, key_error
+from trainbed.experiment.sections.fields import Each, Size, Time, forbid, key_error
 from trainbed.experiment.sections.models import Dtype, GpuSection, ModelSection
 from trainbed.schedulers.pipeline.planner import DIVISIONS
 from trainbed.schedulers.pipeline.scheduling import SCHEDULES
@@ -65,9 +65,7 @@ class PipelineKeys(ComputingJob):
     @model_validator(mode="after")
     def _costs_given_one_way(self) -> Self:
         if self.model:
-            clash = next((key for key in (*_BY_HAND, "gradients", "blocks") if getattr(self, key)), None)
-            if clash:
-                raise key_error(clash, "it follows from `model`. Keep one of the two.")
+            forbid(self, *_BY_HAND, "gradients", "blocks", because="it follows from `model`. Keep one of the two.")
             if self.tensor_parallel > 1 and self.model.tensor_parallel > 1:
                 problem = "the model's `tensor_parallel` hides a stage's GPUs in one rank, and this makes each a rank."
                 raise key_error("tensor_parallel", f"{problem} Keep one of the two.")
@@ -75,13 +73,11 @@ class PipelineKeys(ComputingJob):
                 raise key_error("dtype", "the model's sizes and times are measured, and cannot follow it. Remove it.")
             if not self.gpu:
                 raise key_error("gpu", "`model` needs it. Add it, as in 'gpu: A100-80', or a list with each site's.")
-            key = next((key for gpu in self.gpu for key in gpu.speed_keys()), None)
+            key = next((key for gpu in self.gpu for key in ("tflops", "efficiency") if getattr(gpu, key)), None)
             if key and self.model.is_measured:
                 raise key_error("gpu", f"the model's times are measured, so `{key}` would do nothing. Remove it.")
             return self
-        stray = next((key for key in ("gpu", "division") if getattr(self, key)), None)
-        if stray:
-            raise key_error(stray, "it needs a `model`. Add one, as in 'model: gpt3-1.3b', or remove it.")
+        forbid(self, "gpu", "division", because="it needs a `model`. Add one, as in 'model: gpt3-1.3b', or remove it.")
         missing = next((key for key in _BY_HAND if not getattr(self, key)), None)
         if missing:
             raise ValueError(f"`{missing}` is missing. Add it, as in '{missing}: {_BY_HAND[missing]}', or a `model`.")
