@@ -20,12 +20,8 @@ def scale_plan(plan: Plan, scale: int) -> Plan:
     """The scheme's parameters are left to the caller, who knows their units."""
     jobs = tuple(_scale_job(job, scale) for job in plan.jobs)
     faults = tuple(f._replace(value=scale_amount(f.value, scale)) if f.kind == "rate" else f for f in plan.faults)
-    return replace(plan, network=scale_network(plan.network, scale), jobs=jobs, scale=scale, faults=faults)
-
-
-def scale_network(network: Network, scale: int) -> Network:
-    links = tuple(replace(link, settings=_scale_link(link.settings, scale)) for link in network.links)
-    return replace(network, links=links)
+    links = tuple(replace(link, settings=_scale_link(link.settings, scale)) for link in plan.network.links)
+    return replace(plan, network=replace(plan.network, links=links), jobs=jobs, scale=scale, faults=faults)
 
 
 def scale_amount(amount: float, scale: int) -> int:

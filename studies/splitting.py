@@ -13,14 +13,13 @@ from trainbed.core.errors import InputError, SettingError, suggest
 from trainbed.core.progress import Progress, no_progress
 from trainbed.core.units import SECOND
 from trainbed.experiment.config.bundle import with_scheme_at
-from trainbed.experiment.config.job_expansion import expand_jobs
-from trainbed.experiment.config.loading import interpret, validate
-from trainbed.experiment.config.network import make_network
-from trainbed.experiment.config.outside_files import read_outside_files
-from trainbed.experiment.config.planning import check_jobs
+from trainbed.experiment.config.loading import interpret
+from trainbed.experiment.config.planning import place_jobs
+from trainbed.experiment.config.schema import Experiment
 from trainbed.experiment.config.topology_files import read_topology_files
 from trainbed.experiment.jobs.pipeline.entry import PipelineJob
 from trainbed.experiment.predict.prediction import predict_plan
+from trainbed.experiment.sections.complaints import placed_in, validated
 from trainbed.report.folder.settings import as_yaml
 from trainbed.schedulers.pipeline.layouts import Layout, layouts
 from trainbed.schedulers.pipeline.planner import DoesNotFit
@@ -65,24 +64,21 @@ class Splitter:
         entry["schedule"] = entry.get("schedule") or "jeeves"
         if isinstance(entry.get("division"), list):
             entry["division"] = None  # it was for one split
-        try:
+        with placed_in(document):
             uses_all = not (entry.get("hosts") or entry.get("ranks"))
             if uses_all:
                 entry["ranks"] = str(_host_count(document, self._index) * _ranks_per_host(document, self._index))
             self._read(uses_all)
-        except SettingError as error:
-            raise InputError(document.describe(error.path, error.message)) from None
 
     def _read(self, uses_all: bool) -> None:
-        experiment = validate(self._document)
+        experiment = validated(Experiment, self._document)
         if experiment.events:
             raise SettingError(
                 ("events",), "`plan` ranks splits on a network that does not change. Add --set 'events=[]'."
             )
-        read_outside_files(experiment, self._document)
-        self._seed, self._network = experiment.seed, make_network(experiment)
-        check_jobs(experiment, self._network)
-        job = next(job for entry, job in expand_jobs(experiment, self._network) if entry == self._index)
+        self._seed = experiment.seed
+        self._network, expanded = place_jobs(experiment, self._document)
+        job = next(job for entry, job in expanded if entry == self._index)
         assert isinstance(job, PipelineJob)
         if experiment.jobs[self._index].count:
             raise SettingError(("jobs", self._index, "count"), "`plan` splits one job. Remove it.")
@@ -173,13 +169,9 @@ class Splitter:
     def _predict(self, split: Split) -> float:
         """The second iteration, unscaled and with the network to itself."""
         document = self._with(split)
-        job = document.data["jobs"][self._index] | {
-            "iterations": "2",
-            "start": None,
-            "jitter": None,
-            "stragglers": None,
-        }
-        document.data |= {"jobs": [job | {"division": split.layers}], "duration": None, "scale": None}
+        steady = {"iterations": "2", "start": None, "jitter": None, "stragglers": None, "division": split.layers}
+        job = document.data["jobs"][self._index] | steady
+        document.data |= {"jobs": [job], "duration": None, "scale": None}
         summary = predict_plan(interpret(document).plan).summary
         return float(summary["jobs"][self._job.name]["iteration_s"][-1])
 
@@ -219,6 +211,6 @@ def _ranks_per_host(document: Document, index: int) -> int:
 def _host_count(document: Document, index: int) -> int:
     stand_in = {"name": "any", "kind": "ping", "ranks": "2"}
     jobs = [stand_in if position == index else job for position, job in enumerate(document.data["jobs"])]
-    experiment = validate(replace(document, data=document.data | {"jobs": jobs}))
+    experiment = validated(Experiment, replace(document, data=document.data | {"jobs": jobs}))
     read_topology_files(experiment, document)
     return experiment.topology.host_count()

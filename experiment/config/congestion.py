@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from trainbed.controller import schemes
 from trainbed.core.documents import Document, read_text
-from trainbed.core.errors import InputError, KeyPath, SettingError, suggest
+from trainbed.core.errors import KeyPath, SettingError, blamed_on, suggest
 from trainbed.core.scheme import Scheme
 from trainbed.experiment.config.schema import Experiment
 from trainbed.model.plan import Clock, CongestionModule
@@ -18,10 +18,9 @@ _COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
 _NAME = re.compile(r"struct\s+tcp_congestion_ops\b[^;{]*\{[^;]*?\.name\s*=\s*\"([^\"]*)\"")
 
 
-@dataclass(frozen=True)
-class CongestionControls:
+class CongestionControls(NamedTuple):
     default: str
-    by_job: Mapping[str, str]
+    by_entry: Mapping[int, str]  # by its index in `jobs`
     modules: tuple[CongestionModule, ...]
 
 
@@ -61,11 +60,11 @@ def choose_congestion_controls(experiment: Experiment, scheme: Scheme, clock: Cl
         raise SettingError(("scheme",), "its `congestion_control` is a file. Name that in the experiment, as `cc`.")
     _check_parameters(scheme)
     default = choose(experiment.cc, ("cc",)) if experiment.cc else choose(scheme.congestion_control, ("scheme",))
-    by_job = {job.name: choose(job.cc, ("jobs", index, "cc")) for index, job in enumerate(experiment.jobs) if job.cc}
+    by_entry = {index: choose(job.cc, ("jobs", index, "cc")) for index, job in enumerate(experiment.jobs) if job.cc}
     if scheme.module_parameters and scheme.congestion_control not in {*modules, *SHIPPED}:
         problem = f"its `module_parameters` are for '{scheme.congestion_control}', and no `cc` file has that `.name`."
         raise SettingError(("scheme",), f"{problem} Name that file in `cc`.")
-    return CongestionControls(default, by_job, tuple(modules.values()))
+    return CongestionControls(default, by_entry, tuple(modules.values()))
 
 
 def _check_parameters(scheme: Scheme) -> None:
@@ -83,10 +82,8 @@ def _check_parameters(scheme: Scheme) -> None:
 
 
 def _module(file: Path, scheme: Scheme, clock: Clock, key: KeyPath) -> CongestionModule:
-    try:
+    with blamed_on(*key):
         text = read_text(file)
-    except InputError as error:
-        raise SettingError(key, str(error)) from None
     code = _COMMENT.sub("", text)
     names = _NAME.findall(code)
     if len(names) != 1:

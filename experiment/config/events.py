@@ -6,8 +6,7 @@ from dataclasses import replace
 from trainbed.core.errors import KeyPath, SettingError
 from trainbed.core.findings import Finding, note, warning
 from trainbed.core.units import format_rate, format_time
-from trainbed.experiment.config.schema import Experiment
-from trainbed.experiment.sections.events import EventSection
+from trainbed.experiment.config.schema import EventSection, Experiment
 from trainbed.model.faults import SETTINGS, Fault, lasting_cut
 from trainbed.model.plan import Plan
 from trainbed.model.scaling import LOWEST_RATE, scale_amount

@@ -1,4 +1,4 @@
-"""Turns the entries of `jobs` into plain jobs: one for each copy, with its own `hosts` and `start`."""
+"""Turns the entries of `jobs` into plain jobs, one for each copy, and refuses more than can be compiled."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -57,31 +57,19 @@ def host_positions(network: Network) -> dict[str, Position]:
     return positions
 
 
-def arrival_findings(experiment: Experiment, expanded: Sequence[Expanded]) -> list[Finding]:
+def expansion_findings(experiment: Experiment, expanded: Sequence[Expanded], network: Network) -> Iterator[Finding]:
     arrived = Counter(entry for entry, _ in expanded)
-    return [
-        note(
-            "late-arrivals",
-            f"Only {arrived[entry]} of the {job.count} copies of '{job.name}' arrive within `duration`.",
-        )
-        for entry, job in enumerate(experiment.jobs)
-        if job.count and arrived[entry] < job.count
-    ]
-
-
-def sharing_findings(experiment: Experiment, expanded: Sequence[Expanded]) -> list[Finding]:
+    for entry, job in enumerate(experiment.jobs):
+        if job.count and arrived[entry] < job.count:
+            text = f"Only {arrived[entry]} of the {job.count} copies of '{job.name}' arrive within `duration`."
+            yield note("late-arrivals", text)
+    placed = [job for entry, job in expanded if experiment.jobs[entry].ranks]
     use = Counter(host for _, job in expanded for host in set(job.hosts))
-    placed = (job for entry, job in expanded if experiment.jobs[entry].ranks)
-    names = [f"'{job.name}'" for job in placed if any(use[host] > 1 for host in job.hosts)]
-    if not names:
-        return []
-    listed = first_few(names)
-    text = f"Too few hosts were free, so these placed jobs share hosts, and their links, with other jobs: {listed}."
-    return [note("shared-hosts", text)]
-
-
-def placement_findings(experiment: Experiment, network: Network) -> Iterator[Finding]:
-    if any(job.ranks for job in experiment.jobs) and any(len(network.nics(host)) > 1 for host in network.hosts):
+    sharing = first_few(f"'{job.name}'" for job in placed if any(use[host] > 1 for host in job.hosts))
+    if sharing:
+        text = "Too few hosts were free, so these placed jobs share hosts, and their links, with other jobs"
+        yield note("shared-hosts", f"{text}: {sharing}.")
+    if placed and any(len(network.nics(host)) > 1 for host in network.hosts):
         text = "`placement` groups hosts by the switch of their first link, and ignores their other links."
         yield note("several-links", text)
 
@@ -116,3 +104,35 @@ def _starts(job: AnyJob, seed: int) -> Iterator[int]:
             start += MICROSECOND * round(exponential(gap, seed, job.name, number, "gap") / MICROSECOND)
         else:
             start += gap
+
+
+class Limit(NamedTuple):
+    most: int
+    what: str
+    remedy: str
+
+
+RANKS = Limit(100_000, "ranks", "Use fewer ranks or copies.")
+STEPS = Limit(10_000_000, "steps an iteration", "Use fewer ranks, copies, microbatches or passes, or larger buckets.")
+PAIRS = Limit(500_000, "pairs of ranks that exchange data", "Use fewer ranks or copies.")
+PLACINGS = Limit(20_000_000, "hosts to place, times the topology's", "Use fewer, or list the jobs' `hosts`.")
+SEARCHES = Limit(100, "jobs of kind gnn", "Use fewer: each is planned by a search.")
+
+
+def check_job_limits(experiment: Experiment, hosts: int) -> None:
+    """Compiling more would take minutes or gigabytes. Call it once the jobs' files have been read."""
+    totals = Counter[Limit]()
+    for index, job in enumerate(experiment.jobs):
+        cost = job.cost()
+        amounts = {
+            RANKS: job.size,
+            STEPS: cost.steps,
+            PAIRS: cost.pairs,
+            PLACINGS: min((job.ranks or 0) // (job.ranks_per_host or 1), hosts) * hosts,
+            SEARCHES: cost.searches,
+        }
+        for limit, amount in amounts.items():
+            totals[limit] += amount * (job.count or 1)
+            if totals[limit] > limit.most:
+                problem = f"with it the jobs have about {totals[limit]:,} {limit.what}"
+                raise SettingError(("jobs", index), f"{problem}, and the limit is {limit.most:,}. {limit.remedy}")

@@ -7,21 +7,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from trainbed.core.documents import Document
-from trainbed.core.errors import InputError, SettingError
+from trainbed.core.errors import InputError
 from trainbed.core.findings import Finding, notes_among
 from trainbed.core.progress import Progress, no_progress
-from trainbed.experiment.config.congestion import locate_sources
 from trainbed.experiment.config.key_spelling import read_experiment_text
-from trainbed.experiment.config.outside_files import read_outside_files
 from trainbed.experiment.config.overrides import apply_assignment, apply_value
 from trainbed.experiment.config.planning import make_plan
-from trainbed.experiment.config.scale_check import with_scale_checked
+from trainbed.experiment.config.scaling import with_scale_checked
 from trainbed.experiment.config.schema import Experiment
-from trainbed.experiment.config.scheme_choice import choose_scheme
-from trainbed.experiment.sections.complaints import explain_validation
+from trainbed.experiment.sections.complaints import placed_in, validated
 from trainbed.model.plan import Plan
 from trainbed.testbed.setup.machine import default_clock
 
@@ -69,21 +64,8 @@ def read_document(file: Path, scheme: str | None, seed: int | None, clock: str |
     return document
 
 
-def validate(document: Document) -> Experiment:
-    try:
-        return Experiment.model_validate(document.data)
-    except ValidationError as error:
-        raise InputError(explain_validation(error, document)) from None
-
-
 def interpret(document: Document, progress: Progress = no_progress) -> Loaded:
-    experiment = validate(document)
+    experiment = validated(Experiment, document)
     experiment.clock = experiment.clock or default_clock()
-    try:
-        with redirect_stdout(sys.stderr):  # what a user's scheme prints must not spoil --json
-            choice = choose_scheme(experiment, document)
-            locate_sources(experiment, document)
-            read_outside_files(experiment, document)
-            return Loaded(*make_plan(experiment, document, choice, experiment.clock, progress))
-    except SettingError as error:
-        raise InputError(document.describe(error.path, error.message)) from None
+    with placed_in(document), redirect_stdout(sys.stderr):  # what a user's scheme prints must not spoil --json
+        return Loaded(*make_plan(experiment, document, experiment.clock, progress))

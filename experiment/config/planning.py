@@ -2,30 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 from trainbed.controller.schemes import make_scheme
 from trainbed.core.documents import Document
-from trainbed.core.errors import InputError, SettingError, blamed_on
+from trainbed.core.errors import InputError, KeyPath, SettingError, blamed_on
 from trainbed.core.findings import Finding, note
 from trainbed.core.progress import Progress
 from trainbed.core.scheme import Cluster, Scheme
 from trainbed.experiment.config.caveats import caveats, oversized_queues
-from trainbed.experiment.config.congestion import choose_congestion_controls
+from trainbed.experiment.config.congestion import choose_congestion_controls, locate_sources
 from trainbed.experiment.config.events import event_findings, plan_faults
-from trainbed.experiment.config.job_expansion import (
-    Expanded,
-    arrival_findings,
-    expand_jobs,
-    placement_findings,
-    sharing_findings,
-)
-from trainbed.experiment.config.job_limits import check_job_limits
+from trainbed.experiment.config.job_expansion import Expanded, check_job_limits, expand_jobs, expansion_findings
 from trainbed.experiment.config.network import check_host, make_network
 from trainbed.experiment.config.reordering import reorder_jobs
 from trainbed.experiment.config.scaling import scaled, scaling_findings
 from trainbed.experiment.config.schema import Experiment
-from trainbed.experiment.config.scheme_choice import SchemeChoice
-from trainbed.experiment.config.topology_files import topology_notes
+from trainbed.experiment.config.scheme_choice import SchemeChoice, choose_scheme
+from trainbed.experiment.config.topology_files import read_topology_files, topology_notes
 from trainbed.experiment.jobs.context import Context
 from trainbed.experiment.jobs.kinds import KINDS
 from trainbed.model.plan import Clock, Plan, SchemeSettings, TcpSettings, describe_cluster
@@ -35,25 +30,22 @@ from trainbed.topologies.network import Network
 from trainbed.workloads.program import Job
 
 
-def make_plan(
-    experiment: Experiment, document: Document, choice: SchemeChoice, clock: Clock, progress: Progress
-) -> tuple[Experiment, Plan]:
+def make_plan(experiment: Experiment, document: Document, clock: Clock, progress: Progress) -> tuple[Experiment, Plan]:
     """The experiment with its jobs expanded, and its plan."""
-    network = make_network(experiment)
-    check_job_limits(experiment, len(network.host_sites))
-    check_jobs(experiment, network)
+    choice = choose_scheme(experiment, document)
+    locate_sources(experiment, document)
+    network, expanded = place_jobs(experiment, document)
     for index, name in enumerate(experiment.capture):
         with blamed_on("capture", index):
             find_target(name, network)
     context = Context(document, experiment.seed, network, experiment.hosts, choice.kind, choice.values, progress)
-    expanded = expand_jobs(experiment, network)
     jobs = tuple(_compile(entry, context) for entry in expanded)
     control_delay = 0 if choice.kind.instant else experiment.control_delay
     scheme = _make_scheme(choice, choice.values, describe_cluster(network, jobs, experiment.seed, control_delay))
     with blamed_on(*choice.place):
         jobs, findings = reorder_jobs(jobs, expanded, scheme, network, experiment.scale)
     controls = choose_congestion_controls(experiment, scheme, clock)
-    chosen = {job.name: controls.by_job.get(experiment.jobs[entry].name) for entry, job in expanded}
+    chosen = {job.name: controls.by_entry.get(entry) for entry, job in expanded}
     plan = Plan(
         network=network,
         jobs=tuple(replace(job, congestion_control=chosen[job.name]) for job in jobs),
@@ -81,7 +73,6 @@ def make_plan(
         capture_kit=portable_kit() if experiment.capture else {},
         faults=plan_faults(experiment, network, jobs),
     )
-    findings += placement_findings(experiment, network)
     if experiment.topology.kind == "file":
         findings += oversized_queues(plan)
     if experiment.scale > 1:
@@ -98,14 +89,32 @@ def make_plan(
         *caveats(plan, scheme),
         *event_findings(plan),
         *(finding for job in jobs for finding in job.findings),
-        *arrival_findings(experiment, expanded),
-        *sharing_findings(experiment, expanded),
+        *expansion_findings(experiment, expanded, network),
     ]
     plain_jobs = [job for _, job in expanded]
     return experiment.model_copy(update={"jobs": plain_jobs}), replace(plan, findings=tuple(findings))
 
 
-def check_jobs(experiment: Experiment, network: Network) -> None:
+def place_jobs(experiment: Experiment, document: Document) -> tuple[Network, list[Expanded]]:
+    """First reads the files that the experiment names into it, so that its result needs no other to be repeated."""
+    read_topology_files(experiment, document)
+    for index, job in enumerate(experiment.jobs):
+        with blamed_on("jobs", index):
+            job.read_files(partial(_locate, document, index))
+    network = make_network(experiment)
+    check_job_limits(experiment, len(network.host_sites))
+    _check_jobs(experiment, network)
+    return network, expand_jobs(experiment, network)
+
+
+def _locate(document: Document, index: int, path: str, key: KeyPath) -> Path:
+    try:
+        return document.locate(Path(path), ("jobs", index, *key))
+    except SettingError as error:
+        raise SettingError(key, error.message) from None  # as an entry's own errors are
+
+
+def _check_jobs(experiment: Experiment, network: Network) -> None:
     names = set()
     for index, job in enumerate(experiment.jobs):
         if job.name in names:

@@ -11,8 +11,7 @@ from trainbed.core.gradient_order import BackwardPass, GradientInfo, Partition, 
 from trainbed.core.scheme import Scheme, scheme_raised
 from trainbed.core.units import SECOND, format_size
 from trainbed.core.wording import named_jobs
-from trainbed.experiment.config.job_expansion import Expanded
-from trainbed.experiment.config.job_limits import STEPS
+from trainbed.experiment.config.job_expansion import STEPS, Expanded
 from trainbed.model.flow.ring import idle_sum_time
 from trainbed.topologies.network import Network
 from trainbed.topologies.routes import Routes

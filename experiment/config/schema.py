@@ -1,24 +1,35 @@
 """The experiment file."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, field_validator, model_validator
 
 from trainbed.core.secret_references import conceal
 from trainbed.core.spelling import spelled
 from trainbed.core.units import MILLISECOND, format_size, parse_size
 from trainbed.experiment.jobs.base import MAX_JOBS
 from trainbed.experiment.jobs.kinds import AnyJob
-from trainbed.experiment.sections.events import MAX_EVENTS, EventSection
-from trainbed.experiment.sections.fields import Interval, NodeName, Section, Time, Timeout
-from trainbed.experiment.sections.hosts import HostSection
-from trainbed.experiment.sections.topology import DEFAULT_LINK, Topology
+from trainbed.experiment.sections.fields import (
+    TIMES,
+    Delay,
+    Interval,
+    NodeName,
+    Rate,
+    Section,
+    Share,
+    Time,
+    Timeout,
+    key_error,
+)
+from trainbed.experiment.sections.topology import DEFAULT_LINK, HostSection, Topology
 from trainbed.model.plan import MESSAGE_HEADERS, USUAL_CAPTURE_LENGTH, WHOLE_PACKETS
 
 FILE_VERSION = 1
 _NAMED_LENGTHS = {"messages": MESSAGE_HEADERS, "whole": WHOLE_PACKETS}
 _SHORTEST_CAPTURE = 66  # Ethernet, IP and TCP with timestamps
 _SMALLEST_CAPTURE_LIMIT = 10_000
+MAX_EVENTS = 200
+_OF_A_LINK = ("state", "rate", "delay", "loss")
 
 
 def parse_capture_length(value: object) -> int:
@@ -61,6 +72,32 @@ class TcpSection(Section):
         if value % MILLISECOND:
             raise ValueError(f"Linux counts it in whole milliseconds. Use '{value // MILLISECOND + 1}ms'.")
         return value
+
+
+class EventSection(Section):
+    at: Time
+    link: NodeName | None = None
+    state: Literal["down", "up"] | None = None
+    rate: Rate | None = None
+    delay: Delay | None = None
+    loss: Share | None = None
+    host: NodeName | None = None
+    slowdown: Annotated[float, Field(ge=1, le=1000), TIMES] | None = None
+
+    @model_validator(mode="after")
+    def _one_subject(self) -> Self:
+        changes = [key for key in _OF_A_LINK if getattr(self, key) is not None]
+        if (self.link is None) == (self.host is None):
+            raise ValueError("an event is of one `link` or one `host`, as in {at: 1s, link: s0:s1, state: down}.")
+        if self.host is not None and changes:
+            raise key_error(changes[0], f"that is for a link. For this host's, write `link: {self.host}`.")
+        if self.host is not None and self.slowdown is None:
+            raise ValueError("`slowdown` is missing. Add it, as in `slowdown: 2`; 1 restores the host.")
+        if self.link is not None and self.slowdown is not None:
+            raise key_error("slowdown", "that is for a `host`. To slow a link, give it a `rate`.")
+        if self.link is not None and not changes:
+            raise ValueError("nothing happens to the link. Add `state: down`, `state: up`, `rate`, `delay` or `loss`.")
+        return self
 
 
 class Experiment(Section):

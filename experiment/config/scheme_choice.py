@@ -9,7 +9,7 @@ from pydantic import ConfigDict, PydanticUserError, ValidationError, create_mode
 
 from trainbed.controller.schemes import BUILT_IN, installed_schemes, scheme_class, split_reference
 from trainbed.core.documents import Document
-from trainbed.core.errors import InputError, KeyPath, SettingError, suggest
+from trainbed.core.errors import KeyPath, SettingError, blamed_on, suggest
 from trainbed.core.scheme import Scheme
 from trainbed.core.spelling import spelled
 from trainbed.core.tuning import USUAL_TUNING, Tuning
@@ -103,10 +103,8 @@ def _class_of(reference: str, place: KeyPath, entries: _Entries) -> type[Scheme]
         remedy = " A variant needs a `base`, as in 'base: gsched'." if place == ("schemes", place[-1]) else ""
         choices = suggest(reference, [*BUILT_IN, *installed_schemes(), *labels])
         raise SettingError(place, f"unknown scheme '{reference}'. {choices}{remedy}")
-    try:
+    with blamed_on(*place):
         return scheme_class(reference)
-    except InputError as error:
-        raise SettingError(place, str(error)) from None
 
 
 def _parameters(

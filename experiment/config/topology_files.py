@@ -1,7 +1,8 @@
-"""Reads a `file` topology into the experiment, and turns the file's names there into hN and sN."""
+"""Reads the files that a topology names into the experiment, and turns their names for nodes into hN and sN."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -9,7 +10,7 @@ from pydantic import ValidationError
 
 from trainbed.core.documents import Document
 from trainbed.core.errors import InputError, KeyPath, SettingError, blamed_on
-from trainbed.core.units import format_rate, format_time
+from trainbed.core.units import MICROSECOND, format_rate, format_time
 from trainbed.experiment.config.schema import Experiment
 from trainbed.experiment.sections.complaints import first_complaint
 from trainbed.experiment.sections.topology import CrossDc, FileLink, FileSite, FileTopology, Topology
@@ -20,6 +21,7 @@ from trainbed.topologies.files.own import listed
 from trainbed.topologies.files.reading import read_listing, split_path
 from trainbed.topologies.files.tidying import hint, remarks, tidy, tiers
 from trainbed.topologies.network import LinkSettings
+from trainbed.topologies.regions import SHIPPED, RoundTrips
 
 
 class _Part(NamedTuple):
@@ -30,6 +32,8 @@ class _Part(NamedTuple):
 
 def read_topology_files(experiment: Experiment, document: Document) -> None:
     """Afterwards the experiment lists the nodes and links itself, and what the file left open is still open."""
+    if isinstance(experiment.topology, CrossDc):
+        _set_delays(experiment.topology, document)
     parts = _parts(experiment.topology)
     if not parts:
         return
@@ -67,6 +71,24 @@ def topology_notes(topology: Topology) -> list[str]:
     if renamed:
         notes.append(f"Results name nodes hN and sN: {some(renamed)}. `trainbed check` shows them all.")
     return notes
+
+
+def _set_delays(topology: CrossDc, document: Document) -> None:
+    links = topology.wan_links()
+    unset = [link for link in links if link.delay is None]
+    if topology.regions:
+        if not unset:
+            raise SettingError(("topology", "regions"), "every WAN link has a `delay`. Remove those, or the regions.")
+        key = "topology", "round_trips"
+        file = document.locate(Path(topology.round_trips), key) if topology.round_trips else SHIPPED
+        with blamed_on(*key):
+            table = RoundTrips(file)
+        with blamed_on("topology", "regions"):
+            for link in unset:
+                round_trip = table.between(*(table.find(topology.regions[site]) for site in link.between))
+                link.delay = MICROSECOND * round(round_trip / 2 / MICROSECOND)
+        topology.links = links
+    topology.regions = topology.round_trips = None
 
 
 def _parts(topology: Topology) -> list[_Part]:

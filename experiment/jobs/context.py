@@ -10,8 +10,8 @@ from trainbed.core.errors import KeyPath
 from trainbed.core.findings import Finding
 from trainbed.core.progress import Progress
 from trainbed.core.scheme import Scheme
-from trainbed.experiment.flow_summary import FlowTally
-from trainbed.experiment.sections.hosts import HostSection
+from trainbed.experiment.outcomes import FlowTally
+from trainbed.experiment.sections.topology import HostSection
 from trainbed.model.plan import Plan
 from trainbed.schedulers.gnn.problem import Resources
 from trainbed.topologies.network import Network

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from trainbed.core.findings import Finding, note, untrustworthy, warning
-from trainbed.core.layout import COLUMNS, FLOWS
 from trainbed.core.units import SECOND, format_share
 from trainbed.core.wording import named_jobs
+from trainbed.experiment.outcomes import FlowTally
 from trainbed.model.flow.limits import Limit
 from trainbed.model.flow.simulation import Simulation
 from trainbed.model.flow.window import DROPS, MARKS, MODELLED
@@ -18,7 +18,6 @@ from trainbed.workloads.program import Job, Kind
 _MOST_OUTLOOKS = 4
 _TOLERANCE = 0.1  # of a job's time: the accuracy that the model aims at
 _NOTABLE = 0.05
-_JOB, _TIME = (COLUMNS[FLOWS].index(column) for column in ("job", "fct_s"))
 _JOBS = "<jobs>"
 _RUN_IT = "Measure it with 'trainbed run'"
 
@@ -33,12 +32,11 @@ class _Met(NamedTuple):
 _NOT_MET = _Met("", 0)
 
 
-def beyond_the_model(plan: Plan, simulation: Simulation) -> Iterator[Finding]:
+def beyond_the_model(plan: Plan, simulation: Simulation, flows: Mapping[str, FlowTally]) -> Iterator[Finding]:
     yield from _of_the_experiment(plan, simulation)
-    spans = _spans(plan, simulation)
     alike: dict[Finding, list[str]] = defaultdict(list)
     for job in plan.jobs:
-        for finding in _of_a_job(job, simulation, spans[job.name]):
+        for finding in _of_a_job(job, simulation, _span(job, simulation, flows)):
             alike[finding].append(job.name)
     # Jobs with the same finding get the same text, so that a hundred of them make one line.
     for finding, jobs in alike.items():
@@ -83,16 +81,12 @@ def _of_the_experiment(plan: Plan, simulation: Simulation) -> Iterator[Finding]:
         yield note("no-processor-limit", "The model has no processor to run short of, as the real clock may.")
 
 
-def _spans(plan: Plan, simulation: Simulation) -> dict[str, float]:
-    """The nanoseconds that each job's figures stand for: its iterations, or all its flows' completion times."""
-    spans = dict.fromkeys((job.name for job in plan.jobs), 0.0)
-    for row in simulation.record.flows:
-        spans[str(row[_JOB])] += float(str(row[_TIME] or 0)) * SECOND
-    for job in plan.jobs:
-        if not job.traffic:
-            end = simulation.agenda.time if job.name in simulation.unfinished else simulation.record.ends[job.name][-1]
-            spans[job.name] = end - job.start
-    return {name: max(span, 1) for name, span in spans.items()}
+def _span(job: Job, simulation: Simulation, flows: Mapping[str, FlowTally]) -> float:
+    """The nanoseconds that the job's figures stand for: its iterations, or all its flows' completion times."""
+    if job.traffic:
+        return max(sum(flows[job.name].times) * SECOND, 1)
+    end = simulation.agenda.time if job.name in simulation.unfinished else simulation.record.ends[job.name][-1]
+    return max(end - job.start, 1)
 
 
 def _of_loss(job: Job, simulation: Simulation, span: float) -> Iterator[Finding]:

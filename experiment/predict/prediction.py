@@ -9,24 +9,24 @@ from functools import cached_property
 from importlib import metadata
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 from trainbed.controller.schemes import running_class
 from trainbed.core.errors import InputError, RunError
-from trainbed.core.findings import Finding, listed, verdict
-from trainbed.core.layout import COLUMNS, FLOWS, STEPS
+from trainbed.core.findings import listed, verdict
+from trainbed.core.layout import COLUMNS, FLOWS, STEPS, SUMMARY
 from trainbed.core.progress import Progress, no_progress
+from trainbed.core.tables import TableWriter
 from trainbed.core.units import SECOND
-from trainbed.experiment.config.scale_check import with_scale_checked
-from trainbed.experiment.endings import ending_findings
-from trainbed.experiment.flow_summary import tally_rows
+from trainbed.experiment.config.scaling import with_scale_checked
 from trainbed.experiment.jobs.kinds import kind_of
+from trainbed.experiment.outcomes import ending_findings, tally_predicted
 from trainbed.experiment.predict.findings import beyond_the_model, cut_off
-from trainbed.experiment.predict.result_folder import save_prediction
 from trainbed.model.flow.simulation import Ending, Record, Simulation
 from trainbed.model.plan import Plan
+from trainbed.report.folder.choosing import check_prediction_folder
 from trainbed.report.folder.format import PREDICTED, RESULT_FORMAT, Summary
-from trainbed.workloads.flow_log import Row
+from trainbed.report.folder.manifest import new_result
+from trainbed.system.whole_writes import json_text
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,12 @@ class Prediction:
 
     def save(self, folder: Path, overwrite: bool = False) -> None:
         """With `overwrite` it replaces an earlier prediction, and nothing else."""
-        save_prediction(self.summary, self._record, folder, overwrite)
+        with new_result(folder) as drafts:
+            drafts.lock(folder)
+            check_prediction_folder(folder, overwrite)
+            drafts.write(folder / SUMMARY, json_text(self.summary))
+            TableWriter(drafts.of(folder / STEPS), COLUMNS[STEPS]).add(self._record.steps())
+            TableWriter(drafts.of(folder / FLOWS), COLUMNS[FLOWS]).add(self._record.flows)
 
 
 def predict_plan(plan: Plan, progress: Progress = no_progress) -> Prediction:
@@ -61,11 +66,17 @@ def predict_plan(plan: Plan, progress: Progress = no_progress) -> Prediction:
             ending = simulation.run(progress=progress)
         except RunError as error:
             failure = str(error)
-    jobs, on_flows = _jobs(plan, simulation.record.ends, simulation.record.flows)
+    flows = tally_predicted(simulation.record.flows, plan)
+    jobs = {}
+    for job in plan.jobs:
+        times = [(end - start) / SECOND for start, end in pairwise([job.start, *simulation.record.ends[job.name]])]
+        details = {"flows": flows[job.name].entry()} if job.traffic else job.details
+        jobs[job.name] = {"iteration_s": times, "verified": None, **details}
     if ending is Ending.STALLED:
         waiting = ", ".join(f"'{job}'" for job in sorted(simulation.unfinished))
         failure = f"nothing moves any more, and these jobs are not done: {waiting}."
-    findings = [*plan.findings, *beyond_the_model(plan, simulation), *on_flows]
+    findings = [*plan.findings, *beyond_the_model(plan, simulation, flows)]
+    findings += [finding for name, tally in flows.items() for finding in tally.findings(name)]
     if ending is Ending.TOO_LONG:
         findings.append(cut_off(plan, simulation))
     elif ending is Ending.COMPLETE:
@@ -89,14 +100,3 @@ def predict_plan(plan: Plan, progress: Progress = no_progress) -> Prediction:
         "versions": {"python": platform.python_version(), "trainbed": metadata.version("trainbed")},
     }
     return Prediction(summary, simulation.record)
-
-
-def _jobs(plan: Plan, ends: dict[str, list[int]], flows: list[Row]) -> tuple[dict[str, dict[str, Any]], list[Finding]]:
-    """The summary's entries, and findings on their background flows."""
-    tallies = tally_rows((dict(zip(COLUMNS[FLOWS], row, strict=True)) for row in flows), plan)
-    jobs = {}
-    for job in plan.jobs:
-        times = [(end - start) / SECOND for start, end in pairwise([job.start, *ends[job.name]])]
-        details = {"flows": tallies[job.name].entry()} if job.traffic else job.details
-        jobs[job.name] = {"iteration_s": times, "verified": None, **details}
-    return jobs, [finding for name, tally in tallies.items() for finding in tally.findings(name)]

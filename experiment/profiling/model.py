@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import ValidationError
 
 from trainbed.core.documents import in_lower_case, parse_yaml
 from trainbed.core.errors import InputError, MachineError, TrainbedError, suggest
 from trainbed.core.progress import Progress
 from trainbed.core.user_code import blamed_on, module_name, run_source
-from trainbed.experiment.sections.complaints import explain_validation
+from trainbed.core.wording import counted
+from trainbed.experiment.sections.complaints import validated
 from trainbed.experiment.sections.model_profile import ModelProfile
 from trainbed.experiment.sections.models import ArchitectureSection
 from trainbed.system.processor import processor_name
@@ -83,10 +83,9 @@ def profile_model(
 def _section(what: str) -> ArchitectureSection:
     document = parse_yaml(what, "MODEL", in_lower_case)
     try:
-        return ArchitectureSection.model_validate(document.data)
-    except ValidationError as error:
-        problem = explain_validation(error, replace(document, places={}))
-        raise InputError(f"{problem} A model of your own is file.py:function.") from None
+        return validated(ArchitectureSection, replace(document, places={}))
+    except InputError as error:
+        raise InputError(f"{error} A model of your own is file.py:function.") from None
 
 
 def _check_memory(model: Architecture, batch: int, method: Method) -> None:
@@ -146,7 +145,7 @@ def _as_profile(name: str, batch: int | None, method: Method, timed: Timed) -> M
     step = timed.step
     how = (
         f"the median of {method.repeats} steps after {method.warm_up} to warm up, with {_OPTIMIZERS[method.optimizer]}"
-        f"{', under autocast' * method.autocast}, in torch {torch.__version__}"
+        f"{', under autocast' if method.autocast else ''}, in torch {torch.__version__}"
     )
     names, forwards, _ = zip(*step.layers, strict=True)
     elements, owners, waits = zip(*step.gradients, strict=True)
@@ -158,5 +157,4 @@ def _as_profile(name: str, batch: int | None, method: Method, timed: Timed) -> M
 def _device_name(device: str) -> str:
     if device != "cpu":
         return torch.cuda.get_device_name(device)
-    threads = torch.get_num_threads()
-    return f"a CPU ({processor_name()}, {threads} thread{'s' * (threads > 1)})"
+    return f"a CPU ({processor_name()}, {counted(torch.get_num_threads(), 'thread')})"

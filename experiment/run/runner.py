@@ -11,9 +11,8 @@ from trainbed.core.errors import MachineError, RunError, TrainbedError
 from trainbed.core.layout import SUMMARY
 from trainbed.core.progress import Progress, no_progress
 from trainbed.experiment.config.bundle import Bundle
-from trainbed.experiment.config.scale_check import with_scale_checked
-from trainbed.experiment.run.predicted_steps import save_predicted_steps
-from trainbed.experiment.run.result_folder import create_folder
+from trainbed.experiment.config.scaling import with_scale_checked
+from trainbed.experiment.run.result_folder import create_folder, save_predicted_steps
 from trainbed.experiment.run.summary import summarise, summarise_so_far
 from trainbed.model.plan import Plan
 from trainbed.report.folder.choosing import check_folder, hand_over

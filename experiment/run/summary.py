@@ -10,15 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from trainbed.core.findings import Finding, listed, untrustworthy, verdict, warning
-from trainbed.core.layout import CONNECTIONS, QUEUES, STEPS
+from trainbed.core.layout import CONNECTIONS, FLOWS, QUEUES, STEPS
 from trainbed.core.tables import read_table
 from trainbed.core.torch_versions import installed_version
 from trainbed.core.units import SECOND
 from trainbed.core.wording import counted
-from trainbed.experiment.endings import ending_findings
-from trainbed.experiment.flow_summary import tally_flows
 from trainbed.experiment.jobs.context import Run
 from trainbed.experiment.jobs.kinds import kind_of
+from trainbed.experiment.outcomes import ending_findings, tally_rows
 from trainbed.model.plan import Plan
 from trainbed.report.folder.format import RESULT_FORMAT, Summary
 from trainbed.testbed.workspace import Outcome
@@ -33,7 +32,7 @@ def summarise_so_far(folder: Path, plan: Plan, wall_s: float) -> Summary:
 
 
 def summarise(folder: Path, plan: Plan, outcome: Outcome, wall_s: float, interruption: str | None) -> Summary:
-    flows = tally_flows(folder, plan)
+    flows = tally_rows(read_table(folder / FLOWS), plan)
     is_complete = outcome.finished and not outcome.failure
     run = Run(plan, folder, flows, outcome.ended_scripts, is_over=interruption != _UNFINISHED, is_complete=is_complete)
     jobs, on_jobs = _jobs(run)

@@ -1,16 +1,19 @@
 """Turns pydantic's errors into sentences that give the place, the value and the remedy."""
 
 import re
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from trainbed.core.documents import Document
-from trainbed.core.errors import KeyPath, suggest
+from trainbed.core.errors import InputError, KeyPath, SettingError, suggest
 from trainbed.core.spelling import intended
 from trainbed.core.wording import first_few
 
+_Model = TypeVar("_Model", bound=BaseModel)
 _MOST_SHOWN = 10
 _EXAMPLES = {
     "topology": "{kind: dumbbell, hosts: 4}",
@@ -25,9 +28,29 @@ _EXAMPLES = {
 }
 
 
-def explain_validation(error: ValidationError, document: Document) -> str:
-    lines = dict.fromkeys(document.describe(*_complaint(detail, document.data)) for detail in error.errors())
-    return first_few(lines, _MOST_SHOWN, "\n", rest="\n... and {} more")
+def validated(model: type[_Model], document: Document) -> _Model:
+    try:
+        return model.model_validate(document.data)
+    except ValidationError as error:
+        lines = dict.fromkeys(_placed(document, *_complaint(detail, document.data)) for detail in error.errors())
+        raise InputError(first_few(lines, _MOST_SHOWN, "\n", rest="\n... and {} more")) from None
+
+
+@contextmanager
+def placed_in(document: Document) -> Iterator[None]:
+    """Gives a SettingError the file and line, or the option, that its key comes from."""
+    try:
+        yield
+    except SettingError as error:
+        raise InputError(_placed(document, error.path, error.message)) from None
+
+
+def _placed(document: Document, path: KeyPath, message: str) -> str:
+    """A missing key has a place only if it was emptied there, as by `--set jobs.a.hosts=`. That is where to mend it."""
+    missing = re.match(r"`(\w+)` is missing", message)
+    if missing and (*path, missing[1]) in document.places:
+        path = (*path, missing[1])
+    return document.describe(path, message)
 
 
 def first_complaint(error: ValidationError, data: Any) -> tuple[KeyPath, str]:
@@ -52,10 +75,8 @@ def _complaint(detail: ErrorDetails, data: Any) -> tuple[KeyPath, str]:
                 return (*path, stray[0]), "unknown key. Did you mean 'kind'?"
             return path, "`kind` is missing. Add it, as in 'kind: fat-tree' or 'kind: allreduce'."
         case "union_tag_invalid":
-            return (
-                *path,
-                "kind",
-            ), f"unknown kind '{context['tag']}'. {_among(context['tag'], context['expected_tags'])}"
+            kind = context["tag"]
+            return (*path, "kind"), f"unknown kind '{kind}'. {_among(kind, context['expected_tags'])}"
         case "literal_error":
             return path, f"{shown} is not a choice here. {_among(value, context['expected'])}"
         case "greater_than" | "greater_than_equal" | "less_than" | "less_than_equal":

@@ -4,12 +4,11 @@ import json
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from trainbed.core.documents import Document, read_text
-from trainbed.core.errors import InputError
 from trainbed.core.json_text import parse_json
-from trainbed.experiment.sections.complaints import explain_validation
+from trainbed.experiment.sections.complaints import validated
 from trainbed.experiment.sections.fields import LONGEST_TIME, Section, key_error
 from trainbed.experiment.sections.models import Dtype
 from trainbed.workloads.models.backward_log import read_backward_log
@@ -120,10 +119,7 @@ def read_model_profile(path: Path) -> ModelProfile:
     else:
         elements, waits = map(list, zip(*read_backward_log(text, str(path)), strict=True))
         data = {"model": path.name.removesuffix(".bk.log"), "gradients": {"elements": elements, "wait_ns": waits}}
-    try:
-        return ModelProfile.model_validate(data)
-    except ValidationError as error:
-        raise InputError(explain_validation(error, Document(str(path), data))) from None
+    return validated(ModelProfile, Document(str(path), data))
 
 
 def profile_text(profile: ModelProfile) -> str:

@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, ValidationError
+from pydantic import AfterValidator, Field
 
 from trainbed.core.documents import in_lower_case, parse_yaml, read_text
 from trainbed.core.errors import InputError, suggest
 from trainbed.core.secret_references import masked_command
-from trainbed.experiment.sections.complaints import explain_validation
+from trainbed.experiment.sections.complaints import validated
 from trainbed.experiment.sections.fields import AnySize, Section, Time
 from trainbed.experiment.sections.models import Dtype
 from trainbed.workloads.recording import PAUSES, TRANSFERS, Mark, Recording, mismatch
@@ -53,10 +53,7 @@ def read_recording(path: Path) -> Recording:
             f"{path} is not a script's profile. Make one with 'trainbed profile --ranks 2 -- python train.py'. "
             "A model's profile goes in a job of kind allreduce."
         )
-    try:
-        file = ProfileFile.model_validate(document.data)
-    except ValidationError as error:
-        raise InputError(explain_validation(error, document)) from None
+    file = validated(ProfileFile, document)
     ranks = tuple(tuple(_mark(section) for section in marks) for marks in file.ranks)
     for rank, marks in enumerate(ranks):
         for place, mark in enumerate(marks):

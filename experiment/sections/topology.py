@@ -1,4 +1,4 @@
-"""The `topology` section, and the network that it describes."""
+"""The sections `topology` and `hosts`, and the network that they describe."""
 
 from dataclasses import replace
 from itertools import combinations
@@ -10,6 +10,8 @@ from trainbed.experiment.sections.fields import (
     ANY_CASE_KIND,
     MTU,
     RATIO,
+    TIMES,
+    AnySize,
     Buffer,
     Delay,
     Each,
@@ -21,6 +23,7 @@ from trainbed.experiment.sections.fields import (
     forbid,
     key_error,
 )
+from trainbed.experiment.sections.models import GpuSection
 from trainbed.topologies import builders
 from trainbed.topologies.builders import Draft
 from trainbed.topologies.files.listing import MAX_HOSTS, brief
@@ -31,6 +34,7 @@ DEFAULT_LINK = {"rate": "10Gbit/s", "delay": "10us", "mtu": 9000, "loss": "0%", 
 
 Count = Annotated[int, Field(ge=1, le=MAX_HOSTS)]
 Oversubscription = Annotated[float, Field(gt=0, le=1000, allow_inf_nan=False), RATIO]
+RESOURCE_KEYS = ("cpus", "gpus", "gpu", "memory", "cpu_speed")
 
 
 class LinkSection(Section):
@@ -55,6 +59,14 @@ class LinkSection(Section):
 
     def over(self, inherited: LinkSettings) -> LinkSettings:
         return replace(inherited, **self.given())
+
+
+class HostSection(LinkSection):
+    cpus: Annotated[int, Field(ge=0, le=4096)] | None = None
+    gpus: Annotated[int, Field(ge=0, le=256)] | None = None
+    gpu: GpuSection | None = None
+    memory: AnySize | None = None
+    cpu_speed: Annotated[float, Field(ge=0.001, le=1000, allow_inf_nan=False), TIMES] | None = None
 
 
 class Star(LinkSection):

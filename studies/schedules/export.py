@@ -10,7 +10,7 @@ from trainbed.core.errors import InputError
 from trainbed.core.findings import doubts_among
 from trainbed.core.units import SECOND
 from trainbed.core.wording import counted, first_few
-from trainbed.experiment.config.scale_check import check_scales
+from trainbed.experiment.config.scaling import check_scales
 from trainbed.model.demands import rough_iteration_time, tensor_memory
 from trainbed.model.plan import Plan
 from trainbed.model.scaling import largest_scale, scale_plan

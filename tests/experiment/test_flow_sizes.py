@@ -8,7 +8,7 @@ from harness import job, write_experiment
 from trainbed.core.errors import InputError
 from trainbed.core.layout import COLUMNS, FLOWS
 from trainbed.experiment.config.loading import load
-from trainbed.experiment.flow_summary import tally_rows
+from trainbed.experiment.outcomes import tally_rows
 from trainbed.workloads.flow_log import FlowEnded, FlowLog, FlowWaited
 
 POINTS = ((0, 0), (2000, 0.25), (30_000, 0.875), (1_000_000, 1))

@@ -11,7 +11,7 @@ from trainbed.core.layout import weight_parts, weights_file
 from trainbed.core.scheme import may_hold
 from trainbed.experiment.jobs.context import Context, Cost, HostNames, Locate, Run, SummaryPart
 from trainbed.experiment.jobs.gnn.keys import GnnKeys
-from trainbed.experiment.sections.hosts import RESOURCE_KEYS
+from trainbed.experiment.sections.topology import RESOURCE_KEYS
 from trainbed.model.plan import Plan
 from trainbed.topologies.network import Port
 from trainbed.workloads.gnn.job import TrainingGnn, rate_rules

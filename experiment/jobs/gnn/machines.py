@@ -7,7 +7,7 @@ from statistics import fmean
 
 from trainbed.core.units import SECOND
 from trainbed.experiment.jobs.context import Context
-from trainbed.experiment.sections.hosts import HostSection
+from trainbed.experiment.sections.topology import HostSection
 from trainbed.schedulers.gnn.problem import Machine, Resources, Way
 from trainbed.topologies.network import LinkSettings, Port
 from trainbed.topologies.routes import Routes

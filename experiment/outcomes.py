@@ -1,19 +1,42 @@
-"""The completion times of background flows, worked out from flows.csv."""
+"""How far each job got, in a run or a prediction: its iterations, or its background flows."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
-from trainbed.core.findings import Finding, untrustworthy, warning
-from trainbed.core.layout import FLOWS
+from trainbed.core.findings import Finding, note, untrustworthy, warning
+from trainbed.core.layout import COLUMNS, FLOWS
 from trainbed.core.percentiles import percentile
-from trainbed.core.tables import read_table
+from trainbed.core.units import SECOND
 from trainbed.model.plan import Plan
+from trainbed.report.folder.format import NO_ITERATION, STARVED_JOB, STUCK
 from trainbed.workloads.background import MOST_CONNECTIONS
+from trainbed.workloads.flow_log import Row
 
 _NOTABLE_SHARE = 0.01  # enough to move the 99th percentile
+
+
+def ending_findings(plan: Plan, entries: Mapping[str, Mapping[str, Any]]) -> Iterator[Finding]:
+    """Of a run that reached its end. `entries` are the summary's `jobs`."""
+    for job in plan.jobs:
+        if job.traffic:
+            continue
+        name, times = job.name, entries[job.name]["iteration_s"]
+        if not times:
+            yield untrustworthy(NO_ITERATION, f"job '{name}' finished no iteration within the duration", name)
+        if len(times) == job.iterations or entries[name].get("ended") or not plan.duration:
+            continue
+        if job.iterations:
+            text = f"`duration` ended job '{name}' after {len(times)} of {job.iterations} iterations."
+            yield note("cut-short", text, name)
+        unfinished = (plan.duration - job.start) / SECOND - sum(times)
+        if times and unfinished > STUCK * max(times):
+            problem = (
+                f"`duration` ended with job '{name}' starved: its unfinished iteration had lasted "
+                f"{1000 * unfinished:.4g} ms. That is in none of its times, so they read too low"
+            )
+            yield untrustworthy(STARVED_JOB, problem, name)
 
 
 @dataclass
@@ -54,11 +77,12 @@ class FlowTally:
             yield warning("flows-waited", text, job)
 
 
-def tally_flows(folder: Path, plan: Plan) -> dict[str, FlowTally]:
-    return tally_rows(read_table(folder / FLOWS), plan)
+def tally_predicted(rows: Iterable[Row], plan: Plan) -> dict[str, FlowTally]:
+    return tally_rows((dict(zip(COLUMNS[FLOWS], row, strict=True)) for row in rows), plan)
 
 
 def tally_rows(rows: Iterable[Mapping[str, Any]], plan: Plan) -> dict[str, FlowTally]:
+    """From the rows of flows.csv, by job."""
     tallies = {job.name: FlowTally() for job in plan.jobs if job.traffic}
     for row in rows:
         tally = tallies[row["job"]]
