@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -15,6 +16,7 @@ from trainbed.core.wording import first_few
 
 _Model = TypeVar("_Model", bound=BaseModel)
 _MOST_SHOWN = 10
+_EMPTYING = re.compile(r"--.*= *(null|~)? *")
 _EXAMPLES = {
     "topology": "{kind: dumbbell, hosts: 4}",
     "jobs": "[{name: a, kind: allreduce, hosts: [h0, h2], bytes: 20MB, iterations: 5}]",
@@ -46,10 +48,11 @@ def placed_in(document: Document) -> Iterator[None]:
 
 
 def _placed(document: Document, path: KeyPath, message: str) -> str:
-    """A missing key has a place only if it was emptied there, as by `--set jobs.a.hosts=`. That is where to mend it."""
-    missing = re.match(r"`(\w+)` is missing", message)
-    if missing and (*path, missing[1]) in document.places:
-        path = (*path, missing[1])
+    """What is missing is not the file's fault if an option took it away, as `--set jobs.a.hosts=` does."""
+    words = re.findall(r"\w+", message) if "` is missing" in message else []
+    for key in ((*path[:depth], word) for word in words for depth in range(len(path) + 1)):
+        if _EMPTYING.fullmatch(document.places.get(key, "")):
+            return replace(document, places={path: document.places[key]}).describe(path, message)
     return document.describe(path, message)
 
 

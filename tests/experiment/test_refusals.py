@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from harness import write_experiment
 
 from trainbed.core.errors import InputError, suggest
 from trainbed.experiment.config.loading import load
@@ -73,3 +74,24 @@ def test_a_jobs_name_may_have_joiners_and_wide_spaces(tmp_path, name):
 def test_a_jobs_name_may_not_act_on_a_terminal(tmp_path, name):
     with pytest.raises(InputError, match="control character"):
         loaded(tmp_path, name=name)
+
+
+@pytest.mark.parametrize(
+    "emptied", ["jobs.b.forward=", "jobs.b.hosts=", "jobs.a.ranks=", "duration=", "topology.k=null"]
+)
+def test_a_key_that_an_option_took_away_is_blamed_on_the_option(tmp_path, emptied):
+    stages = {"forward": "1ms", "backward": "2ms", "activation": "1MB", "microbatches": 2}
+    jobs = [
+        {"name": "a", "kind": "ping", "ranks": 2},
+        {"name": "b", "kind": "pipeline", "hosts": ["h0", "h1"], **stages},
+    ]
+    file = write_experiment(tmp_path, topology={"kind": "fat-tree", "k": 2}, duration="1s", jobs=jobs)
+    with pytest.raises(InputError, match=f"^--set {emptied}: .* is missing"):
+        load(file, sets=[emptied])
+
+
+def test_a_key_that_the_file_lacks_is_not_blamed_on_an_option_that_took_another_away(tmp_path):
+    job = {"name": "a", "kind": "bulk", "ranks": 2, "iterations": 1}
+    file = write_experiment(tmp_path, topology={"kind": "star", "hosts": 2}, jobs=[job])
+    with pytest.raises(InputError, match=r"yaml:\d+: jobs\[0\]: `bytes` is missing"):
+        load(file, sets=["jobs.a.start="])
