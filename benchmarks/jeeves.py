@@ -32,7 +32,7 @@ from trainbed.experiment.config.network import make_network
 from trainbed.experiment.config.schema import Experiment
 from trainbed.experiment.jobs.pipeline.entry import PipelineJob
 from trainbed.schedulers.pipeline.planner import DoesNotFit
-from trainbed.studies.batch.identity import trainbed_identity
+from trainbed.studies.batch.point import trainbed_identity
 
 SCALE = 1000
 ALL, NONE = frozenset(PARTS), frozenset[str]()

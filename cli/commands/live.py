@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from trainbed.commands.options import File, SchemeOption, Seed, Sets
+from trainbed.commands.options import File, SchemeOption, Seed, Sets, parse_option
 from trainbed.core.errors import InputError, RunError
 from trainbed.core.units import parse_time
 
@@ -41,7 +41,7 @@ def execute(
     from trainbed.testbed.live.display import reachable_display
     from trainbed.testbed.live.protocol import Command
 
-    address = find_socket(network, _parsed("--wait", wait, parse_time) or 0)
+    address = find_socket(network, parse_option("--wait", wait, parse_time))
     with reachable_display(client_environment(), sudo_user()) as environment:
         ended = run_session(address, Command(tuple(words or ())), environment)
     if ended.cut_short:
@@ -70,7 +70,7 @@ def capture(
             "packets cannot go to a terminal. Add `| wireshark -k -i -` or `> FILE.pcapng`, and give `vagrant ssh` "
             "the option --no-tty."
         )
-    address = find_socket(network, _parsed("--wait", wait, parse_time) or 0)
+    address = find_socket(network, parse_option("--wait", wait, parse_time))
     try:
         ended = run_session(address, stream, {})
     except BrokenPipeError:  # Wireshark was closed
@@ -81,10 +81,7 @@ def capture(
 
 
 def _parsed(option: str, text: str | None, parse: Callable[[str], int]) -> int | None:
-    try:
-        return None if text is None else parse(text)
-    except ValueError as error:
-        raise InputError(f"{option}: {error}") from None
+    return None if text is None else parse_option(option, text, parse)
 
 
 execute.__name__ = "exec"  # the command's name, which is Python's own

@@ -1,9 +1,21 @@
 """Arguments that several commands take."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
+
+from trainbed.core.errors import InputError
+
+_Value = TypeVar("_Value")
+
+
+def parse_option(option: str, text: str, parse: Callable[[str], _Value]) -> _Value:
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise InputError(f"{option}: {error}") from None
 
 
 def complete_scheme(incomplete: str) -> list[str]:
@@ -32,4 +44,5 @@ ClockOption = Annotated[
 Jobs = Annotated[int | None, typer.Option("--jobs", metavar="N", help="The most runs at once; one a core.")]
 Scheduler = Annotated[str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler.")]
 RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Try failed runs again.")]
+Warmup = Annotated[int | None, typer.Option(metavar="N", help="Iterations to leave out; 3, or fewer of a short job.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]

@@ -4,11 +4,11 @@ import json
 import re
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trainbed.commands.options import Json
+from trainbed.commands.options import Json, parse_option
 from trainbed.core.credentials import mask
 from trainbed.core.errors import InputError
 from trainbed.core.units import MILLISECOND, SECOND
@@ -17,7 +17,6 @@ from trainbed.core.wording import first_few
 if TYPE_CHECKING:
     from trainbed.experiment.profiling.model import Profiled
     from trainbed.workloads.models.architecture import Optimizer
-    from trainbed.workloads.training import Precision
 
 _OPTIMIZERS: "dict[str, Optimizer]" = {"sgd": "sgd", "adam": "adam", "adamw": "adam"}
 _UNSTEADY = 1.25  # the slowest step over the fastest
@@ -43,6 +42,11 @@ def profile(
     as_json: Json = False,
 ) -> None:
     """Time a model's or a script's training step, and write a profile that jobs replay."""
+    from trainbed.core.secret_references import masked_command
+    from trainbed.experiment.sections.models import plain_dtype
+    from trainbed.system.drafts import save_file
+    from trainbed.testbed.setup.machine import examine_torch, require
+
     if ranks:
         options = {
             "batch": batch,
@@ -60,8 +64,6 @@ def profile(
         _profile_script(words, ranks, repeats, out, as_json)
         return
     if len(words) > 1:
-        from trainbed.core.secret_references import masked_command
-
         words = list(masked_command(words))
         script = f"for a script, write: trainbed profile --ranks 2 -- {shlex.join(words)}"
         raise InputError(
@@ -69,10 +71,12 @@ def profile(
         )
     if optimizer and optimizer.lower() not in _OPTIMIZERS:
         raise InputError(f"--optimizer {optimizer}: there is no such optimiser here. Use sgd or adam.")
-    precision = _precision(dtype, autocast)
+    precision = parse_option("--dtype", dtype, plain_dtype)
+    if autocast and precision != "fp32":
+        raise InputError(f"--autocast keeps gradients in fp32, and --dtype is {dtype}. Drop one of the two.")
     out = out or _default_file(words[0])
     _check_writable(out, overwrite)
-    _require_torch()
+    require([examine_torch()], "profile a model")
 
     from trainbed.experiment.profiling.model import choose_device, profile_model
     from trainbed.experiment.sections.model_profile import profile_text
@@ -82,26 +86,21 @@ def profile(
     method = Method(choose_device(device), precision, autocast, repeats=repeats)
     with progress_display() as progress:
         result = profile_model(words[0], batch, method, _OPTIMIZERS.get((optimizer or "").lower()), progress)
-    _save(out, profile_text(result.profile))
+    save_file(out, profile_text(result.profile), overwrite=True)  # _check_writable has asked
     print(json.dumps(_report(result, out)) if as_json else _in_words(result, out))
-
-
-def _require_torch() -> None:
-    from trainbed.testbed.setup.machine import examine_torch, require
-
-    require([examine_torch()], "profile a model")
 
 
 def _profile_script(words: list[str], ranks: int, repeats: int, out: Path, as_json: bool) -> None:
     from trainbed.experiment.profiling.script import profile_script
     from trainbed.experiment.sections.script_profile import as_text
     from trainbed.progress import progress_display
+    from trainbed.system.drafts import save_file
     from trainbed.views.run import print_table
     from trainbed.workloads.recording import TRANSFERS
 
     with progress_display() as progress:
         recording, notes = profile_script(words, ranks, repeats, progress)
-    _save(out, as_text(recording))
+    save_file(out, as_text(recording), overwrite=True)  # _check_writable has asked
     totals = [
         (sum(m.compute for m in marks), sum(m.then in TRANSFERS for m in marks), sum(m.bytes for m in marks))
         for marks in recording.ranks
@@ -117,24 +116,6 @@ def _profile_script(words: list[str], ranks: int, repeats: int, out: Path, as_js
     for note in notes:
         print(f"Note: {note}")
     print(f"Wrote {out}. Replay it with {{kind: replay, profile: {out}}}, or charge a job of kind command from it.")
-
-
-def _save(out: Path, text: str) -> None:
-    from trainbed.system.drafts import save_file
-
-    save_file(out, text, overwrite=True)  # _check_writable has asked
-
-
-def _precision(dtype: str, autocast: bool) -> "Precision":
-    from trainbed.experiment.sections.models import plain_dtype
-
-    try:
-        plain = plain_dtype(dtype)
-    except ValueError as error:
-        raise InputError(f"--dtype: {error}") from None
-    if autocast and plain != "fp32":
-        raise InputError(f"--autocast keeps gradients in fp32, and --dtype is {dtype}. Drop one of the two.")
-    return cast("Precision", plain)
 
 
 def _default_file(model: str) -> Path:
@@ -177,7 +158,7 @@ def _in_words(result: "Profiled", out: Path) -> str:
     whole, forward, backward, update = (f"{time / MILLISECOND:.1f}" for time in times)
     lines = (
         f"Measured on {about.device}: {about.method}.",
-        f"{about.model}{f' at batch {about.batch}' * bool(about.batch)}: {whole} ms a step "
+        f"{about.model}{f' at batch {about.batch}' if about.batch else ''}: {whole} ms a step "
         f"({forward} forward, {backward} backward, {update} optimiser), "
         f"and {step.bytes:,} bytes of {step.dtype} gradients in {len(step.gradients)} tensors.",
         *(f"Note: {note}" for note in _notes(result)),

@@ -1,9 +1,10 @@
-"""Commands that read an experiment file, and run it."""
+"""Commands that read an experiment file."""
 
 import json
 import sys
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,8 +18,10 @@ from trainbed.commands.options import (
     SchemeOption,
     Seed,
     Sets,
+    Warmup,
     complete_scheme,
 )
+from trainbed.core.errors import InputError
 
 if TYPE_CHECKING:
     from trainbed.experiment.config.loading import Loaded
@@ -26,6 +29,12 @@ if TYPE_CHECKING:
 
 def _exit_by(status: str) -> typer.Exit:
     return typer.Exit({"ok": 0, "untrustworthy": 3}.get(status, 1))
+
+
+def _exit_after(what: str, summary: dict[str, Any]) -> typer.Exit:
+    if summary["status"] != "ok":
+        print(f"trainbed: the {what} is marked {summary['status']}: {summary['reason']}", file=sys.stderr)
+    return _exit_by(summary["status"])
 
 
 def _load(
@@ -81,10 +90,7 @@ def run(
         print(json.dumps(result.summary))
     else:
         show_run(loaded.plan, result)
-    status = result.summary["status"]
-    if status != "ok":
-        print(f"trainbed: the run is marked {status}: {result.summary['reason']}", file=sys.stderr)
-    raise _exit_by(status)
+    raise _exit_after("run", result.summary)
 
 
 def predict(
@@ -113,10 +119,7 @@ def predict(
         print(json.dumps(prediction.summary))
     else:
         show_prediction(loaded.plan, prediction.summary, out)
-    status = prediction.summary["status"]
-    if status != "ok":
-        print(f"trainbed: the prediction is marked {status}: {prediction.summary['reason']}", file=sys.stderr)
-    raise _exit_by(status)
+    raise _exit_after("prediction", prediction.summary)
 
 
 def compare(
@@ -129,9 +132,7 @@ def compare(
     ] = None,
     repeats: Annotated[int, typer.Option(metavar="N", help="How many seeds.")] = 5,
     seed: Annotated[int | None, typer.Option(metavar="N", help="The first seed; the file's.")] = None,
-    warmup: Annotated[
-        int | None, typer.Option(metavar="N", help="Iterations to leave out; 3, or fewer of a short job.")
-    ] = None,
+    warmup: Warmup = None,
     alone: Annotated[
         str,
         typer.Option(
@@ -182,9 +183,7 @@ def sweep(
         str | None, typer.Option(metavar="A,B", help="Schemes to try.", autocompletion=complete_scheme)
     ] = None,
     seeds: Annotated[str | None, typer.Option(metavar="1-5,9", help="Seeds to try.")] = None,
-    warmup: Annotated[
-        int | None, typer.Option(metavar="N", help="Iterations to leave out; 3, or fewer of a short job.")
-    ] = None,
+    warmup: Warmup = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The sweep's folder; results/NAME-sweep.")] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -216,4 +215,39 @@ def sweep(
     raise _exit_by(result.status)
 
 
-COMMANDS = (check, run, predict, compare, sweep)
+def plan(
+    file: File,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the chosen split as an experiment.")] = None,
+    pick: Annotated[int, typer.Option(metavar="N", help="Which split to write; 1 is the fastest.")] = 1,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file that is there.")] = False,
+    job: Annotated[str | None, typer.Option(metavar="NAME", help="The job, if several have a model.")] = None,
+    scheme: SchemeOption = None,
+    seed: Seed = None,
+    sets: Sets = None,
+    as_json: Json = False,
+) -> None:
+    """Rank the ways to split a model over the sites, and write the chosen one."""
+    from trainbed.experiment.config.loading import read_document
+    from trainbed.progress import progress_display
+    from trainbed.studies.splitting import Splitter
+    from trainbed.views.plan import show_ranking
+
+    splitter = Splitter(read_document(file, scheme, seed, None, sets or ()), job)
+    with progress_display() as progress:
+        ranking = splitter.rank(progress)
+    if not ranking.splits:
+        reasons = "".join(f"\n  {s.replicas} x {s.stages} stages: {s.refusal}" for s in ranking.refused)
+        raise InputError(f"{file}: no split of job '{ranking.job}' can run. Add hosts, or shrink the model.{reasons}")
+    if as_json:
+        print(json.dumps(asdict(ranking)))
+    else:
+        show_ranking(ranking)
+    if not 1 <= pick <= len(ranking.splits):
+        raise InputError(f"--pick {pick}: there is no such split. Use 1 to {len(ranking.splits)}.")
+    if out:
+        splitter.write(ranking.splits[pick - 1], out, overwrite)
+    if not as_json:
+        print(f"Wrote split {pick} to {out}" if out else "Add --out FILE to write the fastest as an experiment.")
+
+
+COMMANDS = (check, run, predict, compare, sweep, plan)

@@ -55,7 +55,8 @@ def _show_answer(answer: Answer, shared_budget: float | None) -> None:
     if answer.plan:
         print(f"Cluster '{answer.plan.cluster}' ends job '{job.name}' {terms}, for {show_dollars(answer.plan.cost)}.")
     else:
-        print(f"No cluster ends job '{job.name}' {terms}.{' The nearest that would work:' * bool(answer.alternatives)}")
+        lead = " The nearest that would work:" if answer.alternatives else ""
+        print(f"No cluster ends job '{job.name}' {terms}.{lead}")
     for each in answer.alternatives:
         flags = f"--deadline {each.deadline_s:.0f}s --job-budget {each.budget:.2f}"
         offer = f"{show_span(each.deadline_s)} and {show_dollars(each.budget)} on '{each.cluster}'"

@@ -9,8 +9,7 @@ from trainbed.core.wording import first_few
 from trainbed.model.plan import LARGEST_TCP_WINDOW, USUAL_INITIAL_WINDOW, Plan
 from trainbed.model.stages import shaping_error
 from trainbed.topologies.sizing import MAX_BUFFER, THRESHOLD_FRAMES, longest_round_trips
-from trainbed.workloads.program import Job, Kind
-from trainbed.workloads.script import ScriptJob
+from trainbed.workloads.program import Kind
 
 _NOTABLE_SHAPING_ERROR = 0.005
 _MOST_JOBS = 4
@@ -50,16 +49,10 @@ def _on_jobs(plan: Plan) -> Iterator[Finding]:
         text = "gloo does a reduce-scatter as an all-reduce, so it sends twice what NCCL would."
         yield note("gloo-reduce-scatter", text)
     for job in plan.jobs:
-        if _is_silent(job):
+        is_known = any(job.programs)  # only the run tells what a script sends
+        if is_known and len(set(job.hosts)) > 1 and not any(job.crossings.values()):
             problem = f"job '{job.name}' is on several hosts, but its ranks send each other nothing"
             yield untrustworthy("silent-job", problem, job.name)
-
-
-def _is_silent(job: Job) -> bool:
-    """Only the run tells what a script or a background job sends."""
-    if isinstance(job, ScriptJob) or job.traffic:
-        return False
-    return len(set(job.hosts)) > 1 and not any(job.crossings.values())
 
 
 def _on_shared_hosts(plan: Plan) -> Iterator[Finding]:

@@ -98,7 +98,11 @@ class CommandJob(ProfiledJob):
         with blamed_on("command"):
             command, remarks = find_command(self.command, Path(self.folder), self.env or {})
         charge = Charge(self.compute or 0, _speeds(self.gpu) if self.gpu else None, self.recording())
-        findings = [*(note("script-python", remark, self.name) for remark in remarks), *self._on_charge(charge)]
+        findings = [*(note("script-python", remark, self.name) for remark in remarks), *self._on_profile(charge)]
+        source, account = self._account(charge)
+        text = f"Job '{self.name}' is charged {account}"
+        is_free = source == "none"
+        findings.append(warning("free-compute", text, self.name) if is_free else note("job-inputs", text, self.name))
         logs = tuple(f"{file_stem(self.name)}.rank{rank}.log" for rank in range(len(self.hosts)))
         script = {
             "program": command.words[0],
@@ -108,7 +112,7 @@ class CommandJob(ProfiledJob):
         plain = replace(
             self.compiled(((),) * len(self.hosts), context.seed),
             findings=tuple(findings),
-            details={"compute": {"source": self._source()}, "script": script},
+            details={"compute": {"source": source}, "script": script},
         )
         return ScriptJob(
             **vars(plain),
@@ -149,7 +153,7 @@ class CommandJob(ProfiledJob):
         """Only a script knows the values that it should receive."""
         return SummaryPart({"verified": None, "ended": job.name in run.ended_scripts})
 
-    def _on_charge(self, charge: Charge) -> Iterator[Finding]:
+    def _on_profile(self, charge: Charge) -> Iterator[Finding]:
         profiled = charge.recording.command if charge.recording else ()
         if profiled[1:] not in ((), masked_command(self.command)[1:]):
             text = (
@@ -157,22 +161,14 @@ class CommandJob(ProfiledJob):
                 "changes how much it computes, as a batch size does, its times are wrong: profile it again."
             )
             yield warning("other-command", text, self.name)
-        account = f"Job '{self.name}' {self._account(charge)}"
-        if self._source() == "none":
-            yield warning("free-compute", account, self.name)
-        else:
-            yield note("job-inputs", account, self.name)
 
-    def _source(self) -> str:
-        sources = {"declared": self.compute is not None, "profile": self.profile, "flops": self.gpu}
-        return next((name for name, is_given in sources.items() if is_given), "none")
-
-    def _account(self, charge: Charge) -> str:
+    def _account(self, charge: Charge) -> tuple[str, str]:
+        """Where its compute times come from: for summary.json, and in words."""
         if charge.recording:
-            return f"is charged its profile's compute times, {how_measured(charge.recording)}."
+            return "profile", f"its profile's compute times, {how_measured(charge.recording)}."
         if self.gpu:
             speed = f"{format_share(self.gpu.efficiency or _ASSUMED_EFFICIENCY)} of the peak of {self.gpu.type}"
-            return f"is charged an estimate: the FLOPs of its products, convolutions, LSTMs and attention, at {speed}."
+            return "flops", f"an estimate: the FLOPs of its products, convolutions, LSTMs and attention, at {speed}."
         if self.compute is not None:
-            return f"is charged a declared {format_time(self.compute)} as each iteration begins, with no overlap."
-        return "is charged nothing for computing, which takes no virtual time. Give it `compute`, `profile` or `gpu`."
+            return "declared", f"a declared {format_time(self.compute)} as each iteration begins, with no overlap."
+        return "none", "nothing for computing, which takes no virtual time. Give it `compute`, `profile` or `gpu`."

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, WrapSerializer, model_validator
 from pydantic_core import PydanticCustomError
@@ -22,10 +22,13 @@ _MOST_PACKETS = 10**9
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", validate_default=True, defer_build=True, allow_inf_nan=False)
+    _short_for: ClassVar[str] = ""  # the key that a plain word in place of the section stands for
 
     @model_validator(mode="before")
     @classmethod
     def _only_known_keys(cls, data: Any) -> Any:
+        if isinstance(data, str) and cls._short_for:
+            data = {cls._short_for: data}
         if not isinstance(data, dict):
             return data
         for key in data:

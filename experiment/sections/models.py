@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, ClassVar, Self, cast
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -24,29 +24,25 @@ _SHAPE_KEYS = ("layers", "hidden", "sequence", "vocabulary", "feedforward", "hea
 DTYPE_SPELLINGS = {"float32": "fp32", "float": "fp32", "float16": "fp16", "half": "fp16", "bfloat16": "bf16"}
 
 
-def plain_dtype(spelling: object) -> str:
+def plain_dtype(spelling: object) -> Precision:
     word = str(spelling).lower().removeprefix("torch.")
     dtype = DTYPE_SPELLINGS.get(word, word)
     if dtype not in ELEMENT_BYTES:
         raise ValueError(f"unknown dtype '{spelling}'. Choose from: {', '.join(ELEMENT_BYTES)}.")
-    return dtype
+    return cast(Precision, dtype)
 
 
 Dtype = Annotated[Precision, BeforeValidator(plain_dtype)]
 
 
 class GpuSection(Section):
+    _short_for: ClassVar[str] = "type"
     type: str = Field(description=f"{', '.join(GPUS)}, or a name of your own")
     memory: Size | None = Field(None, description="of one GPU, all of it usable\nDefault: the type's")
     tflops: Annotated[float, Field(ge=0.001, le=1e6)] | None = Field(
         None, description="its peak, in the job's dtype\nDefault: the type's"
     )
     efficiency: Portion | None = Field(None, description="the share of the peak that it sustains\nDefault: the model's")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _by_name(cls, data: Any) -> Any:
-        return {"type": data} if isinstance(data, str) else data
 
     @model_validator(mode="after")
     def _from_the_table(self) -> Self:
@@ -94,6 +90,7 @@ class LayerSection(Section):
 
 
 class ArchitectureSection(Section):
+    _short_for: ClassVar[str] = "name"
     name: str | None = Field(None, description=", ".join(MODELS))
     layers: Annotated[int, Field(ge=2, le=_MOST_LAYERS, description="transformer blocks")] | None = None
     hidden: Annotated[int, Field(ge=1, le=10**6, description="the width of a block")] | None = None
@@ -110,11 +107,6 @@ class ArchitectureSection(Section):
         None, description="of attention; only `trainbed profile` depends on it\nDefault: hidden / 64"
     )
     recompute: bool | None = Field(None, description="keep only each block's input, and repeat its forward pass")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _by_name(cls, data: Any) -> Any:
-        return {"name": data} if isinstance(data, str) else data
 
     @field_validator("name")
     @classmethod

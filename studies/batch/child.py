@@ -23,11 +23,10 @@ from trainbed.model.plan import Plan
 from trainbed.report.folder.choosing import hand_over
 from trainbed.report.folder.format import Summary
 from trainbed.report.folder.manifest import remove_result, seal
-from trainbed.studies.batch.accesses import Accesses, read_accesses
+from trainbed.studies.batch.accesses import Accesses, inputs_of, read_accesses, without_credentials
 from trainbed.studies.batch.inputs import INPUTS, write_inputs
 from trainbed.studies.batch.isolation import WRITTEN, keep_written, layout_findings, revise_layout
 from trainbed.studies.batch.mirror import Layout, Mirror
-from trainbed.studies.batch.relevance import inputs_of, without_credentials
 from trainbed.system.directories import state_directory
 from trainbed.system.interrupts import interrupt_on
 from trainbed.workloads.script import ScriptJob

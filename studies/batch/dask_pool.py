@@ -1,28 +1,30 @@
-"""Runs points on the workers of a Dask scheduler."""
+"""Runs points on the workers of a Dask scheduler. Results come back as zip files, so no disk need be shared."""
 
+import io
 import logging
 import math
+import tempfile
+import time
 import uuid
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future, KilledWorker, get_worker
 from distributed.comm import resolve_address
 
 from trainbed.core.errors import MachineError, RunError
 from trainbed.model.plan import Clock
 from trainbed.report.folder.manifest import move_result
-from trainbed.studies.batch.admission import Capacity
-from trainbed.studies.batch.archive import unpack
-from trainbed.studies.batch.dask_worker import StoppedOnWorker, check_worker, run_point
-from trainbed.studies.batch.identity import trainbed_identity
-from trainbed.studies.batch.point import Point
-from trainbed.studies.batch.pool import Pool
-from trainbed.studies.batch.records import record_ending
+from trainbed.studies.batch.inputs import mark_as_from_worker
+from trainbed.studies.batch.point import Point, trainbed_identity
+from trainbed.studies.batch.pool import POLL_S, Capacity, Pool, require_clocks
+from trainbed.studies.batch.process import point_process
+from trainbed.studies.batch.records import is_finished, record_ending
 
 _CONNECT_S = 10
 _RETRIES = 2
@@ -112,3 +114,62 @@ def _submitted(client: Client, point: Point, folder: Path, scratch: Path) -> Ite
     finally:
         with suppress(OSError):
             future.release()
+
+
+class StoppedOnWorker(RunError):
+    """Raised, not recorded, so that Dask tries the point again."""
+
+
+def check_worker(identity: str, clocks: Iterable[Clock]) -> None:
+    if identity != trainbed_identity():
+        raise MachineError(
+            f"it has Trainbed {trainbed_identity()}, and this is {identity}. Install the same, and restart the worker."
+        )
+    require_clocks(clocks)
+
+
+def run_point(point: Point, identity: str) -> bytes:
+    """The point's result folder, packed."""
+    worker = get_worker()
+    try:
+        check_worker(identity, [point.clock])  # again, as workers may join at any time
+    except MachineError as error:
+        raise MachineError(f"Dask worker {worker.address}: {error}") from None
+    # Dask clears this folder when it finds that its worker was killed.
+    with tempfile.TemporaryDirectory(prefix="trainbed-", dir=worker.local_directory) as scratch:
+        folder = Path(scratch, "results")
+        with point_process(point, folder, Path(scratch)) as attempt:
+            while _still_wanted() and not attempt.poll():
+                time.sleep(POLL_S)
+        if not is_finished(folder):
+            raise StoppedOnWorker(f"stopped on Dask worker {worker.address}")
+        mark_as_from_worker(folder)
+        return pack(folder)
+
+
+def _still_wanted() -> bool:
+    """Dask never stops a running task. It only marks it, once the client has cancelled it or gone."""
+    worker = get_worker()
+    task = worker.state.tasks.get(worker.get_current_task())
+    return task is not None and task.state != "cancelled" and worker.status.name not in ("closing", "closed")
+
+
+def pack(folder: Path) -> bytes:
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
+        for path in sorted(folder.rglob("*")):
+            if path.is_file() and not path.is_symlink():
+                archive.write(path, path.relative_to(folder))
+    return packed.getvalue()
+
+
+def unpack(packed: bytes, folder: Path) -> None:
+    """Only plain files and folders are made, and only inside `folder`: zipfile restores no links or modes."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+            for path in map(PurePosixPath, archive.namelist()):
+                if path.is_absolute() or ".." in path.parts:
+                    raise RunError(f"the results that came back name a file outside their folder: {str(path)!r}")
+            archive.extractall(folder)
+    except zipfile.BadZipFile as error:
+        raise RunError(f"the results that came back are damaged: {error}") from None

@@ -13,8 +13,7 @@ from trainbed.core.findings import Finding, note, untrustworthy, warning
 from trainbed.core.redaction import Redactor
 from trainbed.core.wording import first_few
 from trainbed.studies.batch.accesses import Accesses
-from trainbed.studies.batch.checkpoints import holds_weights, series
-from trainbed.studies.batch.mirror import Mirror
+from trainbed.studies.batch.mirror import Mirror, holds_weights, is_within, series
 from trainbed.system.directories import state_directory
 from trainbed.system.whole_writes import make_folders
 
@@ -84,7 +83,7 @@ def _refused_writes(mirror: Mirror, accesses: Accesses, failure: str | None) -> 
     if failure and "Read-only file system" in failure:  # a program that is not Python
         yield from (path for path in links if os.path.isfile(path) and _mentions(failure, path))
     for path in accesses.written:
-        if not links.isdisjoint((path, *path.parents)) and not os.path.isdir(path):
+        if is_within(path, links) and not os.path.isdir(path):
             yield path
 
 

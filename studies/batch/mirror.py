@@ -1,6 +1,7 @@
 """Builds a point's private folders: copies of the user's small files, and links to read-only originals for the rest."""
 
 import os
+import re
 import shutil
 from collections import deque
 from collections.abc import Collection, Iterator
@@ -10,7 +11,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trainbed.core.redaction import Redactor
-from trainbed.studies.batch.checkpoints import is_checkpoint
 from trainbed.studies.batch.store import is_store
 from trainbed.system.whole_writes import give_to_sudo_user
 from trainbed.workloads.script import PrivateFolders
@@ -19,6 +19,13 @@ TMP = Path("/tmp")
 _LARGEST_COPY, _MOST_COPIED = 1_000_000, 50_000_000
 _MOST_ENTRIES = 5000  # past this many, a whole folder is one link
 _LONG_AGO_NS = 0
+_SAYS_SO = re.compile(r"(?i)(?<![a-z])(checkpoint|ckpt|chkpt)s?(?![a-z])")
+_SAYS_PROGRESS = re.compile(
+    r"(?i)(?<![a-z])(snapshot|last|latest|best|final|resume|state|model|weights|optim|optimi[sz]er|epoch|step|iter)"
+    r"(?![a-z])"
+)
+_WEIGHTS = (".pt", ".pth", ".pth.tar")
+_CODE_AND_SETTINGS = (".py", ".sh", ".so", ".yaml", ".yml", ".toml", ".ini", ".cfg")
 
 
 @dataclass
@@ -41,7 +48,7 @@ class Layout:
 
     def is_input(self, path: Path) -> bool:
         """Whatever its name says."""
-        return _is_within(path, self.needed) or _is_within(path, self.sought)
+        return is_within(path, self.needed) or is_within(path, self.sought)
 
     def outermost(self) -> tuple[Path, ...]:
         folders = {TMP, *self.named} - {Path("/")}
@@ -81,10 +88,7 @@ class Mirror:
 
     def is_theirs(self, path: Path) -> bool:
         """Whether it is in a folder that the experiment names. The rest of /tmp is only linked."""
-        return _is_within(path, self.layout.named)
-
-    def is_left_out(self, path: Path) -> bool:
-        return _is_within(path, self.left_out)
+        return is_within(path, self.layout.named)
 
     def _fill(self, folder: Path) -> list[Path]:
         """Returns the folders in it that are to be filled in turn."""
@@ -113,7 +117,7 @@ class Mirror:
         return not leads_to_named and not any(child.suffix == ".py" for child in _children(path))
 
     def _is_unwanted(self, path: Path, is_among_checkpoints: bool) -> bool:
-        if _is_within(path, self.layout.needed):
+        if is_within(path, self.layout.needed):
             return False
         if path in self.layout.unwanted or path in self.layout.undecided:
             return True
@@ -183,7 +187,7 @@ class Mirror:
         return written - {self.private.ACCESSES}
 
 
-def _is_within(path: Path, folders: Collection[Path]) -> bool:
+def is_within(path: Path, folders: Collection[Path]) -> bool:
     return bool(folders) and any(place in folders for place in (path, *path.parents))
 
 
@@ -201,3 +205,19 @@ def _children(folder: Path) -> list[Path]:
         return sorted(folder.iterdir())
     except OSError:
         return []
+
+
+def is_checkpoint(name: str) -> bool:
+    """Of a file, or of a folder that is one checkpoint or holds several."""
+    if name.endswith(_CODE_AND_SETTINGS) or "config" in name.lower():
+        return False
+    return bool(_SAYS_SO.search(name) or (holds_weights(name) and _SAYS_PROGRESS.search(name)))
+
+
+def holds_weights(name: str) -> bool:
+    return name.endswith(_WEIGHTS)
+
+
+def series(path: Path) -> str:
+    """The same for files that differ only in their numbers, as step_100/a.bin and step_200/a.bin do."""
+    return re.sub(r"\d+", "#", str(path))

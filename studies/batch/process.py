@@ -12,11 +12,10 @@ from pathlib import Path
 from trainbed.core.layout import EXPERIMENT, SOURCES
 from trainbed.core.secret_references import HANDED_OVER
 from trainbed.experiment.config.bundle import write_files
-from trainbed.report.folder.format import MEASURED
 from trainbed.studies.batch import child
 from trainbed.studies.batch.inputs import INPUTS
 from trainbed.studies.batch.point import Point
-from trainbed.studies.batch.records import is_finished, read_summary, record_ending
+from trainbed.studies.batch.records import is_finished, is_measured, record_ending
 from trainbed.system.commands import describe_exit, tethered
 from trainbed.system.python_variables import start_variables
 
@@ -92,7 +91,7 @@ def _place_for_links(scratch: Path) -> Path:
 
 def _is_unconfirmed(folder: Path) -> bool:
     """Until its inputs are recorded, a run may yet turn out to have resumed from a checkpoint."""
-    return (read_summary(folder) or {}).get("status") in MEASURED and not (folder / INPUTS).exists()
+    return is_measured(folder) and not (folder / INPUTS).exists()
 
 
 def _link_neighbours(scheme_folder: Path, sources: Path) -> None:

@@ -26,6 +26,10 @@ def is_finished(folder: Path) -> bool:
     return (read_summary(folder) or {}).get("status") in (*MEASURED, "failed")
 
 
+def is_measured(folder: Path) -> bool:
+    return (read_summary(folder) or {}).get("status") in MEASURED
+
+
 def is_to_run(folder: Path, retry_failed: bool) -> bool:
     """A full disk is no fault of the point's, so it is tried again unasked."""
     summary = read_summary(folder) or {}

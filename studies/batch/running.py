@@ -10,13 +10,11 @@ from pathlib import Path
 
 from trainbed.core.errors import InputError, MachineError
 from trainbed.core.progress import Progress, no_progress
-from trainbed.report.folder.format import MEASURED
-from trainbed.studies.batch.admission import admit
+from trainbed.core.wording import counted
 from trainbed.studies.batch.inputs import INPUTS, InputCheck, unfollowed_programs
-from trainbed.studies.batch.local import local_pool
 from trainbed.studies.batch.point import Point
-from trainbed.studies.batch.pool import POLL_S, Attempt, Pool
-from trainbed.studies.batch.records import is_to_run, read_summary
+from trainbed.studies.batch.pool import POLL_S, Attempt, Pool, admit, local_pool
+from trainbed.studies.batch.records import is_measured, is_to_run
 from trainbed.studies.batch.store import Store
 from trainbed.testbed.setup.machine import require
 
@@ -48,11 +46,7 @@ def unfinished(points: Sequence[Point], store: Store, options: BatchOptions) -> 
 
 def _is_stale(point: Point, folder: Path, check: InputCheck) -> bool:
     """A point that crashed has no record of its inputs, and stays failed."""
-    return (_is_measured(folder) or (folder / INPUTS).exists()) and check.has_changed(point, folder)
-
-
-def _is_measured(folder: Path) -> bool:
-    return (read_summary(folder) or {}).get("status") in MEASURED
+    return (is_measured(folder) or (folder / INPUTS).exists()) and check.has_changed(point, folder)
 
 
 def run_points(points: Sequence[Point], store: Store, options: BatchOptions, progress: Progress = no_progress) -> None:
@@ -62,10 +56,10 @@ def run_points(points: Sequence[Point], store: Store, options: BatchOptions, pro
         require([finding for point in waiting for finding in point.needs], "run these jobs")
         _explain_repeats(waiting, store)
         for point in waiting:  # at once, so that no table of a batch that is cut short has a stale number
-            if _is_measured(store.folder(point)):
+            if is_measured(store.folder(point)):
                 store.set_aside(point)
         earlier = f" ({len(points) - len(waiting)} finished earlier)" if len(waiting) < len(points) else ""
-        phase = f"Running {len(waiting)} point{'s' * (len(waiting) != 1)}{earlier}"
+        phase = f"Running {counted(len(waiting), 'point')}{earlier}"
         with _open_pool(waiting, options, progress) as pool:
             _drain(waiting, store, pool, phase, progress)
 

@@ -16,8 +16,7 @@ from trainbed.model.plan import Plan
 from trainbed.model.scaling import largest_scale, scale_plan
 from trainbed.report.folder.settings import as_yaml
 from trainbed.report.page import milliseconds
-from trainbed.studies.schedules.entries import Placed, as_time
-from trainbed.studies.schedules.moment import Moment
+from trainbed.studies.schedules.moment import Moment, Placed, as_time
 from trainbed.studies.schedules.network import PoolNetwork
 from trainbed.system.drafts import Drafts, all_or_nothing, named_file
 from trainbed.testbed.memory import needed_memory

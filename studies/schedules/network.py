@@ -33,12 +33,8 @@ class PoolNetwork:
         return self.load(self.description, jobs=[_ANY_JOB]).plan.network
 
 
-def node_count(pool: Pool) -> int:
-    return pool.node(pool.gpus - 1) + 1
-
-
 def pool_network(pool: Pool, file: Path | None) -> PoolNetwork:
-    nodes = node_count(pool)
+    nodes = pool.node(pool.gpus - 1) + 1
     have = f"{pool.gpus:,} GPUs at {pool.gpus_per_node} a node are {nodes:,} nodes"
     if nodes > MAX_HOSTS:
         raise InputError(f"{have}, and a network has at most {MAX_HOSTS:,} hosts. Use fewer GPUs, or larger nodes.")

@@ -9,7 +9,7 @@ from trainbed.core.errors import InputError
 from trainbed.core.layout import PAGE
 from trainbed.core.units import parse_span
 from trainbed.studies.schedules.results import Results
-from trainbed.system.drafts import Drafts, all_or_nothing
+from trainbed.system.drafts import all_or_nothing
 
 
 @dataclass(frozen=True)
@@ -51,29 +51,27 @@ class Outputs:
 
     def write(self, results: Results) -> tuple[dict[str, Any], list[str]]:
         """What to add to the command's JSON, and to its text. The first policy's schedule is the one exported."""
-        with all_or_nothing() as drafts:
-            return self._draft(drafts, results)
-
-    def _draft(self, drafts: Drafts, results: Results) -> tuple[dict[str, Any], list[str]]:
         written: dict[str, Any] = {}
         lines = []
-        if self.out:
-            from trainbed.studies.schedules.folder import save_schedules
+        with all_or_nothing() as drafts:
+            if self.out:
+                from trainbed.studies.schedules.folder import save_schedules
 
-            save_schedules(results, self.out, self.overwrite, self.figures and self.figures.lower(), drafts)
-            written["folder"] = str(self.out)
-            lines += [f"Results: {self.out}", f"Report: {self.out / PAGE}"]
-        if self.export:
-            from trainbed.studies.schedules.export import export_moment
-            from trainbed.studies.schedules.moment import find_moment
-            from trainbed.studies.schedules.network import pool_network
+                save_schedules(results, self.out, self.overwrite, self.figures and self.figures.lower(), drafts)
+                written["folder"] = str(self.out)
+                lines += [f"Results: {self.out}", f"Report: {self.out / PAGE}"]
+            if self.export:
+                from trainbed.studies.schedules.export import export_moment
+                from trainbed.studies.schedules.moment import find_moment
+                from trainbed.studies.schedules.network import pool_network
 
-            moment = find_moment(results.schedules[0], self._time_s(), self.export_cluster)
-            network = pool_network(moment.pool, self.network)
-            export = export_moment(moment, network, self.export, self.overwrite, drafts)
-            written["export"] = export.as_json()
-            command = f"trainbed compare {shlex.quote(str(self.export))} --schemes dctcp,gsched"
-            lines += [f"Exported: {self.export}", *(f"  {note}" for note in export.notes), f"  Measure it: {command}"]
+                moment = find_moment(results.schedules[0], self._time_s(), self.export_cluster)
+                network = pool_network(moment.pool, self.network)
+                export = export_moment(moment, network, self.export, self.overwrite, drafts)
+                written["export"] = export.as_json()
+                command = f"trainbed compare {shlex.quote(str(self.export))} --schemes dctcp,gsched"
+                lines.append(f"Exported: {self.export}")
+                lines += [f"  {note}" for note in (*export.notes, f"Measure it: {command}")]
         return written, lines
 
     def _time_s(self) -> float | None:

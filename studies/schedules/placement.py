@@ -1,7 +1,7 @@
 """A placer for the cluster simulator that asks the flow-level model where a job meets the least contention."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
@@ -9,7 +9,7 @@ from trainbed.experiment.predict.prediction import predict_plan
 from trainbed.schedulers.cluster.hardware import Pool
 from trainbed.schedulers.cluster.jobs import Job
 from trainbed.schedulers.cluster.state import ClusterState, packed
-from trainbed.studies.schedules.entries import Placed, spans_nodes
+from trainbed.studies.schedules.moment import Placed, spans_nodes
 from trainbed.studies.schedules.network import PoolNetwork
 
 _MOST_CANDIDATES = 4
@@ -51,13 +51,8 @@ class PredictingPlacer:
 
     def _candidates(self, state: ClusterState, pool: Pool, tightest: _Gpus, senders: list[Placed]) -> list[_Gpus]:
         """The tightest packing, and those others that meet the fewest senders and leave the fewest switches."""
-        at_node: dict[int, int] = defaultdict(int)
-        at_switch: dict[str, int] = defaultdict(int)
-        for sender in senders:
-            for node in set(sender.nodes):
-                at_node[node] += 1
-            for switch in self._switches_left(sender.nodes):
-                at_switch[switch] += 1
+        at_node = Counter(node for sender in senders for node in set(sender.nodes))
+        at_switch = Counter(switch for sender in senders for switch in self._switches_left(sender.nodes))
 
         def exposure(gpus: _Gpus) -> int:
             nodes = {pool.node(gpu) for gpu in gpus}
@@ -76,10 +71,9 @@ class PredictingPlacer:
     def _packings(self, free: list[int], pool: Pool, count: int, senders_at: dict[int, int]) -> Iterator[_Gpus]:
         """From each edge switch, going on to those with most room; with the roomiest nodes first, or the quietest."""
         on_node: dict[int, list[int]] = defaultdict(list)
-        room: dict[str, int] = defaultdict(int)
         for gpu in free:
             on_node[pool.node(gpu)].append(gpu)
-            room[self._switch_of[pool.node(gpu)]] += 1
+        room = Counter(self._switch_of[pool.node(gpu)] for gpu in free)
         for first in room:
             for avoids_senders in False, True:
                 order = sorted(

@@ -9,7 +9,7 @@ from folders import add_files, contents
 from harness import ROOT, job, write_experiment
 
 import trainbed
-from trainbed.commands.cluster import cluster
+from trainbed.commands.scheduling import cluster
 from trainbed.experiment.config.loading import load
 from trainbed.experiment.run.result_folder import create_folder
 from trainbed.report.folder.manifest import move_result, seal

@@ -15,12 +15,11 @@ import pytest
 
 from trainbed.core.redaction import Redactor
 from trainbed.hostagent.probe import start
-from trainbed.studies.batch.accesses import read_accesses
+from trainbed.studies.batch.accesses import inputs_of, read_accesses
 from trainbed.studies.batch.inputs import InputCheck, mark_as_from_worker, write_inputs
 from trainbed.studies.batch.isolation import keep_written, layout_findings, revise_layout
 from trainbed.studies.batch.mirror import Layout, Mirror
 from trainbed.studies.batch.point import Point
-from trainbed.studies.batch.relevance import inputs_of
 
 UNSHARE = ["unshare", "--user", "--map-root-user", "--mount"]
 RANK = """

@@ -11,11 +11,10 @@ from harness import job, trainbed, write_experiment
 from trainbed.core.errors import InputError, MachineError, RunError
 from trainbed.experiment.config.loading import load
 from trainbed.studies.batch import child, running
-from trainbed.studies.batch.admission import Capacity, admit
-from trainbed.studies.batch.archive import pack, unpack
-from trainbed.studies.batch.dask_worker import check_worker
+from trainbed.studies.batch.dask_pool import check_worker, pack, unpack
 from trainbed.studies.batch.inputs import write_inputs
 from trainbed.studies.batch.point import Point
+from trainbed.studies.batch.pool import Capacity, admit
 from trainbed.studies.batch.records import record_ending
 from trainbed.studies.batch.running import BatchOptions, unfinished
 from trainbed.studies.batch.store import open_store

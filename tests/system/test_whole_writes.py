@@ -13,8 +13,7 @@ from folders import contents, room_left, small_disk
 from harness import ROOT, TRAINBED, job, write_experiment
 
 import trainbed
-from trainbed.commands.brokering import broker
-from trainbed.commands.cluster import cluster
+from trainbed.commands.scheduling import broker, cluster
 from trainbed.experiment.config.loading import load
 from trainbed.experiment.run.result_folder import create_folder
 from trainbed.report.wireshark import kit
