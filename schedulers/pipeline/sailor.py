@@ -38,6 +38,8 @@ def read_profile(folder: Path, gpu: str, microbatch_size: int, tensor_parallel: 
         )
     layers = []
     for index, (time, size) in enumerate(zip(times, sizes, strict=True)):
+        if isinstance(time, list) and len(time) > 3:
+            raise InputError(f"{file}: layer {index} has {len(time)} times, not 3. Write decimals with a point.")
         forward, backward = (_number(file, index, time, key, _LONGEST_PASS_S) * SECOND for key in (0, 1))
         count, weights, kept, output = (
             _number(sizes_file, index, size, key, _LARGEST_SIZE)
@@ -52,10 +54,10 @@ def read_profile(folder: Path, gpu: str, microbatch_size: int, tensor_parallel: 
 def _layers(file: Path, *choices: tuple[str, object]) -> list[Any]:
     data = parse_json(read_text(file), str(file))
     for what, value in choices:
-        if not isinstance(data, dict) or (key := spelled(str(value), data)) not in data:
+        if not isinstance(data, dict) or spelled(str(value), data) not in data:
             hint = suggest(value, sorted(data)) if isinstance(data, dict) and data else "Check the file."
             raise InputError(f"{file} has nothing for the {what} {value}. {hint}")
-        data = data[key]
+        data = data[spelled(str(value), data)]
     if not isinstance(data, dict) or len(data) < 3 or set(data) != {str(index) for index in range(len(data))}:
         raise InputError(f"{file}: its layers must be numbered from 0: an embedding, one or more blocks, and a head.")
     if len(data) > MOST_MEASURED_LAYERS:
@@ -66,7 +68,8 @@ def _layers(file: Path, *choices: tuple[str, object]) -> list[Any]:
 def _number(file: Path, layer: int, entry: Any, key: int | str, highest: float) -> float:
     what = ("forward time", "backward time")[key] if isinstance(key, int) else f"`{key}`"
     try:
-        value = float(entry[spelled(key, entry) if isinstance(key, str) and isinstance(entry, dict) else key])
+        cell = entry[spelled(key, entry) if isinstance(key, str) and isinstance(entry, dict) else key]
+        value = float(str(cell))  # as text, since True would be 1
     except (LookupError, TypeError, ValueError, OverflowError):
         raise InputError(f"{file}: layer {layer} has no number for its {what}. Add one.") from None
     if not 0 <= value < highest:

@@ -12,10 +12,11 @@ from statistics import mean
 import pandas
 import pytest
 from harness import GENERAL_SCHEMES, ROOT, goodput, job, trainbed, write_experiment
+from processor_sharing import sojourn_times
 
 import trainbed as api
 from trainbed.experiment.config.loading import load
-from trainbed.experiment.predict.prediction import predict_experiment
+from trainbed.experiment.predict.prediction import predict_plan
 
 DUMBBELL = {"kind": "dumbbell", "hosts": 8, "rate": "10Gbit/s"}
 LINE = goodput(10e9, 9000) / 8  # bytes a second
@@ -121,6 +122,20 @@ def test_weights_divide_a_link_among_queues_and_not_among_flows(tmp_path):
     )
 
 
+def test_what_a_paced_queue_leaves_goes_to_the_other(tmp_path):
+    source = """
+        class Mine(Scheme):
+            queues = (Queue(0, 1), Queue(0, 3))
+            def prepare(self):
+                yield SetQueue("paced", 1)
+                yield SetPacing("paced", 2e9)
+    """
+    jobs = [bulk("paced", [0, 4]), bulk("b", [1, 5]), bulk("c", [2, 6])]
+    summary = predict(tmp_path, scheme_source=source, jobs=jobs, duration="2s")
+    rates = [100e6 / times(summary, name)[-1] for name in ("paced", "b", "c")]
+    assert rates == pytest.approx([2e9 / 8, (LINE - 2e9 / 8) / 2, (LINE - 2e9 / 8) / 2], rel=0.005)
+
+
 def test_holds_pacing_messages_and_counters_act_after_the_control_delay(tmp_path):
     source = """
         class Local(HostHalf):
@@ -223,10 +238,17 @@ def test_a_window_ends_at_one_gibibyte(tmp_path):
     assert 100e9 / times(summary, "b")[1] == pytest.approx(2**30 / 0.1, rel=0.02)
 
 
-def test_background_flows_share_a_link_as_theory_says(tmp_path):
+def test_background_flows_share_a_link_as_a_processor_sharing_queue_does(tmp_path):
     jobs = [job("bg", "background", [0, 1], load="50%", bytes="10MB")]
-    flows = predict(tmp_path, jobs=jobs, duration="60s")["jobs"]["bg"]["flows"]
-    assert flows["mean_s"] == pytest.approx(2 * 10e6 / LINE, rel=0.05)  # processor sharing at half load
+    flows = predict(tmp_path, jobs=jobs, duration="4s")["jobs"]["bg"]["flows"]
+    (background,) = load(tmp_path / "experiment.yaml").plan.jobs
+    exact = []
+    for pair in background.volumes:
+        arrivals = [flow.arrival / 1e9 for flow in takewhile(lambda flow: flow.arrival < 4e9, background.flows(*pair))]
+        sojourns = sojourn_times(arrivals, [10e6 / LINE] * len(arrivals))
+        exact += [time for arrival, time in zip(arrivals, sojourns, strict=True) if arrival + time < 4]
+    assert mean(exact) > 1.5 * 10e6 / LINE  # so the flows do meet
+    assert flows["mean_s"] == pytest.approx(mean(exact), rel=0.02)
 
 
 def test_background_flows_end_with_the_last_other_job(tmp_path):
@@ -331,7 +353,7 @@ def test_a_congestion_control_beyond_the_model_is_untrustworthy_where_it_decides
 def test_progress_rises_with_the_iterations(tmp_path):
     file = write_experiment(tmp_path, topology=DUMBBELL, jobs=[job("p", "ping", [0, 4], iterations=3000)])
     shares = []
-    predict_experiment(load(file), lambda phase, done: shares.append(done))
+    predict_plan(load(file).plan, lambda phase, done: shares.append(done))
     steps = [after - before for before, after in pairwise([0, *shares])]
     assert len(steps) > 3 and steps == pytest.approx([steps[0]] * len(steps), rel=0.02)
     assert 1 - 1.02 * steps[0] <= shares[-1] <= 1
@@ -382,7 +404,7 @@ def test_it_needs_no_torch_and_starts_no_process():
         def forbid(event, arguments):
             assert event not in ("subprocess.Popen", "os.fork", "os.posix_spawn", "socket.connect"), arguments
         sys.addaudithook(forbid)
-        assert trainbed.predict({str(ROOT / "examples/demo.yaml")!r}, scheme="gsched").summary["status"] == "ok"
+        assert trainbed.predict({str(ROOT / "examples/starter.yaml")!r}, scheme="gsched").summary["status"] == "ok"
         assert not {{"torch", "mininet", "os_ken"}} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", program], check=True)
