@@ -1,17 +1,22 @@
 """Turns pydantic's errors into sentences that give the place, the value and the remedy."""
 
 import re
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from trainbed.core.documents import Document
-from trainbed.core.errors import KeyPath, suggest
+from trainbed.core.errors import InputError, KeyPath, SettingError, suggest
 from trainbed.core.spelling import intended
 from trainbed.core.wording import first_few
 
+_Model = TypeVar("_Model", bound=BaseModel)
 _MOST_SHOWN = 10
+_EMPTYING = re.compile(r"--.*= *(null|~)? *")
 _EXAMPLES = {
     "topology": "{kind: dumbbell, hosts: 4}",
     "jobs": "[{name: a, kind: allreduce, hosts: [h0, h2], bytes: 20MB, iterations: 5}]",
@@ -25,9 +30,30 @@ _EXAMPLES = {
 }
 
 
-def explain_validation(error: ValidationError, document: Document) -> str:
-    lines = dict.fromkeys(document.describe(*_complaint(detail, document.data)) for detail in error.errors())
-    return first_few(lines, _MOST_SHOWN, "\n", rest="\n... and {} more")
+def validated(model: type[_Model], document: Document) -> _Model:
+    try:
+        return model.model_validate(document.data)
+    except ValidationError as error:
+        lines = dict.fromkeys(_placed(document, *_complaint(detail, document.data)) for detail in error.errors())
+        raise InputError(first_few(lines, _MOST_SHOWN, "\n", rest="\n... and {} more")) from None
+
+
+@contextmanager
+def placed_in(document: Document) -> Iterator[None]:
+    """Gives a SettingError the file and line, or the option, that its key comes from."""
+    try:
+        yield
+    except SettingError as error:
+        raise InputError(_placed(document, error.path, error.message)) from None
+
+
+def _placed(document: Document, path: KeyPath, message: str) -> str:
+    """What is missing is not the file's fault if an option took it away, as `--set jobs.a.hosts=` does."""
+    words = re.findall(r"\w+", message) if "` is missing" in message else []
+    for key in ((*path[:depth], word) for word in words for depth in range(len(path) + 1)):
+        if _EMPTYING.fullmatch(document.places.get(key, "")):
+            return replace(document, places={path: document.places[key]}).describe(path, message)
+    return document.describe(path, message)
 
 
 def first_complaint(error: ValidationError, data: Any) -> tuple[KeyPath, str]:
@@ -52,10 +78,8 @@ def _complaint(detail: ErrorDetails, data: Any) -> tuple[KeyPath, str]:
                 return (*path, stray[0]), "unknown key. Did you mean 'kind'?"
             return path, "`kind` is missing. Add it, as in 'kind: fat-tree' or 'kind: allreduce'."
         case "union_tag_invalid":
-            return (
-                *path,
-                "kind",
-            ), f"unknown kind '{context['tag']}'. {_among(context['tag'], context['expected_tags'])}"
+            kind = context["tag"]
+            return (*path, "kind"), f"unknown kind '{kind}'. {_among(kind, context['expected_tags'])}"
         case "literal_error":
             return path, f"{shown} is not a choice here. {_among(value, context['expected'])}"
         case "greater_than" | "greater_than_equal" | "less_than" | "less_than_equal":

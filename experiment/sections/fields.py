@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, WrapSerializer, model_validator
 from pydantic_core import PydanticCustomError
@@ -22,10 +22,13 @@ _MOST_PACKETS = 10**9
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", validate_default=True, defer_build=True, allow_inf_nan=False)
+    _short_for: ClassVar[str] = ""  # the key that a plain word in place of the section stands for
 
     @model_validator(mode="before")
     @classmethod
     def _only_known_keys(cls, data: Any) -> Any:
+        if isinstance(data, str) and cls._short_for:
+            data = {cls._short_for: data}
         if not isinstance(data, dict):
             return data
         for key in data:
@@ -73,6 +76,13 @@ def with_lower_kind(entry: Any) -> Any:
 def key_error(key: str, message: str) -> PydanticCustomError:
     """For a check of a whole section that blames one of its keys."""
     return PydanticCustomError("key", "{message}", {"key": key, "message": message})
+
+
+def forbid(section: Section, *keys: str, because: str) -> None:
+    """Refuses the first of the keys that is set."""
+    for key in keys:
+        if getattr(section, key) is not None:
+            raise key_error(key, because)
 
 
 def _within(parse: Callable[[object], int], show: Callable[[int], str], lowest: int, highest: int) -> BeforeValidator:
@@ -162,13 +172,9 @@ def one_or_list(values: list[Any], write: Callable[[list[Any]], list[Any]]) -> A
 
 
 _T = TypeVar("_T")
+ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 # One value for all, or a list of them.
-Each = Annotated[
-    list[_T],
-    Field(min_length=1, max_length=1024),
-    BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
-    WrapSerializer(one_or_list),
-]
+Each = Annotated[list[_T], Field(min_length=1, max_length=1024), ONE_OR_MORE, WrapSerializer(one_or_list)]
 
 _AS_TIME = PlainSerializer(units.format_time)
 _AS_SIZE = PlainSerializer(units.format_size)

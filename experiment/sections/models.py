@@ -3,12 +3,12 @@
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, ClassVar, Self, cast
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from trainbed.core.errors import SettingError
-from trainbed.experiment.sections.fields import AnySize, Portion, Section, Size, Time, key_error
+from trainbed.experiment.sections.fields import AnySize, Portion, Section, Size, Time, forbid, key_error
 from trainbed.schedulers.pipeline.layers import Device, Layer
 from trainbed.schedulers.pipeline.sailor import MOST_MEASURED_LAYERS, read_profile
 from trainbed.schedulers.pipeline.transformer import estimate_layers
@@ -24,29 +24,25 @@ _SHAPE_KEYS = ("layers", "hidden", "sequence", "vocabulary", "feedforward", "hea
 DTYPE_SPELLINGS = {"float32": "fp32", "float": "fp32", "float16": "fp16", "half": "fp16", "bfloat16": "bf16"}
 
 
-def plain_dtype(spelling: object) -> str:
+def plain_dtype(spelling: object) -> Precision:
     word = str(spelling).lower().removeprefix("torch.")
     dtype = DTYPE_SPELLINGS.get(word, word)
     if dtype not in ELEMENT_BYTES:
         raise ValueError(f"unknown dtype '{spelling}'. Choose from: {', '.join(ELEMENT_BYTES)}.")
-    return dtype
+    return cast(Precision, dtype)
 
 
 Dtype = Annotated[Precision, BeforeValidator(plain_dtype)]
 
 
 class GpuSection(Section):
+    _short_for: ClassVar[str] = "type"
     type: str = Field(description=f"{', '.join(GPUS)}, or a name of your own")
     memory: Size | None = Field(None, description="of one GPU, all of it usable\nDefault: the type's")
     tflops: Annotated[float, Field(ge=0.001, le=1e6)] | None = Field(
         None, description="its peak, in the job's dtype\nDefault: the type's"
     )
     efficiency: Portion | None = Field(None, description="the share of the peak that it sustains\nDefault: the model's")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _by_name(cls, data: Any) -> Any:
-        return {"type": data} if isinstance(data, str) else data
 
     @model_validator(mode="after")
     def _from_the_table(self) -> Self:
@@ -59,9 +55,6 @@ class GpuSection(Section):
         if self.efficiency is not None and self.efficiency < 1e-4:
             raise key_error("efficiency", "under 0.01% nothing would ever be computed. Use a share such as 50%.")
         return self
-
-    def speed_keys(self) -> list[str]:
-        return [key for key in ("tflops", "efficiency") if getattr(self, key)]
 
     def is_called(self, name: str) -> bool:
         return (find_gpu(name) or name).lower() == (find_gpu(self.type) or self.type).lower()
@@ -97,6 +90,7 @@ class LayerSection(Section):
 
 
 class ArchitectureSection(Section):
+    _short_for: ClassVar[str] = "name"
     name: str | None = Field(None, description=", ".join(MODELS))
     layers: Annotated[int, Field(ge=2, le=_MOST_LAYERS, description="transformer blocks")] | None = None
     hidden: Annotated[int, Field(ge=1, le=10**6, description="the width of a block")] | None = None
@@ -114,11 +108,6 @@ class ArchitectureSection(Section):
     )
     recompute: bool | None = Field(None, description="keep only each block's input, and repeat its forward pass")
 
-    @model_validator(mode="before")
-    @classmethod
-    def _by_name(cls, data: Any) -> Any:
-        return {"name": data} if isinstance(data, str) else data
-
     @field_validator("name")
     @classmethod
     def _known_name(cls, spelling: str | None) -> str | None:
@@ -133,9 +122,7 @@ class ArchitectureSection(Section):
     @model_validator(mode="after")
     def _described(self) -> Self:
         if self.name in CONVOLUTIONAL:
-            stray = next(iter(self._changes()), None)
-            if stray:
-                raise key_error(stray, f"it is for transformers, and {self.name} is none. Remove it.")
+            forbid(self, *_SHAPE_KEYS, because=f"it is for transformers, and {self.name} is none. Remove it.")
         elif not self.name and not (self.layers and self.hidden):
             raise ValueError("give its `name`, as in resnet50, or a shape, as in {layers: 24, hidden: 1024}.")
         elif self.heads and self.transformer().hidden % self.heads:
@@ -143,11 +130,8 @@ class ArchitectureSection(Section):
             raise key_error("heads", f"{self.heads} heads cannot share a width of {hidden}. Use a divisor of it.")
         return self
 
-    def _changes(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in _SHAPE_KEYS if getattr(self, key) is not None}
-
     def transformer(self) -> Transformer:
-        changes = self._changes()
+        changes = {key: getattr(self, key) for key in _SHAPE_KEYS if getattr(self, key) is not None}
         if not self.name:
             return Transformer(**changes)
         named = TRANSFORMERS[self.name]
@@ -173,9 +157,7 @@ class ModelSection(ArchitectureSection):
         if self.profile or self.layers_on:
             source = "profile" if self.profile else "layers_on"
             others = ("name", *_SHAPE_KEYS, *(["layers_on"] if self.profile else ["microbatch_size"]))
-            clash = next((key for key in others if getattr(self, key) is not None), None)
-            if clash:
-                raise key_error(clash, f"`{source}` already describes the layers. Keep one of the two.")
+            forbid(self, *others, because=f"`{source}` already describes the layers. Keep one of the two.")
             if any(sum(row.count for row in rows) > MOST_MEASURED_LAYERS for rows in (self.layers_on or {}).values()):
                 raise key_error("layers_on", f"that is over {MOST_MEASURED_LAYERS:,} layers. Join some.")
             return self

@@ -9,8 +9,8 @@ from trainbed.core.documents import Document
 from trainbed.core.errors import InputError
 from trainbed.experiment.config.key_spelling import read_experiment_text
 from trainbed.experiment.config.loading import Loaded, interpret
-from trainbed.experiment.sections.topology import MAX_HOSTS
 from trainbed.schedulers.cluster.hardware import Pool
+from trainbed.topologies.files.listing import MAX_HOSTS
 from trainbed.topologies.network import Network
 
 _RATE = "40Gbit/s"  # the rate of the all-reduce in the schedulers' default speeds
@@ -33,12 +33,8 @@ class PoolNetwork:
         return self.load(self.description, jobs=[_ANY_JOB]).plan.network
 
 
-def node_count(pool: Pool) -> int:
-    return pool.node(pool.gpus - 1) + 1
-
-
 def pool_network(pool: Pool, file: Path | None) -> PoolNetwork:
-    nodes = node_count(pool)
+    nodes = pool.node(pool.gpus - 1) + 1
     have = f"{pool.gpus:,} GPUs at {pool.gpus_per_node} a node are {nodes:,} nodes"
     if nodes > MAX_HOSTS:
         raise InputError(f"{have}, and a network has at most {MAX_HOSTS:,} hosts. Use fewer GPUs, or larger nodes.")

@@ -10,7 +10,7 @@ from harness import ROOT, job, write_experiment
 from made_up_runs import begin_result, skip_drawing
 
 import trainbed
-from trainbed.commands.cluster import cluster
+from trainbed.commands.scheduling import cluster
 from trainbed.experiment.config.loading import load
 from trainbed.report.folder.manifest import move_result, seal
 from trainbed.studies.batch import running
