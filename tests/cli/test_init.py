@@ -10,13 +10,15 @@ from trainbed.core.errors import InputError
 from trainbed.experiment.config.loading import load
 from trainbed.starter import write_example
 
+QUICKER = {"jeeves": ["jobs.gpt.microbatches=2"]}  # planning all 16 takes seconds
+
 
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.stem)
 def test_each_example_loads_where_it_is_written(example, tmp_path):
     file = tmp_path / "new folder" / "mine.yaml"
     write_example(example.stem, file)
     assert YAML().load(file) == YAML().load(example)
-    assert load(file).plan.jobs
+    assert load(file, sets=QUICKER.get(example.stem, ())).plan.jobs
     assert "examples/" not in file.read_text()
 
 

@@ -1,5 +1,6 @@
 """A point's scripts in their private folders, mounted on this machine's own kernel as on the real clock."""
 
+import functools
 import os
 import pickle
 import shutil
@@ -12,6 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from harness import start_fork_server
 
 from trainbed.core.redaction import Redactor
 from trainbed.hostagent.probe import start
@@ -24,9 +26,18 @@ from trainbed.studies.batch.relevance import inputs_of
 
 UNSHARE = ["unshare", "--user", "--map-root-user", "--mount"]
 RANK = """
-import glob, os, pickle, subprocess, sys
+import ctypes, glob, os, pickle, subprocess, sys
+from pathlib import Path
+from fork_server import fork_for_each_client
 from trainbed.hostagent.probe.accesses import Recorder
 from trainbed.hostagent.script.isolation import enter_private_folders
+sys.path.remove("")
+fork_for_each_client()
+CLONE_NEWUSER, CLONE_NEWNS = 0x10000000, 0x20000
+maps = {"setgroups": "deny", "uid_map": f"0 {os.geteuid()} 1", "gid_map": f"0 {os.getegid()} 1"}
+assert ctypes.CDLL(None).unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0
+for name, text in maps.items():
+    Path("/proc/self", name).write_text(text)
 private, folder, source = pickle.load(sys.stdin.buffer)
 enter_private_folders(private, [])
 os.chdir(folder)
@@ -43,6 +54,11 @@ pytestmark = pytest.mark.skipif(
 )
 
 
+@functools.cache
+def forked_rank():
+    return start_fork_server(sys.executable, "-Bc", RANK)
+
+
 def contents(folder):
     return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
 
@@ -57,7 +73,7 @@ def run_point(tmp_path, files, source, writable=(), was_stopped=False):
     for _ in range(4):
         mirror = Mirror(root, layout, redactor)
         order = pickle.dumps((mirror.private, folder, source))
-        done = subprocess.run([*UNSHARE, sys.executable, "-Bc", RANK], input=order, capture_output=True)
+        done = subprocess.run(forked_rank(), input=order, capture_output=True)
         accesses = read_accesses([mirror.private.stand_in(mirror.private.ACCESSES)])
         failure = done.stderr.decode().splitlines()[-1] if done.returncode else None
         if not revise_layout(mirror, accesses, failure, was_stopped):

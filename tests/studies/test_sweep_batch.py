@@ -15,7 +15,6 @@ from trainbed.experiment.config.loading import load
 from trainbed.studies.batch import child, running
 from trainbed.studies.batch.admission import Capacity, admit
 from trainbed.studies.batch.archive import pack, unpack
-from trainbed.studies.batch.dask_worker import check_worker
 from trainbed.studies.batch.inputs import write_inputs
 from trainbed.studies.batch.point import Point
 from trainbed.studies.batch.records import record_ending
@@ -107,13 +106,15 @@ def test_results_cannot_be_unpacked_outside_their_folder(tmp_path, name):
 
 
 def test_a_worker_refuses_another_version():
+    from trainbed.studies.batch.dask_worker import check_worker  # late, as every worker of pytest imports this file
+
     with pytest.raises(MachineError, match=r"this is 0\.0\.1"):
         check_worker("0.0.1", [])
 
 
 @pytest.mark.parametrize("form", ["tcp://127.0.0.1:{}", "http://127.0.0.1:{}", "127.0.0.1:{}x"])
 def test_an_unreachable_scheduler_is_named(tmp_path, file, form, monkeypatch, capfd):
-    from trainbed.studies.batch import dask_pool  # late, since only one worker needs Dask's slow imports
+    from trainbed.studies.batch import dask_pool
 
     monkeypatch.setattr(dask_pool, "_CONNECT_S", 0.2)
     with socket.socket() as silent:

@@ -15,9 +15,10 @@ import signal
 import socket
 import sys
 import tempfile
-import threading
 from contextlib import suppress
 from pathlib import Path
+
+from trainbed.system.libc import pidfd_open
 
 PACKAGES = ("views", "experiment", "report", "studies", "controller.schemes")
 # Few commands need these. They are slow to import, or they change the process that imports them.
@@ -74,16 +75,12 @@ def accept_in_child(listener):
 
 
 def report_ending(pid, connection):
-    def kill_if_abandoned():
-        if not connection.recv(1):
-            os.kill(pid, signal.SIGKILL)
-
-    threading.Thread(target=kill_if_abandoned, daemon=True).start()
-    ending = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)  # unreaped, so that its id stays its own
-    code = ending.si_status if ending.si_code == os.CLD_EXITED else -ending.si_status
+    is_abandoned = connection in select.select([connection, pidfd_open(pid)], [], [])[0]
+    if is_abandoned:
+        os.kill(pid, signal.SIGKILL)
+    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     with suppress(OSError):
         connection.sendall(str(code).encode())
-    os.waitpid(pid, 0)
     os._exit(0)
 
 
@@ -105,6 +102,11 @@ def take_clients_place(connection):
     sys.argv = arguments
 
 
+def fork_for_each_client():
+    """For a program that `harness.start_fork_server` started. What follows the call runs once for each client."""
+    take_clients_place(accept_in_child(socket.socket(fileno=int(sys.argv[1]))))
+
+
 def leave_at_once(statuses):
     """Python's taking apart of every module would take longer than most commands."""
     for status in statuses:
@@ -112,11 +114,11 @@ def leave_at_once(statuses):
         os._exit(status)
 
 
-def serve(listener):
+def serve_trainbed():
     statuses = []
     atexit.register(leave_at_once, statuses)  # the first to be registered is the last to run
     import_ahead()
-    take_clients_place(accept_in_child(listener))
+    fork_for_each_client()
     from trainbed.main import main
 
     try:
@@ -128,4 +130,4 @@ def serve(listener):
 
 
 if __name__ == "__main__":
-    serve(socket.socket(fileno=int(sys.argv[1])))
+    serve_trainbed()

@@ -18,26 +18,30 @@ import pandas
 from trainbed.controller.schemes import BUILT_IN, GNN_PLANNERS
 
 ROOT = Path(__file__).parents[2]
-PUBLISHED = ROOT / "tests/data"
+PUBLISHED, SUPPORT = ROOT / "tests/data", ROOT / "tests/support"
 TRAINBED = str(Path(sys.executable).with_name("trainbed"))
 GENERAL_SCHEMES = [name for name in BUILT_IN if name not in GNN_PLANNERS]  # those that need no gnn job
 SELDOM = "10s"  # a sample_interval for tests that read only totals, since sampling many ports is slow in a guest
 FIRST_VARIABLES = dict(os.environ)
 
 
-@functools.cache
-def forked_trainbed(python=None):
-    """The words that stand for `trainbed`, but skip its imports. Signals and limits do not reach the command."""
-    support, folder = Path(__file__).parent, tempfile.mkdtemp(dir="/tmp")  # a socket's path must be short
+def start_fork_server(*command):
+    """The words that run one fork of that program. Signals and limits do not reach the fork."""
+    folder = tempfile.mkdtemp(dir="/tmp")  # a socket's path must be short
     atexit.register(shutil.rmtree, folder)
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"{folder}/server")
         listener.listen()
-        command = [python or sys.executable, "-P", support / "fork_server.py", str(listener.fileno())]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        server = subprocess.Popen(command, pass_fds=[listener.fileno()], env=FIRST_VARIABLES, cwd="/", **pipes)
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": FIRST_VARIABLES, "cwd": SUPPORT}
+        server = subprocess.Popen([*command, str(listener.fileno())], pass_fds=[listener.fileno()], **options)
     atexit.register(server.communicate)
-    return sys.executable, "-IS", str(support / "fork_client.py"), f"{folder}/server", TRAINBED
+    return sys.executable, "-IS", str(SUPPORT / "fork_client.py"), f"{folder}/server"
+
+
+@functools.cache
+def forked_trainbed(python=None):
+    """The words that stand for `trainbed`, but skip its imports."""
+    return *start_fork_server(python or sys.executable, "-P", "fork_server.py"), TRAINBED
 
 
 def read_at_start(variables):
