@@ -40,6 +40,8 @@ LONGEST_FIRST = (
     "test_contention",
     "test_failures",
     "test_vagrant",
+    "test_report",
+    "test_torch_versions",
 )
 
 
