@@ -10,8 +10,8 @@ import pytest
 from harness import TRAINBED, Run, goodput, job, run_experiment, write_experiment
 
 from trainbed.system.commands import find_program
+from trainbed.testbed.environment import inside_environment
 from trainbed.testbed.guest.boot import running_guest
-from trainbed.testbed.launcher import inside_environment
 from trainbed.testbed.workspace import open_workspace
 
 PAIR = {"kind": "star", "hosts": 2, "rate": "1Gbit/s"}

@@ -7,8 +7,8 @@ from statistics import median
 import pytest
 from harness import ROOT, TRAINBED, Run, job, write_experiment
 
+from trainbed.testbed.environment import inside_environment
 from trainbed.testbed.guest.boot import running_guest
-from trainbed.testbed.launcher import inside_environment
 from trainbed.testbed.workspace import open_workspace
 
 SCRIPT = """
