@@ -54,6 +54,10 @@ def compiled(folder, **keys):
     return load(experiment(folder, **keys)).plan.jobs[0]
 
 
+def step_of(folder, **keys):
+    return load(experiment(folder, **keys)).experiment.jobs[0].training_step()
+
+
 def subject_of(section, batch):
     if section.name in ("resnet50", "vgg16", "vgg16-bn"):
         return build_convolutional(section.name, batch)
@@ -148,7 +152,7 @@ def test_buckets_are_those_of_distributed_data_parallel(process_group, dtype, me
 
 def test_times_follow_the_batch_the_gpu_and_the_dtype(tmp_path):
     def step(**keys):
-        return compiled(tmp_path, model="gpt2", **({"batch": 4} | keys)).training
+        return step_of(tmp_path, model="gpt2", **({"batch": 4} | keys))
 
     usual, half = step(), step(dtype="bfloat16")
     # Kaplan et al. count 6 operations a parameter and token, and attention adds 12 x layers x hidden x sequence.
@@ -168,7 +172,7 @@ def test_a_pipeline_has_the_same_models_and_honours_dtype(tmp_path):
 
     full, half = pipeline(dtype="fp32"), pipeline()
     assert full.volumes[0, 1] == 2 * half.volumes[0, 1] == 4 * 512 * 768
-    alone = compiled(tmp_path, model="bert-base", batch=1).training
+    alone = step_of(tmp_path, model="bert-base", batch=1)
     assert full.compute_time(0) + full.compute_time(1) == pytest.approx(alone.forward + alone.backward, rel=1e-4)
     (summed,) = (step for step in pipeline(replicas=2, dtype="bf16").programs[0] if step.kind is Kind.ALLREDUCE)
     assert (summed.bytes, summed.dtype) == (2 * 109_482_240, "bf16")
@@ -216,7 +220,10 @@ def test_a_log_is_replayed_with_its_assumptions_stated_and_kept_in_the_result(tm
     (tmp_path / "again.yaml").write_text(as_yaml(first.experiment.resolved()))
     assert load(tmp_path / "again.yaml").plan.jobs == first.plan.jobs
     changed = load(tmp_path / "again.yaml", sets=["jobs.m.forward=7ms", "jobs.m.optimizer=1ms", "jobs.m.dtype=fp16"])
-    assert (changed.plan.jobs[0].compute_time(0), changed.plan.jobs[0].training.bytes) == (12_000_000, 1_002_200)
+    assert (changed.plan.jobs[0].compute_time(0), changed.experiment.jobs[0].training_step().bytes) == (
+        12_000_000,
+        1_002_200,
+    )
 
 
 @pytest.mark.parametrize(
@@ -239,8 +246,8 @@ def test_a_file_that_is_no_models_profile_is_refused(tmp_path, text, complaint):
 
 @pytest.mark.parametrize("model", ["resnet50", "vgg16-bn"])
 def test_a_named_model_has_the_tensors_and_buckets_of_a_real_backward_pass(tmp_path, model):
-    logged, named = json.loads((PUBLISHED / "gradient_sizes.json").read_text())[model], compiled(tmp_path, model=model)
-    assert Counter(str(4 * gradient.elements) for gradient in named.training.gradients) == logged["tensors_by_bytes"]
+    logged, named = json.loads((PUBLISHED / "gradient_sizes.json").read_text())[model], step_of(tmp_path, model=model)
+    assert Counter(str(4 * gradient.elements) for gradient in named.gradients) == logged["tensors_by_bytes"]
     assert named.details["training"]["buckets"] == pytest.approx(logged["bucket_bytes"], rel=0.001)
 
 
@@ -248,9 +255,9 @@ def test_a_named_model_has_the_tensors_and_buckets_of_a_real_backward_pass(tmp_p
 @pytest.mark.parametrize(("log", "model", "total_ms"), [("resnet50", "resnet50", 64.8), ("vgg16", "vgg16-bn", 111.6)])
 def test_the_published_logs_are_read_whole(tmp_path, log, model, total_ms):
     logged = json.loads((PUBLISHED / "gradient_sizes.json").read_text())[model]
-    replayed = compiled(tmp_path, profile=str(LOGS / f"{log}.bk.log"))
-    assert replayed.training.backward / 1e6 == pytest.approx(total_ms, abs=0.05)
-    assert Counter(str(4 * gradient.elements) for gradient in replayed.training.gradients) == logged["tensors_by_bytes"]
+    replayed = step_of(tmp_path, profile=str(LOGS / f"{log}.bk.log"))
+    assert replayed.backward / 1e6 == pytest.approx(total_ms, abs=0.05)
+    assert Counter(str(4 * gradient.elements) for gradient in replayed.gradients) == logged["tensors_by_bytes"]
     assert list(replayed.details["training"]["buckets"]) == logged["bucket_bytes"]
 
 
@@ -291,7 +298,7 @@ def test_a_profile_is_replayed_as_it_was_measured(tmp_path, own_file):
     report = run_profile(json.dumps(shape), "--device", "cpu", "--dtype", "bf16", "--out", "small.json")
     found = predict(experiment(tmp_path, profile="small.json")).summary["jobs"]["m"]
     assert found["training"]["times"] == "measured" and found["training"]["compute_s"] == report["compute_s"]
-    assert found["training"]["bytes"] == compiled(tmp_path, model=shape, dtype="bf16").training.bytes
+    assert found["training"]["bytes"] == step_of(tmp_path, model=shape, dtype="bf16").bytes
     assert math.isclose(found["iteration_s"][1], report["compute_s"], abs_tol=1e-3)
     own = run_profile("mine.py:build", "--device", "cpu")
     assert (own["batch"], own["bytes"]) == (4, 4 * (8 * 16 + 16 * 2 + 2)) and "spare got no" in own["notes"][-1]

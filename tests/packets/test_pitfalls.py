@@ -1,4 +1,4 @@
-"""The hazards of docs/pitfalls.md that need a view from inside a run, or a fault of their own."""
+"""The hazards of docs/accuracy.md#known-pitfalls that need a view from inside a run, or a fault of their own."""
 
 import json
 import os

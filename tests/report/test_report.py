@@ -1,6 +1,5 @@
 """Reports of folders that are made up here, so that their truth is known and they can be large."""
 
-from trainbed.experiment.config.loading import load
 import json
 import subprocess
 import sys

@@ -13,7 +13,6 @@ from trainbed import sweep
 from trainbed.core.errors import InputError, MachineError, RunError
 from trainbed.experiment.config.loading import load
 from trainbed.studies.batch import child, running
-from trainbed.studies.batch.dask_pool import check_worker, pack, unpack
 from trainbed.studies.batch.inputs import write_inputs
 from trainbed.studies.batch.point import Point
 from trainbed.studies.batch.pool import Capacity, admit
@@ -67,7 +66,7 @@ def test_a_resume_says_why_a_shell_command_runs_again(tmp_path, capsys, monkeypa
     item = point("ok")
     with open_store(tmp_path / "out", "a test") as store:
         record_ending(store.folder(item), item, "ok", "")
-        write_inputs(store.folder(item), [], [], 0, None, child._accesses(loaded, []).programs)
+        write_inputs(store.folder(item), [], [], 0, None, child._accesses(loaded.plan, []).programs)
         running.run_points([item], store, BatchOptions())
         assert not store.folder(item).exists()
     assert "the points that ran sh run again" in capsys.readouterr().err
@@ -98,6 +97,8 @@ def test_a_folder_travels_without_its_links(tmp_path):
 
 @pytest.mark.parametrize("name", ["../escaped", "{folder}/escaped"])
 def test_results_cannot_be_unpacked_outside_their_folder(tmp_path, name):
+    from trainbed.studies.batch.dask_pool import unpack
+
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
         archive.writestr(name.format(folder=tmp_path), "")
     with pytest.raises(RunError, match="outside their folder"):
@@ -106,13 +107,15 @@ def test_results_cannot_be_unpacked_outside_their_folder(tmp_path, name):
 
 
 def test_a_worker_refuses_another_version():
+    from trainbed.studies.batch.dask_pool import check_worker  # late, as every worker of pytest imports this file
+
     with pytest.raises(MachineError, match=r"this is 0\.0\.1"):
         check_worker("0.0.1", [])
 
 
 @pytest.mark.parametrize("form", ["tcp://127.0.0.1:{}", "http://127.0.0.1:{}", "127.0.0.1:{}x"])
 def test_an_unreachable_scheduler_is_named(tmp_path, file, form, monkeypatch, capfd):
-    from trainbed.studies.batch import dask_pool  # late, since only one worker needs Dask's slow imports
+    from trainbed.studies.batch import dask_pool
 
     monkeypatch.setattr(dask_pool, "_CONNECT_S", 0.2)
     with socket.socket() as silent:

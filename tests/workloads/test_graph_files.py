@@ -86,6 +86,10 @@ def test_every_form_of_an_edge_list_gives_the_same_graph(read, form):
     assert_same(read(FORMS[form]), PAIRS)
 
 
+def test_an_id_with_three_zero_decimals_is_the_same_node(read):
+    assert_same(read("1.000 2.000\n2 5\n"), [(0, 1), (1, 2)])
+
+
 def test_it_says_what_it_changed(read):
     graph = read("0 1 5\n1 0 5\n1 2 5\n1 2 5\n#x 1\n2 2 5\n3 3 5\n")
     assert graph.notes[0] == (

@@ -235,7 +235,8 @@ def _line_of(text: str, end: int) -> _Line:
 
 def _whole_numbers(names: list[str]) -> list[int] | None:
     """Ids as a spreadsheet shows them, such as 1,200, or as numpy.savetxt writes them, such as 1.2e+03."""
-    for mark in ",. ":
+    has_only_zero_decimals = all(name.endswith(".000") for name in names if "." in name)
+    for mark in ", " if has_only_zero_decimals else ",. ":
         plain = r"\d{1,3}" if mark == "." else r"\d{1,18}"  # beside 1200, a point is no such mark
         number = re.compile(rf"[1-9]\d{{0,2}}(?:[{mark}]\d{{3}}){{1,5}}|{plain}", re.ASCII)
         if all(map(number.fullmatch, names)):
