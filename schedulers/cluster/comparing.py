@@ -15,9 +15,9 @@ from trainbed.schedulers.cluster.castor import Castor
 from trainbed.schedulers.cluster.defaults import GPU_TYPES, gpu_name
 from trainbed.schedulers.cluster.hardware import USUAL_GPUS_PER_NODE, Pool
 from trainbed.schedulers.cluster.jobs import Job, Trace
+from trainbed.schedulers.cluster.pair_rule import FirstFitSharing, PairRuleSharing
 from trainbed.schedulers.cluster.policy import Policy
 from trainbed.schedulers.cluster.schedule import Outcome, Schedule
-from trainbed.schedulers.cluster.sharing import FirstFitSharing, PairRuleSharing
 from trainbed.schedulers.cluster.simulator import simulate
 from trainbed.schedulers.cluster.state import Placer, packed
 from trainbed.schedulers.cluster.unknown_gpus import check_speeds, memory_notes
@@ -75,20 +75,9 @@ class ClusterResult:
             "shared": sum(any(segment.partners for segment in o.segments) for o in schedule.outcomes),
             "accumulated": sum(map(_accumulated, done)),
             "restarts": sum(outcome.restarts for outcome in schedule.outcomes),
-            "measured_sharing": self._measured_share(schedule),
+            "measured_sharing": _measured_share(schedule),
             "refusals": _refusals(schedule),
         }
-
-    def _measured_share(self, schedule: Schedule) -> float | None:
-        """Of the time that jobs spent sharing, the part in which a measured slowdown set their pace."""
-        shared = measured = 0.0
-        for outcome in schedule.outcomes:
-            for segment in outcome.segments:
-                if segment.partners:
-                    shared += segment.end_s - segment.start_s
-                    if segment.slowdown_measured:
-                        measured += segment.end_s - segment.start_s
-        return measured / shared if shared else None
 
     def _notes(self, policies: Mapping[str, Mapping[str, Any]]) -> list[str]:
         notes = []
@@ -166,6 +155,14 @@ def offered_load(trace: Trace, pool: Pool) -> float | None:
 def _accumulated(outcome: Outcome) -> bool:
     """Whether the job ever took more accumulation steps than it needs alone."""
     return any(s.steps > min(outcome.job.step_choices(s.gpu_type, len(s.gpus))) for s in outcome.segments)
+
+
+def _measured_share(schedule: Schedule) -> float | None:
+    """Of the time that jobs spent sharing, the part in which a measured slowdown set their pace."""
+    segments = [segment for outcome in schedule.outcomes for segment in outcome.segments if segment.partners]
+    shared = sum(segment.end_s - segment.start_s for segment in segments)
+    measured = sum(segment.end_s - segment.start_s for segment in segments if segment.slowdown_measured)
+    return measured / shared if shared else None
 
 
 def _misfit(job: Job, pool: Pool) -> str | None:

@@ -5,15 +5,9 @@ import heapq
 from collections.abc import Callable, Hashable
 from itertools import count
 
-from trainbed.schedulers.cluster.defaults import model_key
 from trainbed.schedulers.cluster.jobs import Job
 
 _Entry = tuple[float, int, Hashable, Job]
-
-
-def kind_of(job: Job) -> Hashable:
-    """The same for jobs that share GPUs alike."""
-    return job.gpus, job.speeds, model_key(job.model) if job.speeds.pairs else None
 
 
 class ShortestFirst:

@@ -1,6 +1,7 @@
 """How fast one model trains at one global batch, and how much memory it takes. Seconds and bytes throughout."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Protocol
@@ -196,11 +197,4 @@ class Speeds:
     def _largest_sub_batch(self, gpu: str, wanted: int) -> int:
         if gpu in self.tables:
             wanted = min(wanted, self.tables[gpu].largest_sub_batch or wanted)
-        fits, too_large = 0, wanted + 1
-        while too_large - fits > 1:
-            middle = (fits + too_large) // 2
-            if self.memory(middle) <= gpu_memory(gpu):
-                fits = middle
-            else:
-                too_large = middle
-        return fits
+        return wanted - bisect_left(range(wanted, 0, -1), True, key=lambda size: self.memory(size) <= gpu_memory(gpu))

@@ -157,7 +157,7 @@ class ClusterState:
         self._running[job.name] = self._waiting.pop(job.name)
         active.pool, active.gpus, active.steps, active.rate_alone = pool, chosen, steps, rate
         active.since_s = active.started_s = self.now
-        active.trains_from_s = max(self.now, active.data_ready_s) + (self.world.restart(job) if active.starts else 0.0)
+        active.trains_from_s = max(self.now, active.data_ready_s) + (self.world.restart_s if active.starts else 0.0)
         active.starts += 1
         for changed in (active, *partners):
             self._open_segment(changed)

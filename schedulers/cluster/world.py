@@ -14,7 +14,7 @@ class World:
     def __init__(
         self, restart_s: float = USUAL_RESTART_S, assumed_slowdown: float = USUAL_SLOWDOWN, use_measured: bool = True
     ) -> None:
-        self.restart_s = restart_s
+        self.restart_s = restart_s  # for a checkpoint and restart, paid at every start of a job but its first
         self.assumed_slowdown = assumed_slowdown
         self.use_measured = use_measured
 
@@ -40,10 +40,6 @@ class World:
         if (own, others) == asked and measured_together(pool.gpu_type, job, steps, partner, partner_steps):
             return True
         return job.memory(own, steps) + partner.memory(others, partner_steps) <= gpu_memory(pool.gpu_type)
-
-    def restart(self, job: Job) -> float:
-        """The seconds for a checkpoint and restart, paid at every start of a job but its first."""
-        return self.restart_s
 
     def price(self, pool: Pool, start_s: float, end_s: float) -> float:
         """Dollars for holding one GPU."""

@@ -351,10 +351,9 @@ def test_castors_index_of_running_jobs_agrees_with_the_cluster():
     class Audited(Castor):
         def schedule(self, state):
             super().schedule(state)
-            residents, gpus = self._residents, range(state.pools[0].gpus)
-            ends = sorted(max(map(state.expected_end, state.jobs_on(gpu)), default=0) for gpu in gpus)
-            assert [residents.free_from(gpu + 1) for gpu in gpus] == ends
-            listed = {one.job: (one.ends_s, one.unshared, one.steps) for alike in self._groups() for one in alike}
+            busy = filter(None, map(state.jobs_on, range(state.pools[0].gpus)))
+            assert self._free_from == sorted(max(map(state.expected_end, jobs)) for jobs in busy)
+            listed = {one.job: (one.ends_s, one.unshared, one.steps) for ones in self._groups.values() for one in ones}
             assert listed == {
                 job: (state.expected_end(job), unshared, state.steps(job))
                 for job in state.running
