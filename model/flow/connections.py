@@ -6,11 +6,10 @@ from functools import cache, partial
 from itertools import starmap
 
 from trainbed.model.demands import socket_buffer
-from trainbed.model.flow.agenda import Action
+from trainbed.model.flow.agenda import Action, Rendezvous
 from trainbed.model.flow.exchanges import Exchange
 from trainbed.model.flow.fabric import Fabric
 from trainbed.model.flow.messages import LocalSender, Sender
-from trainbed.model.flow.rendezvous import Rendezvous
 from trainbed.model.flow.ring import GLOO_HEADER, Ring
 from trainbed.model.flow.state import OutputPort, Stream
 from trainbed.model.plan import Plan

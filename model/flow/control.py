@@ -105,13 +105,12 @@ class Control:
         self._driver.deliver(event)
 
     def _send_decision(self, decision: d.HostDecision | d.SwitchDecision) -> None:
-        actions: list[Action] = []
         if isinstance(decision, d.HostDecision):
             hosts, source = self._plan.cluster.jobs[decision.job].hosts, getattr(decision, "source", None)
             told = dict.fromkeys(hosts) if source is None else [hosts[source]]
-            actions += (partial(self._apply, host, decision) for host in told)
+            actions: list[Action] = [partial(self._apply, host, decision) for host in told]
         else:
-            actions.append(partial(self._network.change_switches, decision))
+            actions = [partial(self._network.change_switches, decision)]
         for action in actions:
             if self._driver.started:
                 self._agenda.call_later(self._plan.control_delay, action)

@@ -4,9 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from trainbed.model.flow.agenda import Action, Agenda
+from trainbed.model.flow.agenda import Action, Agenda, Rendezvous
 from trainbed.model.flow.messages import LocalSender, Sender
-from trainbed.model.flow.rendezvous import Rendezvous
 from trainbed.model.flow.ring import GLOO_HEADER
 from trainbed.workloads.collectives import Sends, senders_to
 

@@ -106,12 +106,10 @@ def _crowded_ports(
         if rate < demand.limit or (rate == demand.limit and port.name < demand.name):
             demand.limit, demand.port, demand.name = rate, port, port.name
     crowded = {}
-    has_several_queues = bool(shared) and len({flow.queue for flow in demands}) > 1
     for port in shared:
         wanted = 0.0
         for flow, cost in rivals[port].items():
             wanted += demands[flow].limit * cost
-        has_room = wanted + _NOTHING < left[port]
-        if has_several_queues or not has_room:
+        if wanted + _NOTHING >= left[port]:
             crowded[port.name] = port
     return crowded

@@ -1,15 +1,13 @@
 """One run of the model: starts the ranks and the scheme, keeps the record, and knows when to stop."""
 
-import gc
 import math
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TypeVar
 
 from trainbed.core import events as e
+from trainbed.core.collector import no_collection
 from trainbed.core.progress import Progress, no_progress
 from trainbed.core.scheme import Half, HostHalf, Scheme, listens, may_hold
 from trainbed.core.units import SECOND, format_seconds
@@ -26,7 +24,6 @@ MOST_WORK = 10_000_000  # a few minutes
 _SLICE = 5000
 _ENOUGH_ITERATIONS = 1000
 _RECORD_WORK = 5  # so that the limit bounds memory too
-_NEW_OBJECTS = 50_000  # between collections of garbage
 _STALL = 30 * SECOND
 _T = TypeVar("_T", bound=e.Transfer)
 
@@ -66,17 +63,6 @@ class Record:
         return rows
 
 
-@contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """The model makes many objects and few cycles, so at Python's usual rate the collector searches in vain."""
-    usual = gc.get_threshold()
-    gc.set_threshold(_NEW_OBJECTS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
-
-
 class Simulation:
     def __init__(self, plan: Plan, scheme: type[Scheme], unbound: bool = False) -> None:
         """With `unbound`, no window and no round trip limits a rate."""
@@ -104,8 +90,7 @@ class Simulation:
                 if isinstance(rank, FlowingRank):
                     rank.ranks = ranks
                 rank.start()
-        with _collecting_seldom():
-            ending = self._run(most_work, progress)
+        ending = self._run(most_work, progress)
         self.network.fabric.watch.end_all()
         self.record.flows += self._flows.close(self.agenda.time)
         return ending
@@ -113,7 +98,10 @@ class Simulation:
     def _run(self, most_work: int, progress: Progress) -> Ending:
         plan, agenda = self._plan, self.agenda
         patience = None
-        while agenda.run(plan.duration or math.inf, agenda.work + _SLICE):
+        while True:
+            with no_collection():  # the model makes many objects and few cycles, so between slices is often enough
+                if not agenda.run(plan.duration or math.inf, agenda.work + _SLICE):
+                    break
             progress("Predicting", self._share_done(most_work))
             if self.unfinished and self._is_too_long(most_work):
                 return Ending.TOO_LONG
