@@ -36,7 +36,7 @@ BUILT_IN = {
     "cassini": "cassini.scheme:Cassini",
     "hedera": "hedera:Hedera",
     "bytescheduler": "bytescheduler:ByteScheduler",
-    "ideal": "gsched.ideal:Ideal",
+    "ideal": "gsched.scheme:Ideal",
     "dgtp": "dgtp.planners:Dgtp",
     "distdgl": "dgtp.planners:DistDgl",
     "random": "dgtp.planners:Random",

@@ -1,8 +1,10 @@
 """Choosing paths, so that connections share as little as they can."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
-from trainbed.controller.schemes.traffic import Footprint, Link, LinkNumber, Pair, Path
+from trainbed.controller.schemes.traffic import Link, LinkNumber, Pair, Path
 from trainbed.core.decisions import SetPath
 from trainbed.core.paths import hops
 from trainbed.core.scheme import Cluster
@@ -11,27 +13,46 @@ _WORTHWHILE = 1e-9
 _MOST_FOOTPRINTS = 64  # of a job. One with many connections has them open in ever new combinations
 
 
-class _Numbered:
-    """A footprint by the numbers of its links. It keeps its last answer, as a waiting job's bytes do not change."""
+@dataclass(eq=False, slots=True)
+class _Load:
+    """Of one link."""
 
-    def __init__(self, footprint: Footprint, numbers: Mapping[Link, LinkNumber]) -> None:
-        self.footprint = footprint
-        self._links = [numbers[link] for link in footprint.links]
-        self._sizes: Mapping[Pair, float] = {}
-        self._times: Mapping[LinkNumber, float] = {}
+    number: LinkNumber
+    capacity: float
+    rate: float = 0.0
+
+
+class _Footprint:
+    """The links that some connections use. Links that are alike in rate and connections are worked out once."""
+
+    def __init__(self, paths: Mapping[Pair, Path], loads: Mapping[Link, _Load]) -> None:
+        users: dict[_Load, list[Pair]] = defaultdict(list)
+        for pair, path in paths.items():
+            for link in hops(path):
+                users[loads[link]].append(pair)
+        self._kinds: dict[tuple[float, tuple[Pair, ...]], int] = {}
+        self._kind_of = {
+            link.number: self._kinds.setdefault((link.capacity, tuple(pairs)), len(self._kinds))
+            for link, pairs in users.items()
+        }
+        self._last_sizes: Mapping[Pair, float] = {}
+        self._last_times: Mapping[LinkNumber, float] = {}
 
     def link_times(self, sizes: Mapping[Pair, float]) -> Mapping[LinkNumber, float]:
-        if sizes != self._sizes:
-            self._sizes = dict(sizes)
-            self._times = dict(zip(self._links, self.footprint.link_times(sizes), strict=True))
-        return self._times
+        if sizes != self._last_sizes:  # a waiting job's bytes do not change
+            times = self.times_by_kind(sizes)
+            self._last_sizes = dict(sizes)
+            self._last_times = {link: times[kind] for link, kind in self._kind_of.items()}
+        return self._last_times
 
-
-class _Load:
-    __slots__ = ("capacity", "rate")
-
-    def __init__(self, capacity: float) -> None:
-        self.capacity, self.rate = capacity, 0.0
+    def times_by_kind(self, sizes: Mapping[Pair, float]) -> list[float]:
+        times = []
+        for capacity, pairs in self._kinds:
+            time = 0.0
+            for pair in pairs:
+                time += 8 * sizes[pair] / capacity
+            times.append(time)
+        return times
 
 
 class _Choices:
@@ -81,17 +102,16 @@ class PathChooser:
         self.moves = dict.fromkeys(cluster.jobs, 0)  # how often any connection of the job has changed its path
         self._installed = {name: dict(job.paths) for name, job in cluster.jobs.items()}
         self._rates: dict[tuple[str, Pair], float] = {}
-        self._loads = {link: _Load(capacity) for link, capacity in cluster.capacities.items()}
+        self._loads = {link: _Load(number, cluster.capacities[link]) for number, link in enumerate(cluster.capacities)}
         self._choices: dict[tuple[str, str], _Choices] = {}
-        self._footprints: dict[str, dict[tuple[Pair, ...], _Numbered]] = {name: {} for name in cluster.jobs}
-        self._numbers = {link: number for number, link in enumerate(cluster.capacities)}
+        self._footprints: dict[str, dict[tuple[Pair, ...], _Footprint]] = {name: {} for name in cluster.jobs}
 
     def link_times(self, job: str, sizes: Mapping[Pair, float]) -> Mapping[LinkNumber, float]:
         """Seconds for which these bytes fill each link of the job's present paths."""
         return self._footprint(job, tuple(sizes)).link_times(sizes)
 
     def longest_time(self, job: str, sizes: Mapping[Pair, float]) -> float:
-        return self._footprint(job, tuple(sizes)).footprint.longest_time(sizes)
+        return max(self._footprint(job, tuple(sizes)).times_by_kind(sizes))
 
     def place(self, job: str, rates: Mapping[Pair, float]) -> bool:
         """Puts each connection, largest first, where its fullest link is least full. Says whether any moved."""
@@ -134,12 +154,12 @@ class PathChooser:
             self._footprints[job].clear()
         return moved
 
-    def _footprint(self, job: str, pairs: tuple[Pair, ...]) -> _Numbered:
+    def _footprint(self, job: str, pairs: tuple[Pair, ...]) -> _Footprint:
         known = self._footprints[job]
         if pairs not in known:
             if len(known) == _MOST_FOOTPRINTS:
                 known.clear()
-            known[pairs] = _Numbered(Footprint(self._cluster, pairs, self.paths[job]), self._numbers)
+            known[pairs] = _Footprint({pair: self.paths[job][pair] for pair in pairs}, self._loads)
         return known[pairs]
 
     def _choices_beside(self, path: Path) -> _Choices:

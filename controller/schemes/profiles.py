@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from trainbed.controller.schemes.baselines import Marking
-from trainbed.controller.schemes.traffic import Pair, is_collective, is_whole_job_collective, outgoing
+from trainbed.controller.schemes.traffic import Pair, is_collective, members, outgoing
 from trainbed.core.decisions import Decision
 from trainbed.core.events import IterationEnded, TransferBegan, TransferEnded
 from trainbed.core.scheme import Cluster
@@ -64,10 +64,6 @@ class Iteration:
         return max(rank.compute for rank in self.ranks)
 
     @property
-    def duration(self) -> float:
-        return max(rank.time for rank in self.ranks) - max(rank.start for rank in self.ranks)
-
-    @property
     def transfer_start(self) -> float:
         """A collective cannot end without its last rank; sends start with the first."""
         firsts = {burst.event.rank: burst.event.time for burst in reversed(self.major)}
@@ -81,7 +77,8 @@ class Iteration:
     @property
     def quiet(self) -> float:
         """The time before its first transfer and after its last."""
-        return self.duration - (self.last_arrival - self.transfer_start)
+        duration = max(rank.time for rank in self.ranks) - max(rank.start for rank in self.ranks)
+        return duration - (self.last_arrival - self.transfer_start)
 
     @property
     def overlap(self) -> float:
@@ -117,7 +114,8 @@ class Profiling(Marking):
     def on_transfer_began(self, event: TransferBegan) -> Iterable[Decision]:
         self._iterations[event.job].pop(event.iteration - _MOST_OPEN, None)
         iteration, job = self._iterations[event.job][event.iteration], self.cluster.jobs[event.job]
-        burst = Burst(event, outgoing(event, job), is_whole_job_collective(event, job))
+        of_whole_job = is_collective(event) and len(members(event, job)) == len(job.hosts)
+        burst = Burst(event, outgoing(event, job), of_whole_job)
         if burst.sizes or burst.of_whole_job:  # a rank that sends nothing still keeps the others waiting
             iteration.bursts.append(burst)
         if is_collective(event):

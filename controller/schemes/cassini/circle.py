@@ -15,6 +15,7 @@ from trainbed.controller.schemes.traffic import Link
 _STEPS = 72  # of 5 degrees
 _SAMPLES_A_STEP = 5
 _SAMPLES = _STEPS * _SAMPLES_A_STEP
+_TURNED_SAMPLES = (np.arange(_SAMPLES) - _SAMPLES_A_STEP * np.arange(_STEPS)[:, None]) % _SAMPLES  # a row for each step
 _MOST_TURNS = 8  # of the shortest job's period on one circle; beyond that a step is too coarse for it
 _LEAST_GAIN = 0.005
 _COMPATIBLE = 0.01  # with more mean excess than this, jobs overrun their periods and lose their slots
@@ -155,7 +156,8 @@ def _ring(demand: Demand, circle: float, turns: int) -> list[float]:
 
 def _rotate(rings: Sequence[list[float]], turns: Sequence[int]) -> tuple[list[int], float]:
     """Adds the jobs one by one at their best angle, and then turns each again until none would move."""
-    turned = [_at_each_step(ring, count) for ring, count in zip(rings, turns, strict=True)]
+    angles = [math.ceil(_STEPS / count) for count in turns]  # until a ring looks the same again
+    turned = [np.array(ring)[_TURNED_SAMPLES[:count]] for ring, count in zip(rings, angles, strict=True)]
     shares = [max(ring) for ring in rings]
     largest_first = sorted(range(len(rings)), key=lambda job: -sum(rings[job]))
     steps: dict[int, int] = {}
@@ -171,16 +173,6 @@ def _rotate(rings: Sequence[list[float]], turns: Sequence[int]) -> tuple[list[in
             break
     excess = sum(np.maximum(total - 1, 0).tolist()) / _SAMPLES
     return [steps[job] for job in range(len(rings))], excess
-
-
-def _at_each_step(ring: list[float], turns: int) -> NDArray[np.float64]:
-    """A row for each angle, up to the one at which the ring looks the same again."""
-    return np.array(ring)[_turned_samples()[: math.ceil(_STEPS / turns)]]
-
-
-@cache
-def _turned_samples() -> NDArray[np.int64]:
-    return (np.arange(_SAMPLES) - _SAMPLES_A_STEP * np.arange(_STEPS)[:, None]) % _SAMPLES
 
 
 def _best_step(turned: NDArray[np.float64], share: float, others: NDArray[np.float64]) -> int:

@@ -10,9 +10,10 @@ from annotated_types import Ge, Le
 from trainbed.controller.schemes.baselines import Marking
 from trainbed.controller.schemes.cassini.circle import Demand, Pattern, Slot, schedule
 from trainbed.controller.schemes.profiles import Iteration, Profiling
-from trainbed.controller.schemes.traffic import link_times
+from trainbed.controller.schemes.traffic import Link
 from trainbed.core.decisions import Decision, Hold, Release, Send, SetTimer
 from trainbed.core.events import JobEnded, Message, Timer, TransferBegan
+from trainbed.core.paths import hops
 from trainbed.core.scheme import Cluster, HostHalf
 
 _PROFILED_ITERATIONS = 2
@@ -93,7 +94,10 @@ class Cassini(Profiling):
     def _pattern(self, job: str, seen: list[Iteration]) -> Pattern:
         """As the job would run alone, although it was only seen among others."""
         given, last = self.parameters, seen[-1]  # a script's first iteration also hands its parameters round
-        times = link_times(self.cluster, last.volumes, self.cluster.jobs[job].paths)
+        times: dict[Link, float] = defaultdict(float)  # for which it fills each link
+        for pair, size in last.volumes.items():
+            for link in hops(self.cluster.jobs[job].paths[pair]):
+                times[link] += 8 * size / self.cluster.capacities[link]
         longest = max(times.values())
         busy = min(longest * (1 + given.overhead), *(item.last_arrival - item.transfer_start for item in seen))
         # Compute can hide all but the last bucket, and spreads the buckets out.

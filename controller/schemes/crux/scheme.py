@@ -13,7 +13,7 @@ from trainbed.controller.schemes.balancing import PathChooser
 from trainbed.controller.schemes.baselines import Marking
 from trainbed.controller.schemes.crux.ranking import Cycle, merge_levels, priorities
 from trainbed.controller.schemes.profiles import Iteration, Profiling
-from trainbed.controller.schemes.traffic import LinkNumber, Pair, Path
+from trainbed.controller.schemes.traffic import Pair
 from trainbed.core.decisions import Decision, SetQueue
 from trainbed.core.events import JobEnded
 from trainbed.core.scheme import MAX_QUEUES, Cluster, Queue
@@ -27,15 +27,6 @@ class _Profile:
     gpus: int
     compute: float
     overlap: float
-
-
-@dataclass(frozen=True)
-class _Routed:
-    """What a profile comes to on certain paths."""
-
-    paths: Mapping[Pair, Path]
-    links: set[LinkNumber]
-    cycle: Cycle
 
 
 class Crux(Profiling):
@@ -52,7 +43,6 @@ class Crux(Profiling):
         self.chooses_paths = self.parameters.choose_paths
         self._paths = PathChooser(cluster)
         self._profiles: dict[str, _Profile] = {}
-        self._routed: dict[str, _Routed] = {}
         self._computes: dict[str, list[float]] = defaultdict(list)
         self._levels = dict.fromkeys(cluster.jobs, 0)
 
@@ -62,7 +52,6 @@ class Crux(Profiling):
             compute = mean(self._computes[job])
             overlap = iteration.overlap if iteration.collective else max(compute - iteration.quiet, 0)
             self._profiles[job] = _Profile(iteration.volumes, len(iteration.ranks), compute, min(overlap, compute))
-            self._routed.pop(job, None)
             if len(self._computes[job]) in (1, _PROFILED_ITERATIONS):
                 yield from self._schedule()
 
@@ -75,12 +64,12 @@ class Crux(Profiling):
     def _schedule(self) -> Iterator[Decision]:
         if self.parameters.choose_paths:
             yield from self._choose_paths()
-        cycles = {job: self._on_its_paths(job).cycle for job in self._profiles}
+        cycles = self._cycles()
         scores = {job: cycle.intensity for job, cycle in cycles.items()}
         if self.parameters.correction:
             scores = priorities(cycles, max(cycles, key=lambda job: sum(self._profiles[job].volumes.values())))
         order = sorted(scores, key=lambda job: -scores[job])
-        links = {job: self._on_its_paths(job).links for job in order}
+        links = {job: set(self._paths.link_times(job, self._profiles[job].volumes)) for job in order}
         edges = {
             (high, low): cycles[high].intensity
             for high, low in combinations(order, 2)
@@ -92,7 +81,7 @@ class Crux(Profiling):
                 yield SetQueue(job, level)
 
     def _choose_paths(self) -> Iterator[Decision]:
-        cycles = {job: self._on_its_paths(job).cycle for job in self._profiles}
+        cycles = self._cycles()
         for job in cycles:
             self._paths.remove(job)
         for job in sorted(cycles, key=lambda job: -cycles[job].intensity):
@@ -100,10 +89,9 @@ class Crux(Profiling):
             self._paths.place(job, {pair: 8 * size / period for pair, size in self._profiles[job].volumes.items()})
         yield from self._paths.changes()
 
-    def _on_its_paths(self, job: str) -> _Routed:
-        profile, paths = self._profiles[job], self._paths.paths[job]
-        if job not in self._routed or self._routed[job].paths != paths:
-            times = self._paths.link_times(job, profile.volumes)
-            cycle = Cycle(profile.gpus, profile.compute, max(times.values()), profile.overlap)
-            self._routed[job] = _Routed(dict(paths), set(times), cycle)
-        return self._routed[job]
+    def _cycles(self) -> dict[str, Cycle]:
+        """On the present paths."""
+        return {
+            job: Cycle(profile.gpus, profile.compute, self._paths.longest_time(job, profile.volumes), profile.overlap)
+            for job, profile in self._profiles.items()
+        }

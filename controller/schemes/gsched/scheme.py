@@ -12,7 +12,7 @@ from annotated_types import Ge, Le
 from trainbed.controller.schemes.gsched.forecast import Needs, Outlook, PriorityOrder, forecast, pack
 from trainbed.controller.schemes.gsched.ranking import Ranking
 from trainbed.controller.schemes.traffic import LinkNumber, Pair, Path, fastest_rate
-from trainbed.core.decisions import Decision, Hold, Release, SetPacing, SetQueue
+from trainbed.core.decisions import Decision, Hold, Release, Send, SetPacing, SetQueue
 from trainbed.core.events import JobEnded, TransferBegan
 from trainbed.core.parameters import Seconds
 from trainbed.core.paths import port_names
@@ -206,3 +206,22 @@ class GschedPriority(Gsched):
 class GschedFlow(Gsched):
     class Parameters(Gsched.Parameters):
         queues: Annotated[int, Ge(1), Le(MAX_QUEUES)] = 1
+
+
+class Ideal(Gsched):
+    """It enforces its ranks as Gsched does, so that the two differ only in their rule, knowledge and delay."""
+
+    class Parameters(Gsched.Parameters):
+        ageing: Annotated[float, Ge(0), Le(10)] = 0
+        gpu_weight: Annotated[float, Ge(0), Le(10)] = 0
+        stickiness: Annotated[float, Ge(0), Le(10)] = 0
+
+    instant = True
+    note = "`ideal` is least remaining transfer first. That is not the best possible order, so others can beat it."
+
+    def on_transfer_began(self, event: TransferBegan) -> Iterator[Decision]:
+        yield from super().on_transfer_began(event)
+        rivals = [item.backlog for job, item in self.jobs.items() if job != event.job and item.backlog.active]
+        if self.jobs[event.job].backlog.active:
+            # Their answers come in the same instant, so a newcomer is ranked against the true bytes left.
+            yield from (Send(None, host) for host in dict.fromkeys(host for item in rivals for host in item.senders))
