@@ -2,8 +2,7 @@
 
 from random import Random
 
-from trainbed.schedulers.gnn.problem import Placement, Problem
-from trainbed.schedulers.gnn.resources import left_free, needs_by_rank, plus
+from trainbed.schedulers.gnn.problem import Placement, Problem, left_free, needs_by_rank, plus
 from trainbed.workloads.gnn.tasks import Role
 
 Move = dict[int, int]  # from rank to its new machine

@@ -2,12 +2,10 @@
 
 from random import Random
 
-from trainbed.core.errors import InputError, suggest
 from trainbed.core.progress import Progress, no_progress
-from trainbed.schedulers.gnn.baselines import distdgl_placement, random_placement
-from trainbed.schedulers.gnn.problem import Placement, Problem
+from trainbed.schedulers.gnn.packing import distdgl_placement, random_placement
+from trainbed.schedulers.gnn.problem import Placement, Problem, used
 from trainbed.schedulers.gnn.refusals import check_placeable, check_placement
-from trainbed.schedulers.gnn.resources import used
 
 __all__ = ["METHODS", "check_placement", "place", "used"]
 
@@ -16,8 +14,6 @@ METHODS = ("dgtp", "distdgl", "random")
 
 def place(problem: Problem, method: str, seed: int, progress: Progress = no_progress) -> Placement:
     """Every method finds a placement if there is one. If not, the InputError names the resource that is short."""
-    if method not in METHODS:
-        raise InputError(f"There is no placement called '{method}'. {suggest(method, METHODS)}")
     check_placeable(problem)
     if method == "random":
         return random_placement(problem, Random(seed))

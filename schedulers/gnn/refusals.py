@@ -7,8 +7,7 @@ from itertools import combinations
 from trainbed.core.errors import InputError
 from trainbed.core.wording import counted, first_few
 from trainbed.schedulers.gnn.packing import MOVABLE, Packing, all_fit
-from trainbed.schedulers.gnn.problem import Placement, Problem, Resources
-from trainbed.schedulers.gnn.resources import holds, needs_by_rank, total, used
+from trainbed.schedulers.gnn.problem import Placement, Problem, Resources, holds, needs_by_rank, total, used
 from trainbed.workloads.gnn.tasks import Role
 
 _KINDS = Resources._fields  # also the keys of a host, and of `needs`
@@ -17,17 +16,9 @@ _MOST_HOSTS_LISTED = 8
 
 
 def check_placement(problem: Problem, placement: Placement) -> None:
-    """Refuse one that moves a store, or that asks too much of a machine."""
-    tasks, machines = problem.traffic.tasks, problem.machines
-    if len(placement) != len(tasks.roles) or not all(0 <= machine < len(machines) for machine in placement):
-        raise InputError(f"A placement gives one of the job's hosts to each of its {len(tasks.roles)} tasks.")
-    for store in range(tasks.stores):
-        if placement[store] != store:
-            raise InputError(
-                f"{tasks.name(store)} is placed on {machines[placement[store]].name}, but its partition is on "
-                f"{machines[store].name}. Place it there, or change the order of the job's hosts."
-            )
-    for index, (machine, needed) in enumerate(zip(machines, used(problem, placement), strict=True)):
+    """Refuse one that asks too much of a machine."""
+    tasks = problem.traffic.tasks
+    for index, (machine, needed) in enumerate(zip(problem.machines, used(problem, placement), strict=True)):
         if kind := _first_short(needed, machine.free):
             roles = [role for role, there in zip(tasks.roles, placement, strict=True) if there == index]
             raise InputError(
@@ -48,11 +39,6 @@ def check_placeable(problem: Problem) -> None:
 
 def _check_stores(problem: Problem) -> None:
     tasks = problem.traffic.tasks
-    if tasks.stores > len(problem.machines):
-        raise InputError(
-            f"{tasks.stores} stores need a host each, and the job has {len(problem.machines)}. "
-            "Add hosts, or lower `stores`."
-        )
     for store, need in enumerate(needs_by_rank(problem)[: tasks.stores]):
         machine = problem.machines[store]
         if kind := _first_short(need, machine.free):

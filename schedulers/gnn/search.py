@@ -8,10 +8,10 @@ from random import Random
 from typing import NamedTuple
 
 from trainbed.core.progress import Progress
-from trainbed.schedulers.gnn.baselines import distdgl_placement, random_placement
 from trainbed.schedulers.gnn.layout import Layout
 from trainbed.schedulers.gnn.loads import Loads, Weighting
 from trainbed.schedulers.gnn.moves import Move, Mover
+from trainbed.schedulers.gnn.packing import distdgl_placement, random_placement
 from trainbed.schedulers.gnn.problem import Placement, Problem
 from trainbed.schedulers.gnn.scoring import score
 

@@ -8,10 +8,9 @@ from itertools import chain, pairwise, product
 from trainbed.core.collector import no_collection
 from trainbed.core.errors import InputError
 from trainbed.schedulers.pipeline import division as divisions
-from trainbed.schedulers.pipeline.checks import most_held
 from trainbed.schedulers.pipeline.layers import Division, Model, Shortfall, StageLoad
 from trainbed.schedulers.pipeline.problem import Problem, Replica
-from trainbed.schedulers.pipeline.scheduling import Choice, check, choose
+from trainbed.schedulers.pipeline.scheduling import Choice, check, choose, most_held
 from trainbed.schedulers.pipeline.ways import Ways
 from trainbed.workloads import gradients
 from trainbed.workloads.pipeline import Costs, Work, compile_pipeline

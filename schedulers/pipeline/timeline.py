@@ -10,11 +10,15 @@ from heapq import heappop, heappush
 from itertools import product
 from typing import NamedTuple
 
-from trainbed.schedulers.pipeline.checks import ScheduleError
+from trainbed.core.errors import TrainbedError
 from trainbed.schedulers.pipeline.problem import Hop, Problem, Replica
 from trainbed.workloads.pipeline import Order, Pass, Schedule, Turn, Work
 
 _DIRECTIONS = {Work.FORWARD: 1, Work.BACKWARD: -1, Work.WEIGHTS: 0}  # from a part to the one that gets its output
+
+
+class ScheduleError(TrainbedError):
+    """A schedule cannot run."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ def play(problem: Problem, orders: Sequence[Sequence[Order]] | None, split: bool
         return replace(together, schedule=replace(together.schedule, turns={}))
     # Replicas that share a link keep in step, so each has its part of it, and equal ones need playing only once.
     played: list[tuple[Replica, Sequence[Order] | None, Timeline]] = []
-    for index, replica in enumerate(map(with_share_of_links, problem.replicas)):
+    for index, replica in enumerate(map(_with_share_of_links, problem.replicas)):
         own = orders[index] if orders else None
         found = next((timeline for other, theirs, timeline in played if (other, theirs) == (replica, own)), None)
         alone = Problem([replica], problem.microbatches)
@@ -45,7 +49,7 @@ def is_contended(problem: Problem) -> bool:
     return any(_is_worth_turns(hop) for replica in problem.replicas for hop in (*replica.down, *replica.up))
 
 
-def with_share_of_links(replica: Replica) -> Replica:
+def _with_share_of_links(replica: Replica) -> Replica:
     """Links are renumbered, so that replicas compare equal when only the names of their links differ."""
     numbers: dict[Hashable, int] = {}
 

@@ -6,7 +6,7 @@ A worker is one stage of one replica. Its shards are consecutive ranks. Two rank
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain, pairwise
 
 from trainbed.core.units import SECOND
@@ -36,15 +36,13 @@ class Ways:
         """`hosts` and `sites` are by rank, and `key` is what ECMP hashes before the two ranks."""
         self._routes, self._hosts, self.sites, self._key = routes, hosts, sites, key
         self.replicas, self.stages, self.shards = replicas, len(hosts) // replicas // shards.count, shards
-        self._paths: dict[_Pair, list[Port]] = {}
-        self._hops: dict[tuple[int, ...], list[Hops]] = {}
-        self._reductions: dict[bool, list[tuple[float, int]]] = {}
+        self._path = cache(self._find_path)
+        self._hops = cache(self._find_hops)
+        self._reductions = cache(self._reduction_costs)
 
     def hops(self, outputs: Sequence[int]) -> list[Hops]:
         """By replica, for these bytes from each part to the next."""
-        if tuple(outputs) not in self._hops:
-            self._hops[tuple(outputs)] = self._find_hops(outputs)
-        return self._hops[tuple(outputs)]
+        return self._hops(tuple(outputs))
 
     def ranks(self, replica: int, part: int) -> range:
         """Those that share this part."""
@@ -66,9 +64,7 @@ class Ways:
         """At the links' rates, with all stages reducing at once."""
         if self.replicas == 1:
             return 0
-        if hierarchical not in self._reductions:
-            self._reductions[hierarchical] = self._reduction_costs(hierarchical)
-        costs = (self._reductions[hierarchical][rank] for rank in self.ranks(0, stage))
+        costs = (self._reductions(hierarchical)[rank] for rank in self.ranks(0, stage))
         return max(round(per_byte * gradients / self.shards.count) + fixed for per_byte, fixed in costs)
 
     def with_exchanges(self, costs: Costs, replica: int) -> Costs:
@@ -151,12 +147,9 @@ class Ways:
             costs.append((2 * (size - 1) / size / len(rings) * on_links, 2 * (size - 1) * max(map(_delay, own))))
         return costs
 
-    def _path(self, ends: _Pair) -> list[Port]:
-        if ends not in self._paths:
-            source, target = ends
-            nodes = self._routes.path(self._hosts[source], self._hosts[target], (*self._key, *ends))
-            self._paths[ends] = self._routes.ports_on(nodes)
-        return self._paths[ends]
+    def _find_path(self, ends: _Pair) -> list[Port]:
+        source, target = ends
+        return self._routes.ports_on(self._routes.path(self._hosts[source], self._hosts[target], (*self._key, *ends)))
 
 
 def _delay(path: list[Port]) -> int:

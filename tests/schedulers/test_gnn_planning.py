@@ -190,14 +190,16 @@ def test_every_method_places_within_resources_exactly_when_brute_force_can(brief
 
 
 def test_a_given_placement_is_refused_exactly_when_the_checker_refuses_it():
-    problem, random = random_problem(3, 3, Tasks(3, 2, 1, 1)), Random(0)
+    problem, random, refused = random_problem(3, 3, Tasks(3, 2, 1, 1)), Random(0), 0
     for _ in range(200):
-        placement = (0, 1, *(random.randrange(3) for _ in range(6)))
+        placement = (0, 1, 2, *(random.randrange(3) for _ in range(5)))
         if respects_resources(problem, placement):
             check_placement(problem, placement)
         else:
-            with pytest.raises(InputError, match=r"Not enough \w+ on h\d|its partition is on h2"):
+            refused += 1
+            with pytest.raises(InputError, match=r"Not enough \w+ on h\d"):
                 check_placement(problem, placement)
+    assert 0 < refused < 200
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pipeline_optimum import brute_force, optimum, random_model, random_problem, time_of
 
-from trainbed.schedulers.pipeline.checks import ScheduleError, check_order
 from trainbed.schedulers.pipeline.division import memory_aware
 from trainbed.schedulers.pipeline.problem import Hop, Problem, Replica
-from trainbed.schedulers.pipeline.scheduling import SCHEDULES, check, choose
-from trainbed.schedulers.pipeline.timeline import play
+from trainbed.schedulers.pipeline.scheduling import SCHEDULES, check, check_order, choose
+from trainbed.schedulers.pipeline.timeline import ScheduleError, play
 from trainbed.workloads.pipeline import Costs, Pass, Work, compile_pipeline
 from trainbed.workloads.program import Kind
 
