@@ -56,7 +56,7 @@ def test_it_does_the_same_work_as_ddp_and_uses_nothing_before_it_is_there(tmp_pa
     steps = [row | {key: float(row[key]) for key in ("start_s", "end_s")} for row in rows]
     sums = [row for row in steps if row["kind"] == Kind.ALLREDUCE]
     backward = next(row["start_s"] for row in steps if row["label"] == "backward 0")
-    training, sent = ordered.training, 0
+    training, sent = load(file).experiment.jobs[0].training_step(), 0
     for row in sums:
         sent += row["bytes"]
         made, time = 0, backward
