@@ -2,14 +2,16 @@
 
 import heapq
 import math
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 _Flow = TypeVar("_Flow", bound=Hashable)
 _NO_COST = 1e-9  # what rounding leaves of a sum of costs, once each has been taken off again
-_CLOSE = 1e-9  # relative
-_MOST_ROUNDS = 100
+_CLOSE = 1e-9  # of a link's capacity
+_UNDAMPED_ROUNDS = 10  # after these a capacity goes only half way, since two links can push each other to and fro
+_MOST_ROUNDS = 200
 
 
 @dataclass(slots=True)
@@ -39,62 +41,60 @@ def max_min_rates(
     """
     if len({demand.queue for demand in demands.values()}) < 2:
         return _fill(demands, links)
-    shared = [_Queues(link, demands) for link in links]
-    feasible: list[tuple[_Flow, float, Link[_Flow] | None]] = []  # the first round is, and nearly always the last
-    for _ in range(_MOST_ROUNDS):
-        found = _fill(demands, [part for queues in shared for part in queues.parts.values()])
+    divided = [(link, _parts(link, demands)) for link in _tightest(links)]
+    all_parts = [part for _, parts in divided for part in parts.values()]
+    for number in range(_MOST_ROUNDS):
+        found = _fill(demands, all_parts)
         rates = {flow: rate for flow, rate, _ in found}
-        if not feasible or all(queues.can_carry(rates) for queues in shared):
-            feasible = found
-        changes = [queues.divide_again(rates) for queues in shared]
+        step = 1 if number < _UNDAMPED_ROUNDS else 0.5
+        changes = [_divide_again(link, parts, rates, step) for link, parts in divided if len(parts) > 1]
         if not any(changes):
-            break
-    return feasible
+            return found
+    # Between links that are all but equal, capacities can creep on for long. Rates are near by now, but may not fit.
+    loads = [(link, sum(rates[flow] * cost for flow, cost in link.costs.items())) for link in links]
+    kept = min((link.capacity / load for link, load in loads if load > link.capacity > 0), default=1)
+    return [(flow, rate * kept, bottleneck) for flow, rate, bottleneck in found]
 
 
-class _Queues(Generic[_Flow]):
-    """One link, as a part for each of its queues that has flows."""
+def _tightest(links: Sequence[Link[_Flow]]) -> Iterable[Link[_Flow]]:
+    """Of links that have the same flows and weights, only the smallest can be a bottleneck."""
+    smallest_last = sorted(links, key=lambda link: (link.capacity, link.name), reverse=True)
+    return {(*link.costs.items(), *link.weights): link for link in smallest_last}.values()
 
-    def __init__(self, link: Link[_Flow], demands: Mapping[_Flow, Demand]) -> None:
-        self._link = link
-        by_queue: dict[int, dict[_Flow, float]] = {}
-        for flow, cost in link.costs.items():
-            by_queue.setdefault(demands[flow].queue, {})[flow] = cost
-        self._needs = dict.fromkeys(by_queue, math.inf)
-        self.parts = {queue: replace(link, capacity=self._most_for(queue), costs=by_queue[queue]) for queue in by_queue}
 
-    def can_carry(self, rates: Mapping[_Flow, float]) -> bool:
-        return _load(self._link, rates) <= self._link.capacity + _CLOSE * abs(self._link.capacity)
+def _parts(link: Link[_Flow], demands: Mapping[_Flow, Demand]) -> dict[int, Link[_Flow]]:
+    """A link for each of its queues that has flows, with that queue's share by weight."""
+    costs: dict[int, dict[_Flow, float]] = defaultdict(dict)
+    for flow, cost in link.costs.items():
+        costs[demands[flow].queue][flow] = cost
+    weight = sum(link.weights[queue] for queue in costs)
+    return {queue: Link(link.name, link.capacity * (link.weights[queue] / weight), costs[queue]) for queue in costs}
 
-    def divide_again(self, rates: Mapping[_Flow, float]) -> bool:
-        """Returns whether any part changed."""
-        if len(self.parts) < 2:
-            return False
-        margin = _CLOSE * abs(self._link.capacity)
-        for queue, part in self.parts.items():
-            load = _load(part, rates)
-            self._needs[queue] = load if load < part.capacity - margin else math.inf
-        has_changed = False
-        for queue, part in self.parts.items():
-            capacity = self._most_for(queue)
-            has_changed |= abs(capacity - part.capacity) > margin
-            part.capacity = capacity
-        return has_changed
 
-    def _most_for(self, queue: int) -> float:
-        """Its share by weight of what is left by the other queues that need less than theirs."""
-        weights, left = self._link.weights, self._link.capacity
-        others = sorted(self._needs.keys() - {queue}, key=lambda other: self._needs[other] / weights[other])
-        weight = sum(weights[each] for each in self._needs)
-        for other in others:
-            if self._needs[other] < left * weights[other] / weight:
-                left -= self._needs[other]
+def _divide_again(link: Link[_Flow], parts: dict[int, Link[_Flow]], rates: Mapping[_Flow, float], step: float) -> bool:
+    """Moves each queue towards its share of what is left by those that need less than theirs. Says if any moved."""
+    weights, margin = link.weights, _CLOSE * abs(link.capacity)
+    needs = []  # of the queues that are held back elsewhere
+    all_weight = 0.0
+    for queue, part in parts.items():
+        all_weight += weights[queue]
+        load = 0.0
+        for flow, cost in part.costs.items():
+            load += rates[flow] * cost
+        if load < part.capacity - margin:
+            needs.append((load / weights[queue], queue))
+    needs.sort()
+    has_moved = False
+    for queue, part in parts.items():
+        left, weight = link.capacity, all_weight
+        for need, other in needs:  # for each unit of its weight
+            if other != queue and need < left / weight:
+                left -= need * weights[other]
                 weight -= weights[other]
-        return left * (weights[queue] / weight)
-
-
-def _load(link: Link[_Flow], rates: Mapping[_Flow, float]) -> float:
-    return sum(rates[flow] * cost for flow, cost in link.costs.items())
+        change = left * (weights[queue] / weight) - part.capacity
+        has_moved |= abs(change) > margin
+        part.capacity += step * change
+    return has_moved
 
 
 @dataclass(slots=True)

@@ -84,6 +84,26 @@ def test_no_flow_in_weighted_queues_could_go_faster_without_taking_another_queue
         check_max_min(rates, parts, {flow: demand.limit for flow, demand in demands.items()})
 
 
+@pytest.mark.parametrize(
+    ("queues", "links"),
+    [
+        (
+            (2, 3, 3, 2, 1, 0, 2, 3),
+            [(1, {0: 1, 1: 1, 3: 1, 4: 2, 5: 1}), (1, {0: 2, 2: 1, 3: 1, 4: 1, 5: 1, 6: 2, 7: 1})],
+        ),
+        (
+            (2, 2, 2, 0, 0, 1, 3, 0),
+            [(1, {0: 1, 1: 1, 2: 2, 3: 1, 4: 1, 5: 2, 6: 1}), (1, {0: 2, 1: 2, 2: 1, 4: 1, 5: 1, 6: 1, 7: 2})],
+        ),
+    ],
+)
+def test_links_whose_queues_settle_slowly_end_up_full(queues, links):
+    demands = {flow: Demand(queue=queue) for flow, queue in enumerate(queues)}
+    rates = rates_of(demands, [Link(str(number), *link, (8, 4, 2, 1)) for number, link in enumerate(links)])
+    for capacity, costs in links:
+        assert sum(rates[flow] * cost for flow, cost in costs.items()) == pytest.approx(capacity)
+
+
 def test_of_equal_links_the_first_by_name_is_the_bottleneck():
     links = [Link(name, 4, {"flow": 1}) for name in "yxz"]
     assert [link.name for _, _, link in max_min_rates({"flow": Demand()}, links)] == ["x"]

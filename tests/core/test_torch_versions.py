@@ -1,12 +1,10 @@
 """Which torch is admitted, and what a user is told who has another, or none."""
 
 import configparser
-import functools
 import json
 import shutil
 import subprocess
 import sys
-from unittest.mock import patch
 
 import pytest
 from harness import ROOT, forked_trainbed, job, trainbed, write_experiment
@@ -61,15 +59,8 @@ def folder(tmp_path):
     return tmp_path
 
 
-@functools.cache
-def forked_under(python):
-    """One process for each Python does the imports for all of its commands."""
-    with patch("sys.executable", str(python)):
-        return forked_trainbed.__wrapped__()
-
-
 def trainbed_under(python, *arguments, cwd=None):
-    return subprocess.run([*forked_under(python), *arguments], capture_output=True, text=True, timeout=600, cwd=cwd)
+    return subprocess.run([*forked_trainbed(python), *arguments], capture_output=True, text=True, timeout=600, cwd=cwd)
 
 
 def assert_names_the_mismatch(text, python):

@@ -87,6 +87,8 @@ def test_a_folder_serves_one_sweep_and_one_at_a_time(tmp_path, file):
 
 
 def test_a_folder_travels_without_its_links(tmp_path):
+    from trainbed.studies.batch.dask_pool import pack, unpack
+
     (tmp_path / "from/logs").mkdir(parents=True)
     (tmp_path / "from/logs/a.log").write_text("kept")
     (tmp_path / "from/link").symlink_to("logs/a.log")
