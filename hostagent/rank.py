@@ -15,8 +15,7 @@ from trainbed.hostagent.transports.interface import Transport
 from trainbed.hostagent.transports.plain_tcp import PlainTcpTransport
 from trainbed.model.faults import end_of_work
 from trainbed.model.plan import Plan
-from trainbed.system.mailbox import Mailbox
-from trainbed.system.messages import Mailboxes
+from trainbed.system.messages import Mailbox, Mailboxes
 from trainbed.workloads.gnn.job import TrainingGnn
 from trainbed.workloads.program import Job
 

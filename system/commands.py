@@ -43,10 +43,13 @@ def describe_exit(code: int) -> str:
 
 @contextmanager
 def tethered(arguments: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
-    """Start a program in a session of its own. It and its children end with this block, or with this process."""
+    """Start a program in a session of its own. It and its children end with this block, or with this process.
+
+    Its `stdin` is the keeper's, so `communicate`, which closes that, would end it too.
+    """
     script = f'exec 3<&0 </dev/null; ({{ {_KEEPER}; }} <&3 >/dev/null 2>&1 &); exec "$@" 3<&-'
     command = [find_program("setpriv") or "setpriv", "--pdeathsig", "KILL", "/bin/sh", "-c", script, "sh", *arguments]
-    with _lifeline() as line, subprocess.Popen(command, stdin=line, start_new_session=True, **options) as process:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, **options) as process:
         try:
             yield process
         finally:
@@ -57,19 +60,8 @@ def tethered(arguments: Sequence[str], **options: Any) -> Iterator["subprocess.P
 @contextmanager
 def tethered_group() -> Iterator[int]:
     """A process group for children to join. They end with this block, or with this process."""
-    with _lifeline() as line, subprocess.Popen(["/bin/sh", "-c", _KEEPER], stdin=line, process_group=0) as keeper:
+    with subprocess.Popen(["/bin/sh", "-c", _KEEPER], stdin=subprocess.PIPE, process_group=0) as keeper:
         try:
             yield keeper.pid
         finally:
             os.killpg(keeper.pid, signal.SIGKILL)
-
-
-@contextmanager
-def _lifeline() -> Iterator[int]:
-    """Whoever reads it sees its end when this process dies."""
-    ends = os.pipe()
-    try:
-        yield ends[0]
-    finally:
-        for end in ends:
-            os.close(end)

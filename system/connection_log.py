@@ -28,11 +28,12 @@ class ConnectionLog:
     def __init__(self, scratch: Path) -> None:
         self._path, self._read = scratch / "connections.jsonl", 0
 
-    def add(self, owners: Iterable[Owner]) -> None:
-        self._append(owners)
+    def add(self, entries: Iterable[Owner | int]) -> None:
+        with open(self._path, "ab", buffering=0) as file:  # one write, so that writers cannot interleave
+            file.write("".join(f"{json.dumps(entry)}\n" for entry in entries).encode())
 
     def add_time_zero(self, epoch_ns: int) -> None:
-        self._append([epoch_ns])
+        self.add([epoch_ns])
 
     def news(self) -> list[Owner | int]:
         """The owners and times zero that were added since this object last asked."""
@@ -43,7 +44,3 @@ class ConnectionLog:
             lines = [line for line in file if line.endswith(b"\n")]
         self._read += sum(map(len, lines))
         return [entry if isinstance(entry, int) else Owner(*entry) for entry in map(json.loads, lines)]
-
-    def _append(self, entries: Iterable[Owner | int]) -> None:
-        with open(self._path, "ab", buffering=0) as file:  # one write, so that writers cannot interleave
-            file.write("".join(f"{json.dumps(entry)}\n" for entry in entries).encode())

@@ -10,17 +10,18 @@ from pathlib import Path
 _libc = ctypes.CDLL(None, use_errno=True)
 _CLONE_NEWNS = 0x20000
 _CLONE_NEWNET = 0x40000000
-_PR_SET_NAME = 15
-_PR_SET_TIMERSLACK = 29
 _PR_SET_CHILD_SUBREAPER = 36
-_SYS_PIDFD_OPEN = 434  # on every processor
+_SYS_PIDFD_OPEN, _SYS_MOUNT_SETATTR = 434, 442  # on every processor
+_MS_BIND, _MS_REC = 0x1000, 0x4000
+_AT_FDCWD, _AT_RECURSIVE = -100, 0x8000
+_MOUNT_ATTR_RDONLY = 1
 _CLOCK_MONOTONIC = 1
 _ABSOLUTE = 1
 
 
-def _checked(result: int) -> int:
+def _checked(result: int, path: str | None = None) -> int:
     if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), path)
     return result
 
 
@@ -44,6 +45,28 @@ def mount(kind: str, target: Path, options: str) -> None:
     _checked(_libc.mount(kind.encode(), os.fsencode(target), kind.encode(), 0, options.encode()))
 
 
+def bind(source: Path, target: Path) -> None:
+    """With the mounts below it."""
+    _checked(_libc.mount(bytes(source), bytes(target), None, ctypes.c_ulong(_MS_BIND | _MS_REC), None), str(target))
+
+
+def make_read_only(mount: Path) -> None:
+    """With the mounts below it."""
+    _set_attributes(mount, _AT_RECURSIVE, add=_MOUNT_ATTR_RDONLY, clear=0)
+
+
+def make_writable(mount: Path) -> None:
+    """Not the mounts below it."""
+    _set_attributes(mount, 0, add=0, clear=_MOUNT_ATTR_RDONLY)
+
+
+def _set_attributes(mount: Path, flags: int, add: int, clear: int) -> None:
+    """glibc has a wrapper only from 2.36 on."""
+    attributes = struct.pack("4Q", add, clear, 0, 0)
+    size = ctypes.c_size_t(len(attributes))
+    _checked(_libc.syscall(_SYS_MOUNT_SETATTR, _AT_FDCWD, bytes(mount), flags, attributes, size), str(mount))
+
+
 def unshare_mounts() -> None:
     _checked(_libc.unshare(_CLONE_NEWNS))
 
@@ -56,10 +79,6 @@ def unload_module(name: str) -> None:
     _checked(_libc.delete_module(name.encode(), os.O_NONBLOCK))
 
 
-def name_process(name: str) -> None:
-    _checked(_libc.prctl(_PR_SET_NAME, name.encode()[:15], 0, 0, 0))
-
-
 def adopt_orphans() -> None:
     """Descendants whose parent ends become this process's children."""
     _checked(_libc.prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0))
@@ -68,11 +87,6 @@ def adopt_orphans() -> None:
 def pidfd_open(pid: int) -> int:
     """A descriptor that becomes readable when the process ends. conda's Pythons are built without `os.pidfd_open`."""
     return _checked(_libc.syscall(ctypes.c_long(_SYS_PIDFD_OPEN), ctypes.c_long(pid), ctypes.c_long(0)))
-
-
-def make_timers_exact() -> None:
-    """For this process and those it starts. By default a sleep may last 50 us longer than asked."""
-    _checked(_libc.prctl(_PR_SET_TIMERSLACK, ctypes.c_ulong(1), 0, 0, 0))
 
 
 def _timespec(nanoseconds: int) -> bytes:

@@ -42,8 +42,12 @@ class Loop:
     def call_later(self, nanoseconds: int, action: Action) -> None:
         self.call_at(time.monotonic_ns() + nanoseconds, action)
 
-    def run_until(self, done: Callable[[], object]) -> None:
-        while not done():
+    def run_until(self, done: Callable[[], object] = lambda: False, deadline: int | None = None) -> bool:
+        """Returns whether the deadline came, which is a time of the monotonic clock."""
+        late: list[bool] = []
+        if deadline is not None:
+            self.call_at(deadline, lambda: late.append(True))
+        while not (late or done()):
             due = self._timers[0][0] if self._timers else 0
             if due != self._alarm_time:
                 libc.set_timer(self._alarm, due)
@@ -52,11 +56,10 @@ class Loop:
             for descriptor, action in ready:
                 if self._readers.get(descriptor) is action:  # an earlier action may have closed it
                     action()
+        return bool(late)
 
     def run_for(self, nanoseconds: int) -> None:
-        over: list[bool] = []
-        self.call_later(nanoseconds, lambda: over.append(True))
-        self.run_until(lambda: over)
+        self.run_until(deadline=time.monotonic_ns() + nanoseconds)
 
     def _fire_timers(self) -> None:
         self._alarm_time = None  # setting the alarm again clears it

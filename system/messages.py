@@ -1,17 +1,43 @@
 """What the supervisor, controller, agents and ranks of a run say to each other. Times are monotonic nanoseconds."""
 
-from dataclasses import dataclass
+import pickle
+import socket
+from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
 from trainbed.core.decisions import HostDecision
 from trainbed.core.events import Event
 from trainbed.core.findings import Finding
-from trainbed.system.mailbox import Mailbox
+
+_SO_SNDBUFFORCE = 32
+_MAX_MESSAGE = 1 << 18
+MAX_DESCRIPTORS = 253  # that Linux passes in one message
 
 
-@dataclass(frozen=True)
-class Mailboxes:
+class Mailbox:
+    """Made before a fork. Any process or thread may post; one reads. Its ends have no name that others could reach."""
+
+    def __init__(self) -> None:
+        self._reader, self._writer = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        # Room for any burst, so that two processes never block posting to each other.
+        self._writer.setsockopt(socket.SOL_SOCKET, _SO_SNDBUFFORCE, 1 << 26)
+
+    def fileno(self) -> int:
+        return self._reader.fileno()
+
+    def post(self, message: object, descriptors: Sequence[int] = ()) -> None:
+        socket.send_fds(self._writer, [pickle.dumps(message)], descriptors)
+
+    def take(self) -> tuple[object, list[int]]:
+        """The next message, and the descriptors that came with it."""
+        data, descriptors, flags, _ = socket.recv_fds(self._reader, _MAX_MESSAGE, MAX_DESCRIPTORS)
+        if flags & (socket.MSG_TRUNC | socket.MSG_CTRUNC):
+            raise OSError("a message between the run's processes was too long")
+        return pickle.loads(data), descriptors
+
+
+class Mailboxes(NamedTuple):
     supervisor: Mailbox
     controller: Mailbox
     agents: dict[str, Mailbox]
@@ -26,18 +52,15 @@ class Signal(Enum):
     FINISH = auto()
 
 
-@dataclass(frozen=True)
-class Start:
+class Start(NamedTuple):
     origin: int  # the run's time zero
 
 
-@dataclass(frozen=True)
-class Failed:
+class Failed(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True)
-class Connected:
+class Connected(NamedTuple):
     """From a rank to its agent, with its sockets to other hosts attached."""
 
     job: str
@@ -56,35 +79,30 @@ class Connection(NamedTuple):
     target_port: int
 
 
-@dataclass(frozen=True)
-class Registered:
+class Registered(NamedTuple):
     host: str
     connections: tuple[Connection, ...]
     waiting: tuple[str, int] | None = None  # the job and rank of late ones
 
 
-@dataclass(frozen=True)
-class Observed:
+class Observed(NamedTuple):
     event: Event
     arrives: int = 0
 
 
-@dataclass(frozen=True)
-class Ordered:
+class Ordered(NamedTuple):
     decision: HostDecision
     arrives: int
 
 
-@dataclass(frozen=True)
-class Rows:
+class Rows(NamedTuple):
     """For a table of the result folder."""
 
     table: str
     rows: list[tuple[object, ...]]
 
 
-@dataclass(frozen=True)
-class PortStatus:
+class PortStatus(NamedTuple):
     """What a switch said of one of its ports."""
 
     datapath: int
@@ -92,8 +110,7 @@ class PortStatus:
     is_up: bool
 
 
-@dataclass(frozen=True)
-class RateChanged:
+class RateChanged(NamedTuple):
     """To the controller, which owns the port's queues."""
 
     port: str
@@ -101,22 +118,19 @@ class RateChanged:
     planned: int  # since the run's start
 
 
-@dataclass(frozen=True)
-class Rerouted:
+class Rerouted(NamedTuple):
     """To the supervisor, which owns the hosts' routes."""
 
     down: frozenset[str]  # ports
 
 
-@dataclass(frozen=True)
-class IterationDone:
+class IterationDone(NamedTuple):
     job: str
     rank: int
     iteration: int
 
 
-@dataclass(frozen=True)
-class ScriptState:
+class ScriptState(NamedTuple):
     """It replaces any earlier one of the job."""
 
     job: str

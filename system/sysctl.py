@@ -6,26 +6,19 @@ from pathlib import Path
 from trainbed.core.errors import RunError, expect
 
 
-def _path(name: str) -> Path:
-    return Path("/proc/sys", *name.split("."))
-
-
-def has_sysctl(name: str) -> bool:
-    return _path(name).exists()
-
-
 def set_sysctls(settings: Mapping[str, object]) -> None:
     for name, value in settings.items():
+        path = Path("/proc/sys", *name.split("."))
         try:
-            _path(name).write_text(f"{value}\n")
+            path.write_text(f"{value}\n")
         except OSError as error:
             raise RunError(f"the kernel refused {name}={value}: {error.strerror}") from None
-        expect(name, str(value).split(), _path(name).read_text().split())
+        expect(name, str(value).split(), path.read_text().split())
 
 
 def disable_ipv6() -> None:
     """It would send neighbour discovery on every link."""
-    if has_sysctl("net.ipv6"):
+    if Path("/proc/sys/net/ipv6").exists():
         set_sysctls({"net.ipv6.conf.all.disable_ipv6": 1, "net.ipv6.conf.default.disable_ipv6": 1})
 
 

@@ -68,10 +68,8 @@ def locked(folder: Path) -> Iterator[None]:
 
 def give_to_sudo_user(path: Path) -> None:
     if user := sudo_user():
-        try:
+        with suppress(OSError):  # it was never written, or is on a shared folder that has no owners
             os.chown(path, *user, follow_symlinks=False)
-        except OSError:
-            return  # it was never written, or is on a shared folder that has no owners
 
 
 def draft_of(path: Path) -> Path:

@@ -11,8 +11,17 @@ from trainbed.core.tables import TableWriter
 from trainbed.core.units import SECOND
 from trainbed.model.plan import Plan
 from trainbed.system.loop import Loop
-from trainbed.system.mailbox import Mailbox
-from trainbed.system.messages import Failed, IterationDone, Mailboxes, Rerouted, Rows, ScriptState, Signal, Start
+from trainbed.system.messages import (
+    Failed,
+    IterationDone,
+    Mailbox,
+    Mailboxes,
+    Rerouted,
+    Rows,
+    ScriptState,
+    Signal,
+    Start,
+)
 from trainbed.testbed.workspace import Workspace
 from trainbed.workloads.flow_log import FlowEnded, FlowLog, FlowWaited
 
@@ -58,20 +67,19 @@ class Exchange:
 
     def start(self, origin: int) -> None:
         """Tell the controller and the agents the run's time zero."""
-        for mailbox in (self.mail.controller, *self.mail.agents.values()):
-            mailbox.post(Start(origin))
+        self.mail.controller.post(Start(origin))
+        self.tell_agents(Start(origin))
+
+    def tell_agents(self, message: object) -> None:
+        for mailbox in self.mail.agents.values():
+            mailbox.post(message)
 
     def await_ready(self, count: int) -> None:
-        late: list[bool] = []
-        self.loop.call_later(_PATIENCE, lambda: late.append(True))
-        self.loop.run_until(lambda: self._ready >= count or late)
+        self.loop.run_until(lambda: self._ready >= count, time.monotonic_ns() + _PATIENCE)
         if self._ready < count:
             phase, _ = self._progress
             raise RunError(f"{count - self._ready} of {count} parts never got ready ({phase.lower()}).")
         self._ready -= count
-
-    def wait_until(self, monotonic_ns: int) -> None:
-        self.loop.run_for(monotonic_ns - time.monotonic_ns())
 
     def round_time_after(self, margin: int) -> int:
         """On the virtual clock a whole second, so that how long set-up took cannot shift the kernel's ticks."""

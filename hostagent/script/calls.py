@@ -7,7 +7,7 @@ from typing import Any
 
 from trainbed.core.errors import RunError
 from trainbed.hostagent.probe.channel import LONGEST_MESSAGE
-from trainbed.system.mailbox import MAX_DESCRIPTORS
+from trainbed.system.messages import MAX_DESCRIPTORS
 
 Call = dict[str, Any]
 

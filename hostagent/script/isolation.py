@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from trainbed.core.errors import RunError
-from trainbed.system.mounts import bind, make_read_only, make_writable
+from trainbed.system.libc import bind, make_read_only, make_writable
 from trainbed.workloads.script import PrivateFolders
 
 

@@ -11,8 +11,7 @@ from trainbed.core.findings import Finding, note, untrustworthy, warning
 from trainbed.hostagent.script.launch import await_exit, end_rank, first_failure
 from trainbed.hostagent.script.output import RankOutput
 from trainbed.hostagent.script.probe_handler import ProbeHandler
-from trainbed.system.mailbox import Mailbox
-from trainbed.system.messages import ScriptState
+from trainbed.system.messages import Mailbox, ScriptState
 from trainbed.workloads.script import ScriptJob
 
 _NO_GPU = "Trainbed has only gloo on CPUs, whose TCP it can measure"

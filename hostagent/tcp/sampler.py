@@ -11,8 +11,7 @@ from trainbed.hostagent.tcp.sockets import PeerSockets
 from trainbed.model.demands import sample_times
 from trainbed.model.plan import Plan
 from trainbed.system.loop import Loop
-from trainbed.system.mailbox import Mailbox
-from trainbed.system.messages import Rows
+from trainbed.system.messages import Mailbox, Rows
 
 # Each message wakes the supervisor, and a run that fails loses the samples that are still here.
 _SAMPLES_A_MESSAGE = 16

@@ -11,7 +11,6 @@ from trainbed.core.errors import RunError, expect
 from trainbed.core.units import MILLISECOND
 from trainbed.model.demands import socket_buffer
 from trainbed.model.plan import Plan
-from trainbed.system.addresses import ALL_HOSTS, GATEWAY_ADDRESS
 from trainbed.system.sysctl import set_sysctls
 from trainbed.topologies.network import Port
 from trainbed.workloads.background import MOST_CONNECTIONS
@@ -20,6 +19,10 @@ Routes = dict[tuple[str, int], tuple[Port, dict[str, object]]]  # by prefix: the
 
 _LOCAL_TABLE = 255
 _LOCK_RTO_MIN = 1 << 13  # the kernel ignores a route's rto_min unless it is locked
+# The one next hop of every host. Nothing has this address: switches route by IP, as a data centre's do.
+GATEWAY_ADDRESS = "10.255.255.254"
+GATEWAY_MAC = "02:00:00:ff:ff:fe"
+ALL_HOSTS = "10.0.0.0", 8  # an address and its prefix length
 
 
 def first_congestion_control(plan: Plan, host: str, peer: str) -> str:

@@ -15,10 +15,9 @@ from trainbed.controller.rules import BASE_COOKIE, FORWARD
 from trainbed.core.findings import Finding, untrustworthy
 from trainbed.core.units import SECOND
 from trainbed.model.plan import Plan
+from trainbed.system.children import Processes
 from trainbed.system.commands import run_command
-from trainbed.system.mailbox import Mailbox
-from trainbed.system.messages import Mailboxes, Signal
-from trainbed.system.processes import Processes
+from trainbed.system.messages import Mailbox, Mailboxes, Signal
 from trainbed.testbed.capture.tap import stream
 from trainbed.testbed.capture.targets import find_target
 from trainbed.testbed.exchange import Exchange

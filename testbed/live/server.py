@@ -13,8 +13,7 @@ from pathlib import Path
 
 from trainbed.system.libc import adopt_orphans, pidfd_open
 from trainbed.system.loop import Loop
-from trainbed.system.mailbox import Mailbox
-from trainbed.system.messages import Signal
+from trainbed.system.messages import Mailbox, Signal
 from trainbed.testbed.live.protocol import Request
 from trainbed.testbed.live.session import GRACE_S, Session
 

@@ -9,10 +9,10 @@ from pyroute2 import IPRoute
 from trainbed.core.errors import expect
 from trainbed.core.events import QueueCounters
 from trainbed.core.seeds import stable_hash
+from trainbed.hostagent.tcp.settings import ALL_HOSTS, GATEWAY_ADDRESS, GATEWAY_MAC
 from trainbed.model.faults import Fault
 from trainbed.model.plan import Plan
 from trainbed.model.stages import delay_stage, queue_stage
-from trainbed.system.addresses import ALL_HOSTS, GATEWAY_ADDRESS, GATEWAY_MAC
 from trainbed.system.delay_stage import DelayStage, change_delay, install_delay, read_delay, verify_delays
 from trainbed.system.libc import inside_namespace
 from trainbed.system.netlink import Statistics, TrafficControl

@@ -9,9 +9,9 @@ from pathlib import Path
 from pyroute2 import IPRoute
 
 from trainbed.core.units import SECOND
+from trainbed.system.children import Processes
 from trainbed.system.commands import run_command
 from trainbed.system.libc import mount, sleep_until, unshare_mounts
-from trainbed.system.processes import Processes
 
 _FOLDER_VARIABLES = ("OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR", "OVS_SYSCONFDIR")
 _SETTINGS = {

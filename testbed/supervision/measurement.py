@@ -46,17 +46,12 @@ def _allowed_stall(plan: Plan) -> int:
     return round(patience_s(plan) * SECOND) if plan.clock == "real" else _SCRIPT_SLEEP
 
 
-def _tell_agents(exchange: Exchange, message: object) -> None:
-    for mailbox in exchange.mail.agents.values():
-        mailbox.post(message)
-
-
 def measure(
     plan: Plan, exchange: Exchange, links: Links, faults: FaultPlayer, results: Path, origin: int, outcome: Outcome
 ) -> None:
     exchange.start(origin)
-    _tell_agents(exchange, StartSampling(origin, socket_sample_intervals(plan)))
-    exchange.wait_until(origin - settling_time(plan) // 4)
+    exchange.tell_agents(StartSampling(origin, socket_sample_intervals(plan)))
+    exchange.loop.run_until(deadline=origin - settling_time(plan) // 4)
     links.start_losing()
     faults.start(origin)
     busy = [links.switches, *(links.hosts[host] for host in plan.ranks_by_host)]
@@ -90,20 +85,18 @@ def measure(
         hint = f" {advice(plan)}" if plan.scripts and plan.clock == "real" else ""
         return RunError(f"{sign}, and these jobs are not done: {waiting}.{hint}")
 
-    time_is_up: list[bool] = []
-    if plan.duration:
-        exchange.loop.call_at(origin + plan.duration, lambda: time_is_up.append(True))
+    deadline = origin + plan.duration if plan.duration else None
     exchange.report(_PHASE, 0 if payload or plan.duration else None)
     beat()
     sampler.start(exchange.loop, watch)
     # Not the sampler's total, which can be many of the CPU's windows old.
     cpu = CpuWatch(exchange.loop, origin, links.bytes_sent_by_ranks) if plan.clock == "real" else None
     try:
-        exchange.loop.run_until(lambda: time_is_up or faults.partition or not exchange.unfinished)
+        time_is_up = exchange.loop.run_until(lambda: faults.partition or not exchange.unfinished, deadline)
         outcome.ended_scripts = [job for job, state in exchange.scripts.items() if state.has_ended]
         faults.stop(outcome)
         sampler.stop()
-        _tell_agents(exchange, StopSampling())
+        exchange.tell_agents(StopSampling())
         starved = cpu.stop() if cpu else None
         if starved:
             outcome.findings.append(untrustworthy("short-of-cpu", starved))
@@ -113,7 +106,7 @@ def measure(
         if has_flows:
             exchange.catch_up()  # the network will not settle, and the totals must not count later flows
         elif not time_is_up:
-            exchange.wait_until(time.monotonic_ns() + settling_time(plan))
+            exchange.loop.run_for(settling_time(plan))
     finally:
         exchange.end_flows(time.monotonic_ns() - origin)
         sampler.sample()

@@ -11,7 +11,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -23,11 +22,9 @@ from trainbed.hostagent.rank import run_rank
 from trainbed.hostagent.tcp.settings import configure_tcp, give_up_closed_sockets_soon
 from trainbed.model.plan import Plan
 from trainbed.system import libc, sysctl
-from trainbed.system.children import explain
+from trainbed.system.children import ProcessDied, Processes, explain
 from trainbed.system.connection_log import ConnectionLog
-from trainbed.system.mailbox import Mailbox
-from trainbed.system.messages import Mailboxes, Signal
-from trainbed.system.processes import ProcessDied, Processes
+from trainbed.system.messages import Mailbox, Mailboxes, Signal
 from trainbed.system.python_variables import LIBRARY_PATH
 from trainbed.system.shortages import describe_memory_limit, oom_kills
 from trainbed.testbed.capture.files import capturing
@@ -56,7 +53,7 @@ class Supervisor:
         self._live = workspace.read_live_info()
         self._is_shell = bool(self._live and self._live.shell)
         # In a shell, ranks report to the prompt.
-        self._rank_mail = replace(self._exchange.mail, supervisor=Mailbox()) if self._is_shell else self._exchange.mail
+        self._rank_mail = self._exchange.mail._replace(supervisor=Mailbox()) if self._is_shell else self._exchange.mail
 
     def run(self) -> None:
         try:
@@ -180,7 +177,7 @@ class Supervisor:
             exchange.report("Loading torch")
             import_torch = import_training if plan.training_jobs else import_gloo
             import_torch()  # once, for all ranks
-        exchange.wait_until(exchange.round_time_after(0))
+        exchange.loop.run_until(deadline=exchange.round_time_after(0))
         for index, job in enumerate(plan.jobs):
             if isinstance(job, ScriptJob):
                 pids.append(self._start_script(job, scheme, links))
@@ -211,7 +208,7 @@ def _controller(plan: Plan, mail: Mailboxes, scratch: Path) -> None:
 
 
 def _prepare_process(workspace: Workspace) -> None:
-    libc.make_timers_exact()
+    Path("/proc/self/timerslack_ns").write_text("1")  # children inherit it. By default a sleep may end 50 us late
     libc.mount("tmpfs", workspace.scratch, "mode=0700")
     os.environ.pop("LD_PRELOAD", None)  # ranks are forked, and only one other program needs it
     os.environ["TMPDIR"] = str(workspace.scratch)
