@@ -11,10 +11,9 @@ from trainbed.core.layout import CONNECTIONS
 from trainbed.core.scheme import HostHalf, Scheme, make_half
 from trainbed.core.units import SECOND
 from trainbed.hostagent.flows.messages import FlowClosed, FlowOpened, FlowReady, Listening
-from trainbed.hostagent.flows.sockets import FlowSockets
-from trainbed.hostagent.tcp.sampler import SocketSampler, StartSampling, StopSampling
+from trainbed.hostagent.tcp.sampler import SocketSampler, StartSampling
 from trainbed.hostagent.tcp.settings import first_congestion_control
-from trainbed.hostagent.tcp.sockets import PeerSockets, RankSocket, reset_on_close
+from trainbed.hostagent.tcp.sockets import FlowSockets, PeerSockets, RankSocket, is_closed, reset_on_close
 from trainbed.model.demands import socket_buffer
 from trainbed.model.plan import Plan
 from trainbed.system.connection_log import ANY_PORT
@@ -27,6 +26,7 @@ from trainbed.system.messages import (
     Observed,
     Ordered,
     Registered,
+    Row,
     Rows,
     Signal,
     Start,
@@ -38,13 +38,14 @@ _ROWS_A_MESSAGE = 200
 
 def run_agent(plan: Plan, host: str, mail: Mailboxes, scheme: type[Scheme]) -> None:
     """Call it inside the host's network namespace, after `configure_tcp`."""
-    _Agent(plan, host, mail, scheme).serve()
+    loop = Loop()
+    loop.on_readable(mail.agents[host].fileno(), _Agent(plan, host, mail, scheme, loop).receive)
+    loop.run_until()
 
 
 class _Agent:
-    def __init__(self, plan: Plan, host: str, mail: Mailboxes, scheme: type[Scheme]) -> None:
-        self._plan, self._host, self._mail = plan, host, mail
-        self._loop = Loop()
+    def __init__(self, plan: Plan, host: str, mail: Mailboxes, scheme: type[Scheme], loop: Loop) -> None:
+        self._plan, self._host, self._mail, self._loop = plan, host, mail, loop
         self._jobs = {job.name: job for job, _ in plan.ranks_by_host[host]}
         self._sockets: dict[str, dict[tuple[int, int], PeerSockets]] = {name: {} for name in self._jobs}
         # For sockets that come later: the latest decision of each kind and scope, oldest first.
@@ -52,7 +53,7 @@ class _Agent:
         self._samplers: dict[str, SocketSampler] = {}  # by job; jobs with the same interval share one
         self._buffer = socket_buffer(plan, host)
         self._first_controls = {peer: first_congestion_control(plan, host, peer) for peer in plan.peers(host)}
-        self._rows: list[tuple[object, ...]] = []  # of connections.csv, yet to be posted
+        self._rows: list[Row] = []  # of connections.csv, yet to be posted
         half = make_half(scheme.host_half or HostHalf, scheme, plan.scheme.parameters, plan.cluster, host)
         self._driver = SchemeDriver(
             half, self._loop, mail, len(plan.scheme.queues), plan.scheme.ecn, self._apply, self._read_counters
@@ -60,11 +61,7 @@ class _Agent:
         ranks = [(job.name, rank) for job, rank in plan.ranks_by_host[host]]
         self._side = HostSide(scheme, self._driver, ranks, self._let_go)
 
-    def serve(self) -> None:
-        self._loop.on_readable(self._mail.agents[self._host].fileno(), self._receive)
-        self._loop.run_until(lambda: False)
-
-    def _receive(self) -> None:
+    def receive(self) -> None:
         message, descriptors = self._mail.agents[self._host].take()
         match message:
             case Connected():
@@ -74,17 +71,17 @@ class _Agent:
             case FlowOpened(connection, number) if not self._driver.stopped:
                 self._adopt_flow(connection, number, socket.socket(fileno=descriptors[0]))
             case FlowClosed(connection) if not self._driver.stopped:
-                item = self._flow_sockets(connection).remove(connection)
-                self._record(item)
-                item.handle.close()
+                self._close_flow(connection)
             case Signal.PREPARE:
                 self._driver.prepare()
                 self._mail.supervisor.post(Signal.READY)
             case Start(origin):
-                self._start(origin)
+                self._driver.start(origin)
+                for job, rank in self._plan.ranks_by_host[self._host]:
+                    self._mail.ranks[job.name, rank].post(message)
             case StartSampling(origin, intervals):
                 self._start_sampling(origin, intervals)
-            case StopSampling():
+            case Signal.STOP_SAMPLING:
                 for sampler in dict.fromkeys(self._samplers.values()):
                     sampler.stop()
             case Observed(event, 0):
@@ -100,19 +97,15 @@ class _Agent:
 
     def _adopt(self, message: Connected, handles: list[socket.socket]) -> None:
         job, rank = self._jobs[message.job], message.rank
-        adopted = []
+        opened = {}
         for target, handle in zip(message.targets, handles, strict=True):
             try:
-                connection = Connection(job.name, rank, target, handle.getsockname()[1], handle.getpeername()[1])
+                opened[Connection(job.name, rank, target, handle.getsockname()[1], handle.getpeername()[1])] = handle
             except OSError:  # a script has ended it already
                 handle.close()
-                continue
-            adopted.append(self._rank_socket(connection, handle))
-        adopted.sort(key=lambda item: item.connection)
-        for item in adopted:
-            self._set_up(item, is_fresh=not message.late)
-            self._keep(item)
-        connections = tuple(item.connection for item in adopted)
+        connections = tuple(sorted(opened))
+        for connection in connections:
+            self._keep(self._set_up(connection, opened[connection], is_fresh=not message.late, flow=None))
         if message.late:
             self._mail.controller.post(Registered(self._host, connections, (job.name, rank)))
             return
@@ -138,24 +131,22 @@ class _Agent:
         self._mail.supervisor.post(Signal.READY)
 
     def _adopt_flow(self, connection: Connection, number: int | None, handle: socket.socket) -> None:
-        item = self._rank_socket(connection, handle)
-        self._set_up(item, is_fresh=number is not None)
-        self._flow_sockets(connection).add(item, number)
+        self._keep(self._set_up(connection, handle, is_fresh=number is not None, flow=number))
         if number is not None:
             self._mail.ranks[connection.job, connection.source].post(FlowReady(connection.target, number))
 
-    def _flow_sockets(self, connection: Connection) -> FlowSockets:
-        found = self._sockets[connection.job][connection.source, connection.target]
-        assert isinstance(found, FlowSockets)
-        return found
+    def _close_flow(self, connection: Connection) -> None:
+        peer = self._sockets[connection.job][connection.source, connection.target]
+        assert isinstance(peer, FlowSockets)
+        item = peer.remove(connection)
+        self._record(item)
+        item.handle.close()
 
-    def _rank_socket(self, connection: Connection, handle: socket.socket) -> RankSocket:
-        peer = self._jobs[connection.job].hosts[connection.target]
-        return RankSocket(connection, handle, self._first_controls[peer], self._plan.scheme.ecn, self._buffer)
-
-    def _set_up(self, item: RankSocket, is_fresh: bool) -> None:
-        name, source, target, *_ = item.connection
+    def _set_up(self, connection: Connection, handle: socket.socket, is_fresh: bool, flow: int | None) -> RankSocket:
+        name, source, target, *_ = connection
         plan, job = self._plan, self._jobs[name]
+        first_control = self._first_controls[job.hosts[target]]
+        item = RankSocket(connection, handle, first_control, plan.scheme.ecn, self._buffer, flow)
         wanted = job.congestion_control or plan.scheme.congestion_control
         if item.congestion_control != wanted:
             item.set_congestion_control(wanted)
@@ -165,35 +156,31 @@ class _Agent:
             if selects(decision, source, target):
                 self._carry_out(decision, item)
         item.confirm()
-        if is_fresh and not item.is_closed():
+        if is_fresh and not is_closed(handle):
             item.confirm_fresh(plan.tcp, plan.mtu(self._host, job.hosts[target]))
+        return item
 
     def _keep(self, item: RankSocket) -> None:
         job, source, target, *_ = item.connection
         peers = self._sockets[job]
-        if (source, target) in peers:
-            peers[source, target].sockets.append(item)
-            return
-        peers[source, target] = PeerSockets([item])
-        self._sockets[job] = dict(sorted(peers.items()))
-        if job in self._samplers:
-            self._samplers[job].add(peers[source, target])
-
-    def _start(self, origin: int) -> None:
-        self._driver.start(origin)
-        for job, rank in self._plan.ranks_by_host[self._host]:
-            self._mail.ranks[job.name, rank].post(Start(origin))
+        is_new = (source, target) not in peers
+        peers.setdefault((source, target), PeerSockets(item.connection)).sockets.append(item)
+        if is_new:
+            self._sockets[job] = dict(sorted(peers.items()))
+            if job in self._samplers:
+                self._samplers[job].add(peers[source, target])
 
     def _start_sampling(self, origin: int, intervals: dict[str, int]) -> None:
-        senders: dict[int, list[PeerSockets]] = {}
+        shared: dict[int, SocketSampler] = {}  # by interval
         for name, job in self._jobs.items():
-            sending = [item for pair, item in self._sockets[name].items() if job.volumes[pair]]
+            sending = [peer for pair, peer in self._sockets[name].items() if job.volumes[pair]]
             if sending or job.sockets(0) is None:  # a script may connect later
-                senders.setdefault(intervals[name], []).extend(sending)
-        for interval, sockets in senders.items():
-            sampler = SocketSampler(self._plan, sockets, self._loop, self._mail.supervisor, origin)
-            self._samplers |= {name: sampler for name in self._jobs if intervals[name] == interval}
-            sampler.start(interval)
+                interval = intervals[name]
+                if interval not in shared:
+                    shared[interval] = SocketSampler(self._plan, self._loop, self._mail.supervisor, origin, interval)
+                self._samplers[name] = shared[interval]
+                for peer in sending:
+                    self._samplers[name].add(peer)
 
     def _let_go(self, job: str, rank: int) -> None:
         self._mail.ranks[job, rank].post(Signal.GO)
@@ -214,9 +201,10 @@ class _Agent:
 
     def _set_flow_queue(self, order: d.SetFlowQueue) -> None:
         peer = self._sockets[order.job].get((order.source, order.target))
-        if isinstance(peer, FlowSockets) and order.flow in peer.senders:  # it may have ended meanwhile
-            peer.senders[order.flow].set_queue(order.queue)
-            peer.senders[order.flow].confirm()
+        item = peer.senders.get(order.flow) if isinstance(peer, FlowSockets) else None
+        if item:  # it may have ended meanwhile
+            item.set_queue(order.queue)
+            item.confirm()
 
     def _carry_out(self, decision: SocketDecision, item: RankSocket) -> None:
         match decision:

@@ -4,13 +4,12 @@ import itertools
 import threading
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from functools import partial
 from operator import add
 from queue import SimpleQueue
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from trainbed.hostagent.transports.interface import Operation, Transport
+from trainbed.hostagent.reporter import Reporter, StepRun
 from trainbed.system.libc import sleep_until
 from trainbed.workloads.program import Job, Kind, Step
 
@@ -18,28 +17,18 @@ Compute = Callable[[int], None]  # real work for a compute step, given its itera
 EndOf = Callable[[int, int], int]  # a compute step's end, given its start and its time on a host at full speed
 
 
-@dataclass
-class StepRun:
-    step: Step
-    iteration: int
-    start: int = 0
-    end: int = 0
-    posted: threading.Event = field(default_factory=threading.Event)
-    ended: threading.Event = field(default_factory=threading.Event)
-    checked: threading.Event = field(default_factory=threading.Event)
+class Operation(NamedTuple):
+    """A posted transfer. Both parts run on a waiter thread, so that a rank computes meanwhile."""
+
+    wait: Callable[[], object]
+    check: Callable[[], None] = lambda: None  # raises if wrong values arrived
 
 
-class Observer(Protocol):
-    def job_started(self) -> None: ...
+class Transport(Protocol):
+    """What the interpreter needs from a way of moving data."""
 
-    def job_ended(self) -> None: ...
-
-    def await_permission(self, run: StepRun) -> None: ...
-
-    def transfer_ended(self, run: StepRun) -> None: ...
-
-    def iteration_ended(self, runs: list[StepRun], start: int, end: int) -> None:
-        """Called once all that the iteration received has been checked."""
+    def post(self, step: Step, index: int, iteration: int) -> Operation:
+        """Begin the step, which is at this index of the rank's program."""
 
 
 class _Lane:
@@ -66,9 +55,9 @@ def _pass_time(run: StepRun, duration: int, compute: Compute | None = None, end_
 
 class Interpreter:
     def __init__(
-        self, job: Job, rank: int, transport: Transport, observer: Observer, compute: Compute | None = None
+        self, job: Job, rank: int, transport: Transport, reporter: Reporter, compute: Compute | None = None
     ) -> None:
-        self._program, self._transport, self._observer = job.programs[rank], transport, observer
+        self._program, self._transport, self._reporter = job.programs[rank], transport, reporter
         self._job, self._rank, self._compute = job, rank, compute
         lanes = dict.fromkeys(step.thread for step in self._program if step.kind is not Kind.COMPUTE)
         self._lanes = {lane: _Lane() for lane in lanes}
@@ -82,7 +71,7 @@ class Interpreter:
     def run(self, start: int) -> None:
         count = self._job.iterations
         self.run_iterations(start, itertools.count() if count is None else range(count))
-        self._reports.tasks.put(self._observer.job_ended)  # behind the last iteration's report
+        self._reports.tasks.put(self._reporter.job_ended)  # behind the last iteration's report
 
     def run_iterations(self, start: int, iterations: Iterable[int]) -> None:
         """They must follow on from any before. The job then pauses, and has not ended."""
@@ -112,7 +101,7 @@ class Interpreter:
         sleep_until(start)
         if not self._has_begun:
             self._has_begun = True
-            self._observer.job_started()
+            self._reporter.job_started()
         return False
 
     def _start_step(self, index: int, run: StepRun, not_before: int, gates: list[StepRun]) -> None:
@@ -150,7 +139,7 @@ class Interpreter:
 
     def _send(self, index: int, run: StepRun) -> None:
         """On a lane, so that a rank whose transfer is held goes on computing."""
-        self._observer.await_permission(run)
+        self._reporter.await_permission(run)
         run.start = time.monotonic_ns()
         operation = self._transport.post(run.step, index, run.iteration)
         run.posted.set()
@@ -159,7 +148,7 @@ class Interpreter:
     def _complete(self, run: StepRun, operation: Operation) -> None:
         operation.wait()
         run.end = time.monotonic_ns()
-        self._observer.transfer_ended(run)
+        self._reporter.transfer_ended(run)
         run.ended.set()
         # After the end, so that on the real clock checking overlaps the next compute.
         operation.check()
@@ -168,4 +157,4 @@ class Interpreter:
     def _report(self, runs: list[StepRun], start: int, end: int) -> None:
         for run in runs:
             run.checked.wait()
-        self._observer.iteration_ended(runs, start, end)
+        self._reporter.iteration_ended(runs, start, end)

@@ -3,25 +3,27 @@
 import ctypes
 import math
 import signal
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from trainbed.core.scheme import Scheme
-from trainbed.hostagent.flows.rank import FlowRank
-from trainbed.hostagent.interpreter import Interpreter
+from trainbed.hostagent.flows.messages import FlowComing, FlowReady, Listening
+from trainbed.hostagent.flows.receiver import FlowReceiver
+from trainbed.hostagent.flows.sender import FlowSender
+from trainbed.hostagent.interpreter import Interpreter, Transport
 from trainbed.hostagent.reporter import Reporter
-from trainbed.hostagent.tcp.finder import network_sockets
-from trainbed.hostagent.transports.interface import Transport
+from trainbed.hostagent.tcp.finder import listen_as, network_sockets, port_of
 from trainbed.hostagent.transports.plain_tcp import PlainTcpTransport
 from trainbed.model.faults import end_of_work
 from trainbed.model.plan import Plan
-from trainbed.system.messages import Mailbox, Mailboxes
+from trainbed.system.loop import Loop
+from trainbed.system.messages import Mailbox, Mailboxes, Signal
+from trainbed.workloads.background import MOST_CONNECTIONS
 from trainbed.workloads.gnn.job import TrainingGnn
 from trainbed.workloads.program import Job
 
 
-@dataclass(frozen=True)
-class StartJob:
+class StartJob(NamedTuple):
     """To a rank that waits for the user to start its job."""
 
     start: int
@@ -41,12 +43,7 @@ def run_rank(
     """Call it inside the host's network namespace. It never returns: its sockets must outlive its peers' work."""
     reporter = Reporter(job, rank, mail, scheme)
     if job.traffic:
-        flows = FlowRank(plan, job, rank, mail, reporter, rendezvous)
-        origin = reporter.await_origin()
-        if on_request:
-            flows.run(_await_start(mail.ranks[job.name, rank]).start)
-        else:
-            flows.run(origin + job.start, origin + (plan.duration or math.inf))
+        _run_flows(plan, job, rank, mail, reporter, rendezvous, on_request)
     transport: Transport
     interface, compute = plan.network.nic(job.hosts[rank]).interface, None
     if isinstance(job, TrainingGnn):
@@ -82,3 +79,36 @@ def _await_start(inbox: Mailbox) -> StartJob:
     request, _ = inbox.take()
     assert isinstance(request, StartJob)
     return request
+
+
+def _run_flows(
+    plan: Plan, job: Job, rank: int, mail: Mailboxes, reporter: Reporter, rendezvous: Path, on_request: bool
+) -> None:
+    """Of a background job. One event loop serves all its flows, however many are in progress, until the run ends."""
+    inbox, loop = mail.ranks[job.name, rank], Loop()
+    addresses = [plan.network.address(host) for host in job.hosts]
+    listener = listen_as(rank, addresses[rank], rendezvous, MOST_CONNECTIONS)
+    ports = {member: port_of(member, rendezvous) for member in range(len(job.hosts))}
+    listeners = {member: (addresses[member], port) for member, port in ports.items()}
+    sender = FlowSender(plan, job, rank, listeners, loop, mail, reporter)
+    receiver = FlowReceiver(plan, job, rank, listener, loop, mail, reporter)
+    mail.agents[job.hosts[rank]].post(Listening(job.name, rank, ports))
+
+    def receive() -> None:
+        message, _ = inbox.take()
+        match message:
+            case FlowComing():
+                receiver.expect(message)
+            case FlowReady(target, number):
+                sender.on_ready(target, number)
+            case Signal.GO:
+                sender.on_permission()
+
+    origin = reporter.await_origin()
+    start, end = origin + job.start, origin + (plan.duration or math.inf)
+    if on_request:
+        start, end = _await_start(inbox).start, math.inf
+    loop.on_readable(inbox.fileno(), receive)
+    loop.call_at(start, reporter.job_started)
+    sender.start(start, end)
+    loop.run_until()

@@ -3,20 +3,27 @@
 import threading
 import time
 from collections.abc import Mapping
-from typing import TypeVar
+from dataclasses import dataclass, field
 
-from trainbed.core.events import IterationEnded, JobEnded, JobStarted, Transfer, TransferBegan, TransferEnded
+from trainbed.core.events import Event, IterationEnded, JobEnded, JobStarted, TransferBegan, TransferEnded
 from trainbed.core.layout import STEPS
 from trainbed.core.scheme import Half, HostHalf, Scheme, listens, may_hold
 from trainbed.core.units import SECOND, format_seconds
-from trainbed.hostagent.interpreter import StepRun
-from trainbed.system.messages import Connected, IterationDone, Mailboxes, Observed, Rows, Start
+from trainbed.system.messages import Connected, IterationDone, Mailboxes, Observed, Row, Start, post_rows
 from trainbed.workloads.background import Flow
 from trainbed.workloads.flow_log import FlowEnded, FlowWaited
-from trainbed.workloads.program import Job, Kind
+from trainbed.workloads.program import Job, Kind, Step
 
-_ROWS_A_MESSAGE = 200
-_T = TypeVar("_T", bound=Transfer)
+
+@dataclass
+class StepRun:
+    step: Step
+    iteration: int
+    start: int = 0
+    end: int = 0
+    posted: threading.Event = field(default_factory=threading.Event)
+    ended: threading.Event = field(default_factory=threading.Event)
+    checked: threading.Event = field(default_factory=threading.Event)
 
 
 class Reporter:
@@ -28,11 +35,8 @@ class Reporter:
         self._origin = 0
         self._asking = threading.Lock()
         halves: tuple[type[Half], ...] = (scheme, scheme.host_half or HostHalf)
-        self._wanted = {
-            event
-            for event in (JobStarted, JobEnded, IterationEnded, TransferEnded)
-            if any(listens(h, event) for h in halves)
-        }
+        events = JobStarted, JobEnded, IterationEnded, TransferEnded
+        self._wanted = {event for event in events if any(listens(half, event) for half in halves)}
         self._asks_permission = may_hold(scheme)
 
     def hand_over(self, targets: Mapping[int, int], late: bool = False) -> None:
@@ -65,16 +69,17 @@ class Reporter:
             self._agent.post(Observed(self._transfer(TransferEnded, run)))
 
     def iteration_ended(self, runs: list[StepRun], start: int, end: int) -> None:
-        who = self._job, self._rank, self._host, runs[0].iteration
-        rows: list[tuple[object, ...]] = []
+        """Call it once all that the iteration received has been checked."""
+        number, rows = runs[0].iteration, []
         for run in runs:
-            if run.step.kind is not Kind.WAIT:
-                what = run.step.kind.value, run.step.label, run.step.peer_or_root, run.step.bytes
-                rows.append((*who, *what, *self._span(run.start, run.end)))
-        rows.append((*who, "iteration", "", None, 0, *self._span(start, end)))
-        self._post_rows(rows)
+            step = run.step
+            if step.kind is not Kind.WAIT:
+                what = step.kind.value, step.label, step.peer_or_root, step.bytes
+                rows.append(self._row(number, *what, run.start, run.end))
+        rows.append(self._row(number, "iteration", "", None, 0, start, end))
+        post_rows(self._supervisor, STEPS, rows)
         compute = sum(run.end - run.start for run in runs if run.step.kind is Kind.COMPUTE)
-        self._announce_iteration(runs[0].iteration, start, end, compute)
+        self._announce_iteration(number, start, end, compute)
 
     def flow_waited(self, target: int, flow: Flow) -> None:
         self._supervisor.post(FlowWaited(self._job, self._rank, target, flow.number))
@@ -99,7 +104,7 @@ class Reporter:
         transfer = event(self._now(), self._job, self._rank, flow.number, kind.value, peer, flow.bytes)
         self._agent.post(Observed(transfer))
 
-    def _ask(self, event: TransferBegan) -> None:
+    def _ask(self, event: Event) -> None:
         """It returns when the scheme lets the transfer begin."""
         with self._asking:
             self._agent.post(Observed(event))
@@ -112,17 +117,14 @@ class Reporter:
             self._agent.post(Observed(ended))
         self._supervisor.post(IterationDone(self._job, self._rank, number))
 
-    def _post_rows(self, rows: list[tuple[object, ...]]) -> None:
-        for first in range(0, len(rows), _ROWS_A_MESSAGE):
-            self._supervisor.post(Rows(STEPS, rows[first : first + _ROWS_A_MESSAGE]))
-
     def _now(self) -> float:
         return (time.monotonic_ns() - self._origin) / SECOND
 
-    def _span(self, start: int, end: int) -> tuple[str, str]:
-        return format_seconds(start - self._origin), format_seconds(end - self._origin)
+    def _row(self, iteration: int, kind: str, label: str, peer: int | None, size: int, start: int, end: int) -> Row:
+        span = format_seconds(start - self._origin), format_seconds(end - self._origin)
+        return self._job, self._rank, self._host, iteration, kind, label, peer, size, *span
 
-    def _transfer(self, event: type[_T], run: StepRun) -> _T:
+    def _transfer(self, event: type[TransferBegan | TransferEnded], run: StepRun) -> Event:
         step = run.step
         what = step.kind.value, step.peer_or_root, step.bytes, step.group
         return event(self._now(), self._job, self._rank, run.iteration, *what)

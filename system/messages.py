@@ -10,6 +10,8 @@ from trainbed.core.decisions import HostDecision
 from trainbed.core.events import Event
 from trainbed.core.findings import Finding
 
+Row = tuple[object, ...]
+
 _SO_SNDBUFFORCE = 32
 _MAX_MESSAGE = 1 << 18
 MAX_DESCRIPTORS = 253  # that Linux passes in one message
@@ -49,6 +51,7 @@ class Signal(Enum):
     NETWORK_BUILT = auto()
     PREPARE = auto()
     GO = auto()  # to a rank: its transfer may begin, or its late sockets be used
+    STOP_SAMPLING = auto()
     FINISH = auto()
 
 
@@ -99,7 +102,12 @@ class Rows(NamedTuple):
     """For a table of the result folder."""
 
     table: str
-    rows: list[tuple[object, ...]]
+    rows: list[Row]
+
+
+def post_rows(supervisor: Mailbox, table: str, rows: list[Row], rows_a_message: int = 200) -> None:
+    for first in range(0, len(rows), rows_a_message):
+        supervisor.post(Rows(table, rows[first : first + rows_a_message]))
 
 
 class PortStatus(NamedTuple):

@@ -1,6 +1,6 @@
 """What the ranks of a background job say to their agents and to each other. Only the greeting crosses the links."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from trainbed.system.messages import Connection
 from trainbed.workloads.background import Flow
@@ -10,8 +10,7 @@ from trainbed.workloads.background import Flow
 GREETING = b"\0"
 
 
-@dataclass(frozen=True)
-class Listening:
+class Listening(NamedTuple):
     """To the agent, once. Every connection of the job has one of these ports at its receiving end."""
 
     job: str
@@ -19,31 +18,27 @@ class Listening:
     ports: dict[int, int]  # by rank
 
 
-@dataclass(frozen=True)
-class FlowOpened:
+class FlowOpened(NamedTuple):
     """To the agent, with the rank's end of a flow's connection attached."""
 
     connection: Connection
     number: int | None  # of the flow that this end sends. None at the receiving end
 
 
-@dataclass(frozen=True)
-class FlowReady:
+class FlowReady(NamedTuple):
     """The agent's answer to a sender: the connection's settings are in force."""
 
     target: int
     number: int
 
 
-@dataclass(frozen=True)
-class FlowClosed:
+class FlowClosed(NamedTuple):
     """To the agent: the rank has done with its end."""
 
     connection: Connection
 
 
-@dataclass(frozen=True)
-class FlowComing:
+class FlowComing(NamedTuple):
     """To the receiving rank. A header in the stream would add to the flow's bytes."""
 
     source: int

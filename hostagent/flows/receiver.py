@@ -10,7 +10,7 @@ from trainbed.hostagent.flows.messages import GREETING, FlowClosed, FlowComing, 
 from trainbed.hostagent.reporter import Reporter
 from trainbed.hostagent.tcp.finder import End
 from trainbed.hostagent.tcp.sockets import is_closed
-from trainbed.hostagent.transports.known_bytes import KnownBytes
+from trainbed.hostagent.transports.plain_tcp import KnownBytes
 from trainbed.model.plan import Plan
 from trainbed.system.loop import Loop
 from trainbed.system.messages import Connection, Mailboxes
@@ -40,14 +40,18 @@ class FlowReceiver:
         loop.on_readable(listener.fileno(), self._accept)
 
     def expect(self, coming: FlowComing) -> None:
-        handle = self._accepted.pop((self._addresses[coming.source], coming.source_port))
-        self._loop.forget(handle.fileno())
-        self._begin(coming, handle)
+        handle = self._take((self._addresses[coming.source], coming.source_port))
+        connection = Connection(self._job, self._rank, coming.source, self._port, coming.source_port)
+        self._agent.post(FlowOpened(connection, None), [handle.fileno()])
+        contents = KnownBytes(self._job, coming.source, self._rank, coming.flow.number)
+        item = _Incoming(coming.flow, handle, connection, contents, coming.flow.bytes)
+        self._await_chunk(item)
+        self._loop.on_readable(handle.fileno(), partial(self._receive, item))
 
     def _accept(self) -> None:
         handle, caller = self._listener.accept()
         if caller in self._accepted:  # its port is in use again, so the sender gave it up
-            self._discard(caller)
+            self._take(caller).close()
         self._accepted[caller] = handle
         self._loop.on_readable(handle.fileno(), partial(self._discard_if_reset, caller))
         with suppress(ConnectionError):
@@ -56,20 +60,12 @@ class FlowReceiver:
     def _discard_if_reset(self, caller: End) -> None:
         """A sender gives up a connection whose greeting is late."""
         if is_closed(self._accepted[caller]):
-            self._discard(caller)
+            self._take(caller).close()
 
-    def _discard(self, caller: End) -> None:
+    def _take(self, caller: End) -> socket.socket:
         handle = self._accepted.pop(caller)
         self._loop.forget(handle.fileno())
-        handle.close()
-
-    def _begin(self, coming: FlowComing, handle: socket.socket) -> None:
-        connection = Connection(self._job, self._rank, coming.source, self._port, coming.source_port)
-        self._agent.post(FlowOpened(connection, None), [handle.fileno()])
-        contents = KnownBytes(self._job, coming.source, self._rank, coming.flow.number)
-        item = _Incoming(coming.flow, handle, connection, contents, coming.flow.bytes)
-        self._await_chunk(item)
-        self._loop.on_readable(handle.fileno(), partial(self._receive, item))
+        return handle
 
     def _await_chunk(self, item: _Incoming) -> None:
         if self._batch_reads:

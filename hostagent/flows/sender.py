@@ -14,7 +14,7 @@ from trainbed.hostagent.flows.messages import GREETING, FlowClosed, FlowComing, 
 from trainbed.hostagent.reporter import Reporter
 from trainbed.hostagent.tcp.finder import End
 from trainbed.hostagent.tcp.sockets import reset_on_close
-from trainbed.hostagent.transports.known_bytes import KnownBytes
+from trainbed.hostagent.transports.plain_tcp import KnownBytes
 from trainbed.model.demands import handshake_patience, spare_connections
 from trainbed.model.plan import Plan
 from trainbed.system.loop import Loop

@@ -1,19 +1,23 @@
 """Sends over gloo what a task has made, and hands it what has arrived."""
 
+import os
+import zlib
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from trainbed.core.errors import RunError
-from trainbed.hostagent.gnn.checksums import Checksums
 from trainbed.hostagent.gnn.work import make_task
+from trainbed.hostagent.interpreter import Operation
 from trainbed.hostagent.transports.gloo import GlooPeers
-from trainbed.hostagent.transports.interface import Operation
 from trainbed.workloads.gnn.job import TrainingGnn
 from trainbed.workloads.gnn.messages import Bytes
 from trainbed.workloads.gnn.training import TrainingOutputs
 from trainbed.workloads.program import Kind, Step
+
+_BYTES = 4
+_KEPT = 4  # iterations. A send ends only once its receive is posted, so a sender is never more than two ahead
 
 
 class TrainingTransport(GlooPeers):
@@ -53,3 +57,28 @@ class TrainingTransport(GlooPeers):
                 raise RunError(f"the {step.label} of iteration {iteration} from {self._names(peer)} had wrong values")
 
         return Operation(self._receive(step, message), check)
+
+
+class Checksums:
+    """Lets a rank check values that only their sender knew, without a byte more on the links.
+
+    It is a file that a job's ranks share, with the CRC-32 of the latest messages from each rank to each other.
+    """
+
+    def __init__(self, file: Path, ranks: int) -> None:
+        self._descriptor, self._ranks = os.open(file, os.O_RDWR | os.O_CREAT, 0o600), ranks
+
+    def record(self, source: int, target: int, iteration: int, message: Bytes) -> None:
+        os.pwrite(self._descriptor, _checksum(iteration, message), self._place(source, target, iteration))
+
+    def match(self, source: int, target: int, iteration: int, message: Bytes) -> bool:
+        recorded = os.pread(self._descriptor, _BYTES, self._place(source, target, iteration))
+        return recorded == _checksum(iteration, message)
+
+    def _place(self, source: int, target: int, iteration: int) -> int:
+        return _BYTES * ((source * self._ranks + target) * _KEPT + iteration % _KEPT)
+
+
+def _checksum(iteration: int, message: Bytes) -> bytes:
+    """It starts from the iteration, so that a stale message cannot match its own stale sum."""
+    return zlib.crc32(message.data, iteration).to_bytes(_BYTES, "little")

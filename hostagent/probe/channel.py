@@ -27,10 +27,7 @@ class Channel:
 
     def tell(self, what: str, descriptors: Sequence[int] = (), **fields: object) -> None:
         message = json.dumps({"what": what, **fields}).encode()
-        if descriptors:
-            socket.send_fds(self._socket, [message], descriptors)
-        else:
-            self._socket.send(message)
+        socket.send_fds(self._socket, [message], descriptors)
 
     def ask(self, what: str, descriptors: Sequence[int] = (), **fields: object) -> Any:
         with self._asking:

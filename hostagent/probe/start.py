@@ -1,21 +1,28 @@
-"""Makes one Python into all of a job's ranks, and attaches the probe once torch has been imported."""
+"""Makes one Python into all of a job's ranks, each on its host, and attaches the probe once torch has been imported."""
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import importlib
 import importlib.util
 import json
 import os
+import re
+import shlex
+import socket
 import sys
 from contextlib import suppress
 from typing import Any
 
 from .accesses import RECORD, Recorder
-from .place import settle
-from .version import refuse_unsupported
 
 FORK_ORDER = "TRAINBED_FORK"
+_CLONE_NEWUTS = 0x04000000
+_CLONE_NEWNET = 0x40000000
+SUPPORTED = "TRAINBED_TORCH"  # as JSON: the series, their range in pip's words, and how to install one of them
+REFUSAL = "Trainbed needs"
+_GIVEN = os.environ.get(SUPPORTED)  # read before the script can change it, and before its own reads are recorded
 
 
 def begin() -> None:
@@ -64,7 +71,7 @@ def _seed_afresh() -> None:
 
 
 def _attach(recorder: Recorder | None) -> None:
-    refuse_unsupported(str(sys.modules["torch"].__version__))
+    _refuse_unsupported(str(sys.modules["torch"].__version__))
     from .groups import watch_groups
 
     watch_groups()
@@ -93,3 +100,38 @@ class _AfterTorch:
 
             spec.loader.exec_module = load_and_attach
         return spec
+
+
+def settle(
+    environment: dict[str, str], log: str, host: str | None, namespace: int | None, identity: list[int] | None
+) -> None:
+    """`identity` is a user id, followed by group ids. Without a `host` the process stays on this machine."""
+    output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    os.close(output)
+    os.environ.update(environment)
+    if host:
+        libc = ctypes.CDLL(None, use_errno=True)
+        if libc.setns(namespace, _CLONE_NEWNET) or libc.unshare(_CLONE_NEWUTS):
+            # Python would print an exception, and go on to run the script in the wrong place.
+            os.write(2, f"cannot enter {host}: {os.strerror(ctypes.get_errno())}\n".encode())
+            os._exit(1)
+        socket.sethostname(host)
+    if identity:
+        os.setgroups(identity[1:])
+        os.setgid(identity[1])
+        os.setuid(identity[0])
+
+
+def _refuse_unsupported(version: str) -> None:
+    """A torch that the probe does not know. Trainbed cannot ask beforehand which Python a wrapper will run."""
+    if _GIVEN is None:  # the script has started this process with an environment of its own
+        return
+    known = json.loads(_GIVEN)
+    series = re.match(r"\d+\.\d+", version)
+    if series and series[0] in known["series"]:
+        return
+    fix = f"{shlex.quote(sys.executable)} {known['install']}"
+    print(f"{REFUSAL} {known['range']}, and this script has {version}. Run: {fix}", file=sys.stderr, flush=True)
+    os._exit(1)  # a script may catch any exception of its import

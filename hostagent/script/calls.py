@@ -3,6 +3,7 @@
 import json
 import socket
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from trainbed.core.errors import RunError
@@ -32,10 +33,8 @@ def calls(channel: socket.socket) -> Iterator[tuple[Call, list[int]]]:
 
 
 def answer(channel: socket.socket, value: object = None) -> None:
-    try:
+    with suppress(OSError):  # the rank has died, and its exit says why
         channel.send(json.dumps(value).encode())
-    except OSError:
-        return  # the rank has died, and its exit says why
 
 
 def check_first_group(call: Call, rank: int, size: int) -> None:

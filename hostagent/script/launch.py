@@ -17,9 +17,7 @@ from typing import TypedDict
 from trainbed.core import torch_versions
 from trainbed.core.errors import RunError
 from trainbed.hostagent import probe
-from trainbed.hostagent.probe.place import settle
-from trainbed.hostagent.probe.start import FORK_ORDER
-from trainbed.hostagent.probe.version import REFUSAL, SUPPORTED
+from trainbed.hostagent.probe.start import FORK_ORDER, REFUSAL, SUPPORTED, settle
 from trainbed.hostagent.script.output import RankOutput
 from trainbed.system.commands import describe_exit
 from trainbed.system.libc import adopt_orphans

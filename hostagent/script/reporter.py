@@ -3,16 +3,14 @@
 import threading
 import time
 from dataclasses import dataclass
-from typing import TypeVar
 
-from trainbed.core.events import Transfer, TransferBegan, TransferEnded
+from trainbed.core.events import Event, TransferBegan, TransferEnded
+from trainbed.core.layout import STEPS
 from trainbed.core.scheme import Scheme
 from trainbed.hostagent.reporter import Reporter
-from trainbed.system.messages import Mailboxes, Observed
+from trainbed.system.messages import Mailboxes, Observed, Row, post_rows
 from trainbed.workloads.recording import POINT_TO_POINT
 from trainbed.workloads.script import ScriptJob
-
-_T = TypeVar("_T", bound=Transfer)
 
 
 @dataclass
@@ -30,7 +28,7 @@ class ScriptReporter(Reporter):
         super().__init__(job, rank, mail, scheme)
         self._leaves_host = job.leaves_host
         self._lock = threading.Lock()
-        self._rows: list[tuple[object, ...]] = []
+        self._rows: list[Row] = []
         self._computed = 0
         self.has_sent = False  # any data, to another host
         self.iteration = 0
@@ -64,19 +62,18 @@ class ScriptReporter(Reporter):
 
     def flush(self) -> None:
         with self._lock:
-            rows, self._rows = self._rows, []
-            self._post_rows(rows)
+            post_rows(self._supervisor, STEPS, self._rows)
+            self._rows = []
 
     def _add(self, iteration: int, kind: str, label: str, peer: int | None, size: int, start: int, end: int) -> None:
-        who = self._job, self._rank, self._host, iteration
         with self._lock:
             self.last_end = max(self.last_end, end)
-            self._rows.append((*who, kind, label, peer, size, *self._span(start, end)))
+            self._rows.append(self._row(iteration, kind, label, peer, size, start, end))
 
     def _crosses(self, transfer: Posted) -> bool:
         return self._leaves_host(self._rank, transfer.peer if transfer.kind in POINT_TO_POINT else None, transfer.group)
 
-    def _event(self, event: type[_T], transfer: Posted) -> _T:
+    def _event(self, event: type[TransferBegan | TransferEnded], transfer: Posted) -> Event:
         group = None if transfer.kind in POINT_TO_POINT else transfer.group
         what = transfer.kind, transfer.peer, transfer.bytes, group
         return event(self._now(), self._job, self._rank, transfer.iteration, *what)

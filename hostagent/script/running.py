@@ -1,17 +1,18 @@
 """The process that runs a `command` job: launches its ranks on their hosts, and answers the probe in each."""
 
+import os
 import shutil
 import signal
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from trainbed.core.errors import RunError
 from trainbed.core.redaction import Redactor
 from trainbed.core.scheme import Scheme
 from trainbed.hostagent.probe.accesses import RECORD
 from trainbed.hostagent.probe.channel import ADDRESS
 from trainbed.hostagent.script.calls import listen
-from trainbed.hostagent.script.isolation import enter_private_folders
 from trainbed.hostagent.script.launch import Place, launch_ranks, torchrun_variables
 from trainbed.hostagent.script.output import RankOutput
 from trainbed.hostagent.script.probe_handler import ProbeHandler
@@ -22,7 +23,7 @@ from trainbed.model.plan import Plan
 from trainbed.system import libc
 from trainbed.system.host_names import name_hosts
 from trainbed.system.messages import Mailboxes
-from trainbed.workloads.script import ScriptJob
+from trainbed.workloads.script import PrivateFolders, ScriptJob
 
 _FIRST_PORT = 29500
 _SHARED_MEMORY = Path("/dev/shm")
@@ -47,7 +48,9 @@ def run_script(
     name_hosts({host: plan.network.address(host) for host in plan.network.hosts}, scratch)
     shared = {"CUDA_VISIBLE_DEVICES": "", "TORCH_GLOO_LAZY_INIT": "0"}
     if plan.clock == "virtual" or job.private:
-        shared["TMPDIR"] = str(_own_shared_memory())
+        _SHARED_MEMORY.mkdir(exist_ok=True)
+        libc.mount("tmpfs", _SHARED_MEMORY, "")  # it serves DataLoader's workers too, and any user can write there
+        shared["TMPDIR"] = str(_SHARED_MEMORY)
     if plan.clock == "virtual":
         # One processor runs all ranks, and OpenMP's threads would spin on it.
         shared |= {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
@@ -78,8 +81,20 @@ def run_script(
         signal.pause()
 
 
-def _own_shared_memory() -> Path:
-    """It serves DataLoader's workers too, and any user can write there."""
-    _SHARED_MEMORY.mkdir(exist_ok=True)
-    libc.mount("tmpfs", _SHARED_MEMORY, "")
-    return _SHARED_MEMORY
+def enter_private_folders(private: PrivateFolders, still_writable: Sequence[Path]) -> None:
+    """Puts a point's private folders in the place of the user's, for this process and those that it starts.
+
+    All else becomes read-only. The process must have mounts of its own, and `still_writable` are mount points.
+    """
+    try:
+        libc.make_read_only(Path("/"))
+        libc.bind(Path("/"), private.stand_in(private.ORIGINALS))
+        # Opened first, because one mount may hide the source of the next.
+        sources = {folder: os.open(private.stand_in(folder), os.O_PATH) for folder in private.folders}
+        for folder, source in sources.items():
+            libc.bind(Path(f"/proc/self/fd/{source}"), folder)
+            os.close(source)
+        for folder in (*private.folders, Path("/proc"), *still_writable):
+            libc.make_writable(folder)
+    except OSError as error:
+        raise RunError(f"cannot give the script folders of its own, which needs Linux 5.12: {error}.") from None

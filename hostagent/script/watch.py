@@ -100,10 +100,6 @@ class ScriptWatch:
     def _counts(self) -> list[int]:
         return [handler.reporter.iteration for handler in self._handlers]
 
-    def _is_silent(self) -> bool:
-        is_spread = len(set(self._job.hosts)) > 1
-        return is_spread and not any(handler.reporter.has_sent for handler in self._handlers)
-
     def _on_ending(self) -> Iterator[Finding]:
         job, most = self._job, max(self._counts())
         script = f"The script of job '{job.name}'"
@@ -121,8 +117,8 @@ class ScriptWatch:
 
     def _doubts(self, lag: int) -> Iterator[Finding]:
         counts, job = self._counts(), f"job '{self._job.name}'"
-        # While the script runs, a rank may be about to send.
-        if min(counts) >= lag and self._is_silent():
+        is_silent = len(set(self._job.hosts)) > 1 and not any(handler.reporter.has_sent for handler in self._handlers)
+        if is_silent and min(counts) >= lag:  # while the script runs, a rank may be about to send
             problem = (
                 f"{job} is on several hosts, but its ranks sent each other nothing through torch.distributed. Check "
                 "that the script calls init_process_group, and that its library is set to train on CPUs together"

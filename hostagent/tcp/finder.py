@@ -10,7 +10,7 @@ from pathlib import Path
 End = tuple[str, int]  # an address and a port
 
 
-def sockets_to(addresses: Collection[str]) -> dict[int, tuple[End, End]]:
+def _sockets_to(addresses: Collection[str]) -> dict[int, tuple[End, End]]:
     """The near and far ends, by descriptor."""
     ends = {}
     for line in Path("/proc/thread-self/net/tcp").read_text().splitlines()[1:]:
@@ -27,15 +27,12 @@ def sockets_to(addresses: Collection[str]) -> dict[int, tuple[End, End]]:
     return found
 
 
-def network_sockets(
-    addresses: Sequence[str], rank: int, rendezvous: Path, ignored: Collection[int] = ()
-) -> dict[int, int]:
+def network_sockets(addresses: Sequence[str], rank: int, rendezvous: Path) -> dict[int, int]:
     """The peer rank by descriptor, of connections to other hosts. `addresses` are by rank.
 
     Where a host has several ranks, it waits until the one at the far end has called this too.
     """
-    others = set(addresses) - {addresses[rank]}
-    found = {descriptor: ends for descriptor, ends in sockets_to(others).items() if descriptor not in ignored}
+    found = _sockets_to(set(addresses) - {addresses[rank]})
     if addresses.count(addresses[rank]) > 1:
         for near, far in found.values():
             claim(rendezvous, near, far, rank)
@@ -47,6 +44,16 @@ def network_sockets(
     return peers
 
 
+def listen_as(rank: int, address: str, rendezvous: Path, backlog: int) -> socket.socket:
+    listener = socket.create_server((address, 0), backlog=backlog)
+    Path(f"{rendezvous}-{rank}").symlink_to(str(listener.getsockname()[1]))
+    return listener
+
+
+def port_of(rank: int, rendezvous: Path) -> int:
+    return _await_number(Path(f"{rendezvous}-{rank}"))
+
+
 def claim(rendezvous: Path, own: End, other: End, rank: int) -> None:
     """Says which rank holds this end of a connection."""
     with suppress(FileExistsError):
@@ -54,10 +61,10 @@ def claim(rendezvous: Path, own: End, other: End, rank: int) -> None:
 
 
 def claimant(rendezvous: Path, its: End, other: End) -> int:
-    return await_number(_notice(rendezvous, its, other))
+    return _await_number(_notice(rendezvous, its, other))
 
 
-def await_number(notice: Path) -> int:
+def _await_number(notice: Path) -> int:
     """A notice is a symbolic link, which appears whole or not at all."""
     while not notice.is_symlink():
         time.sleep(0.01)

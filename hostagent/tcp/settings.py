@@ -71,11 +71,6 @@ def configure_tcp(plan: Plan, host: str, any_program: bool) -> None:
         _set_routes(ip, wanted)
 
 
-def give_up_closed_sockets_soon() -> None:
-    """A killed rank's socket would call its lost peer for minutes, and keep the host's network namespace alive."""
-    set_sysctls({"net.ipv4.tcp_orphan_retries": 1})
-
-
 def move_routes(plan: Plan, host: str, exits: Mapping[str, Port]) -> None:
     """Send to these peers over these links. Call it inside the host's network namespace."""
     with IPRoute() as ip:

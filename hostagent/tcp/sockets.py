@@ -52,6 +52,7 @@ class TcpInfo(NamedTuple):
 
 
 def is_closed(handle: socket.socket) -> bool:
+    """A user's script may end a connection at any time. Its totals can still be read."""
     return handle.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0] == _CLOSED
 
 
@@ -66,6 +67,7 @@ class RankSocket:
     congestion_control: str
     ecn: bool
     buffer: int
+    flow: int | None  # the number of the background flow that it sends
     queue: int = 0
     pacing: int = _UNPACED  # bytes a second
 
@@ -73,13 +75,9 @@ class RankSocket:
         raw = self.handle.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)
         return TcpInfo._make(_TCP_INFO.unpack(raw))
 
-    def is_closed(self) -> bool:
-        """A user's script may end a connection at any time. Its totals can still be read."""
-        return is_closed(self.handle)
-
     def bytes_waiting(self) -> int:
         waiting = int(struct.unpack("=i", fcntl.ioctl(self.handle, termios.TIOCOUTQ, bytes(4)))[0])
-        return 0 if waiting and self.is_closed() else waiting
+        return 0 if waiting and is_closed(self.handle) else waiting
 
     def set_queue(self, queue: int) -> None:
         """DSCP N picks queue N at the switches, and the priority picks it here. Setting DSCP resets the priority."""
@@ -99,7 +97,7 @@ class RankSocket:
         self.handle.setsockopt(socket.SOL_SOCKET, _SO_MAX_PACING_RATE, struct.pack("=Q", self.pacing))
 
     def confirm(self) -> None:
-        if self.is_closed():
+        if is_closed(self.handle):
             return
         option = self.handle.getsockopt
         # A DCTCP socket whose peer did not agree to ECN calls itself dctcp-reno.
@@ -133,15 +131,12 @@ class RankSocket:
         expect(f"{what} of job '{job}' from rank {source} to rank {target}", wanted, found)
 
 
-@dataclass
 class PeerSockets:
     """All of a rank's connections to one peer, which a scheme and the samples see as one."""
 
-    sockets: list[RankSocket]
-
-    @property
-    def connection(self) -> Connection:
-        return self.sockets[0].connection
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection  # the first
+        self.sockets: list[RankSocket] = []
 
     def info(self) -> TcpInfo:
         return reduce(TcpInfo.plus, (item.info() for item in self.sockets))
@@ -152,3 +147,45 @@ class PeerSockets:
     def flows(self) -> tuple[FlowCounters, ...] | None:
         """None, as only a background job has flows."""
         return None
+
+
+class FlowSockets(PeerSockets):
+    """They come and go. `sockets` has both those that send flows to the peer, and those that acknowledge the peer's."""
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        self._closed = TcpInfo._make([0] * len(TcpInfo._fields))  # the totals of the senders that are gone
+
+    @property
+    def senders(self) -> dict[int, RankSocket]:
+        return {item.flow: item for item in self.sockets if item.flow is not None}
+
+    def remove(self, connection: Connection) -> RankSocket:
+        item = next(item for item in self.sockets if item.connection == connection)
+        self.sockets.remove(item)
+        if item.flow is not None:
+            last = _payload_info(item)
+            total = last.plus(self._closed)
+            self._closed = total._replace(window_segments=0, unacked_segments=0, round_trip_us=last.round_trip_us)
+        return item
+
+    def info(self) -> TcpInfo:
+        """Windows are those of the flows in progress. Without any, the round trip is the last one's."""
+        total = self._closed._replace(round_trip_us=0) if self.senders else self._closed
+        for item in self.senders.values():
+            total = _payload_info(item).plus(total)
+        return total
+
+    def bytes_waiting(self) -> int:
+        return sum(item.bytes_waiting() for item in self.senders.values())
+
+    def flows(self) -> tuple[FlowCounters, ...]:
+        return tuple(
+            FlowCounters(number, item.queue, item.info().bytes_sent_once) for number, item in self.senders.items()
+        )
+
+
+def _payload_info(sender: RankSocket) -> TcpInfo:
+    """Linux counts the SYN as an acknowledged byte."""
+    info = sender.info()
+    return info._replace(bytes_acked=info.bytes_acked - 1)

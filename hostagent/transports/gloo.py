@@ -14,9 +14,9 @@ import torch.distributed as dist
 
 from trainbed.core.errors import RunError
 from trainbed.core.seeds import stable_hash
+from trainbed.hostagent.interpreter import Operation
 from trainbed.hostagent.transports import payloads
 from trainbed.hostagent.transports.collective import Collective
-from trainbed.hostagent.transports.interface import Operation
 from trainbed.workloads.buffers import assign_buffers
 from trainbed.workloads.program import Job, Kind, Step
 

@@ -1,15 +1,35 @@
 """Steps on plain TCP, with one connection between each pair of ranks that talk."""
 
+import random
 import select
 import socket
 from collections.abc import Mapping
 from pathlib import Path
 
 from trainbed.core.errors import RunError
-from trainbed.hostagent.tcp.finder import await_number, claim, claimant
-from trainbed.hostagent.transports.interface import Operation
-from trainbed.hostagent.transports.known_bytes import KnownBytes
+from trainbed.core.seeds import stable_hash
+from trainbed.hostagent.interpreter import Operation
+from trainbed.hostagent.tcp.finder import claim, claimant, listen_as, port_of
 from trainbed.workloads.program import PLAIN_TCP_CHUNK, Job, Kind, Step
+
+_PERIOD = 1_048_583  # a prime above a chunk, so that no lost or repeated piece leaves the stream looking right
+_PATTERN = memoryview(random.Random(0).randbytes(_PERIOD) * 2)  # made before ranks are forked, so they share it
+
+
+class KnownBytes:
+    """A stream that its receiver can check: the pattern over and over, from a place that depends on the key."""
+
+    def __init__(self, *key: object) -> None:
+        self._place = stable_hash(*key) % _PERIOD
+
+    def peek(self, size: int) -> memoryview:
+        """At most a chunk."""
+        return _PATTERN[self._place : self._place + size]
+
+    def take(self, size: int) -> memoryview:
+        piece = self.peek(size)
+        self._place = (self._place + size) % _PERIOD
+        return piece
 
 
 class _Connection:
@@ -63,10 +83,9 @@ class PlainTcpTransport:
 def _connect_all(rank: int, addresses: Mapping[int, str], rendezvous: Path) -> dict[int, socket.socket]:
     """The lower rank of each pair calls the higher."""
     handles = {}
-    with socket.create_server((addresses[rank], 0), backlog=len(addresses)) as listener:
-        Path(f"{rendezvous}-{rank}").symlink_to(str(listener.getsockname()[1]))
+    with listen_as(rank, addresses[rank], rendezvous, backlog=len(addresses)) as listener:
         for peer in (peer for peer in addresses if peer > rank):
-            called = addresses[peer], await_number(Path(f"{rendezvous}-{peer}"))
+            called = addresses[peer], port_of(peer, rendezvous)
             handles[peer] = socket.socket()
             handles[peer].connect(called)
             claim(rendezvous, handles[peer].getsockname(), called, rank)

@@ -8,7 +8,7 @@ from trainbed.core.findings import untrustworthy
 from trainbed.core.layout import COLUMNS, QUEUES
 from trainbed.core.tables import TableWriter
 from trainbed.core.units import MILLISECOND, SECOND, format_time
-from trainbed.hostagent.tcp.sampler import StartSampling, StopSampling
+from trainbed.hostagent.tcp.sampler import StartSampling
 from trainbed.model.demands import (
     longest_iteration,
     longest_silence,
@@ -17,6 +17,7 @@ from trainbed.model.demands import (
     total_payload,
 )
 from trainbed.model.plan import Plan
+from trainbed.system.messages import Signal
 from trainbed.system.starvation import CpuWatch
 from trainbed.testbed.exchange import Exchange
 from trainbed.testbed.network.fault_player import FaultPlayer
@@ -96,7 +97,7 @@ def measure(
         outcome.ended_scripts = [job for job, state in exchange.scripts.items() if state.has_ended]
         faults.stop(outcome)
         sampler.stop()
-        exchange.tell_agents(StopSampling())
+        exchange.tell_agents(Signal.STOP_SAMPLING)
         starved = cpu.stop() if cpu else None
         if starved:
             outcome.findings.append(untrustworthy("short-of-cpu", starved))

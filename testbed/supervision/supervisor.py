@@ -19,7 +19,7 @@ from trainbed.core.scheme import Scheme
 from trainbed.core.units import SECOND
 from trainbed.hostagent.agent import run_agent
 from trainbed.hostagent.rank import run_rank
-from trainbed.hostagent.tcp.settings import configure_tcp, give_up_closed_sockets_soon
+from trainbed.hostagent.tcp.settings import configure_tcp
 from trainbed.model.plan import Plan
 from trainbed.system import libc, sysctl
 from trainbed.system.children import ProcessDied, Processes, explain
@@ -169,7 +169,8 @@ class Supervisor:
                 configure_tcp(plan, host, any_program=bool(self._live))
                 # Only users' programs close a socket that has data to send, and its last bytes may need every retry.
                 if self._live and not self._is_shell and not plan.scripts:
-                    give_up_closed_sockets_soon()
+                    # A killed rank's socket would call its lost peer for minutes, and keep the namespace alive.
+                    sysctl.set_sysctls({"net.ipv4.tcp_orphan_retries": 1})
         _ = plan.cluster  # which is cached
         for host in plan.ranks_by_host:
             fork_on(host, "the agent", "agent", partial(run_agent, plan, host, mail, scheme))

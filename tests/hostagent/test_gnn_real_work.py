@@ -16,7 +16,7 @@ from trainbed.experiment.config.loading import load
 from trainbed.experiment.jobs.gnn.trained import collect_training
 from trainbed.experiment.predict.prediction import predict_plan
 from trainbed.experiment.run.result_folder import create_folder
-from trainbed.hostagent.gnn.checksums import Checksums
+from trainbed.hostagent.gnn.transport import Checksums
 from trainbed.hostagent.gnn.work import make_task
 from trainbed.workloads.gnn.training import TrainingOutputs
 

@@ -29,7 +29,7 @@ import ctypes, glob, os, pickle, subprocess, sys
 from pathlib import Path
 from fork_server import fork_for_each_client
 from trainbed.hostagent.probe.accesses import Recorder
-from trainbed.hostagent.script.isolation import enter_private_folders
+from trainbed.hostagent.script.running import enter_private_folders
 sys.path.remove("")
 fork_for_each_client()
 CLONE_NEWUSER, CLONE_NEWNS = 0x10000000, 0x20000
