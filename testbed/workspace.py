@@ -8,9 +8,10 @@ import pickle
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from trainbed.core.findings import Finding
 from trainbed.model.plan import Plan
@@ -42,33 +43,14 @@ class LiveInfo:
     in_guest: bool = False
 
 
-@dataclass(frozen=True)
 class Workspace:
-    path: Path
-
-    @property
-    def scratch(self) -> Path:
-        return self.path / "scratch"
-
-    @property
-    def preload(self) -> Path:
-        """The guest's library. It is not there on the real clock."""
-        return self.path / "preload.so"
-
-    @property
-    def socket(self) -> Path:
-        """What clients connect to, once the network is up."""
-        return self.path / "socket"
-
-    @property
-    def spool(self) -> Path:
-        """The folder through which clients' connections are tunnelled into a guest."""
-        return self.path / "spool"
-
-    @property
-    def closing(self) -> Path:
-        """Made when the user has left the shell."""
-        return self.path / "closing"
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.scratch = path / "scratch"
+        self.preload = path / "preload.so"  # the guest's library. It is not there on the real clock
+        self.socket = path / "socket"  # what clients connect to, once the network is up
+        self.spool = path / "spool"  # the folder through which clients' connections are tunnelled into a guest
+        self.closing = path / "closing"  # made when the user has left the shell
 
     def add_command(self, command: str) -> None:
         with open(self.path / "commands", "a", errors="replace") as file:
@@ -83,10 +65,8 @@ class Workspace:
         self._replace("live", asdict(info))
 
     def read_live_info(self) -> LiveInfo | None:
-        try:
-            return LiveInfo(**json.loads((self.path / "live").read_text()))
-        except FileNotFoundError:
-            return None
+        fields = self._read("live")
+        return LiveInfo(**fields) if fields else None
 
     def write_plan(self, plan: Plan, results: Path) -> None:
         (self.path / "plan").write_bytes(pickle.dumps((plan, results)))
@@ -104,22 +84,20 @@ class Workspace:
         self._replace("progress", [phase, done, next(_beats)])
 
     def read_progress(self) -> tuple[str, float | None, int] | None:
-        try:
-            phase, done, beat = json.loads((self.path / "progress").read_text())
-        except FileNotFoundError:
-            return None
-        return phase, done, beat
+        fields = self._read("progress")
+        return tuple(fields) if fields else None
 
     def write_outcome(self, outcome: Outcome) -> None:
         self._replace("outcome", asdict(outcome))
 
     def read_outcome(self) -> Outcome:
-        try:
-            fields = json.loads((self.path / "outcome").read_text())
-        except FileNotFoundError:
-            return Outcome()
+        fields = self._read("outcome") or asdict(Outcome())
         fields["findings"] = [Finding(**finding) for finding in fields["findings"]]
         return Outcome(**fields)
+
+    def _read(self, name: str) -> Any:
+        with suppress(FileNotFoundError):
+            return json.loads((self.path / name).read_text())
 
     def _replace(self, name: str, value: object) -> None:
         draft = self.path / f"{name}.new"
@@ -130,15 +108,13 @@ class Workspace:
 @contextmanager
 def open_workspace() -> Iterator[Workspace]:
     """Locked while in use, which is how `clean` tells a live run from a dead one."""
-    with _locked(state_directory(), fcntl.LOCK_SH):
-        workspace = Workspace(Path(tempfile.mkdtemp(prefix="run-", dir=state_directory())))
-        lock = _lock(workspace.path, fcntl.LOCK_EX)
-    try:
+    with ExitStack() as stack:
+        with _locked(state_directory(), fcntl.LOCK_SH):
+            workspace = Workspace(Path(tempfile.mkdtemp(prefix="run-", dir=state_directory())))
+            stack.enter_context(_locked(workspace.path, fcntl.LOCK_EX))
+        stack.callback(shutil.rmtree, workspace.path, ignore_errors=True)
         workspace.scratch.mkdir()
         yield workspace
-    finally:
-        shutil.rmtree(workspace.path, ignore_errors=True)
-        os.close(lock)
 
 
 def live_workspaces() -> Iterator[tuple[Workspace, LiveInfo]]:
@@ -146,40 +122,27 @@ def live_workspaces() -> Iterator[tuple[Workspace, LiveInfo]]:
     for workspace in map(Workspace, sorted(state_directory().glob("run-*"))):
         if info := workspace.read_live_info():
             try:
-                os.close(_lock(workspace.path, fcntl.LOCK_SH | fcntl.LOCK_NB))
+                with suppress(FileNotFoundError), _locked(workspace.path, fcntl.LOCK_SH | fcntl.LOCK_NB):
+                    continue  # its run is dead
             except BlockingIOError:
                 yield workspace, info
-            except FileNotFoundError:
-                continue
 
 
 def remove_dead_workspaces() -> list[Path]:
     removed = []
     with _locked(state_directory(), fcntl.LOCK_EX):
         for path in sorted(state_directory().glob("run-*")):
-            try:
-                with _locked(path, fcntl.LOCK_EX | fcntl.LOCK_NB):
-                    shutil.rmtree(path)
-                    removed.append(path)
-            except (BlockingIOError, FileNotFoundError):
-                continue
+            with suppress(BlockingIOError, FileNotFoundError), _locked(path, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                shutil.rmtree(path)
+                removed.append(path)
     return removed
-
-
-def _lock(folder: Path, mode: int) -> int:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, mode)
-    except OSError:
-        os.close(descriptor)
-        raise
-    return descriptor
 
 
 @contextmanager
 def _locked(folder: Path, mode: int) -> Iterator[None]:
-    descriptor = _lock(folder, mode)
+    descriptor = os.open(folder, os.O_RDONLY)
     try:
+        fcntl.flock(descriptor, mode)
         yield
     finally:
         os.close(descriptor)

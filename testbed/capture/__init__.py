@@ -1,1 +1,1 @@
-"""Captures a host, a link or the OpenFlow channel as pcapng: `files` for a run's results, `tap` for a live stream."""
+"""Captures a host, a link or the OpenFlow channel as pcapng. A `tap` takes the packets, and a `writer` labels them."""

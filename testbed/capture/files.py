@@ -1,12 +1,11 @@
 """The captures that an experiment asks for, as files of its result folder."""
 
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from trainbed.core.findings import Finding, warning
+from trainbed.core.findings import warning
 from trainbed.model.plan import Plan
 from trainbed.system.connection_log import ConnectionLog
 from trainbed.system.libc import sleep_until
@@ -16,42 +15,29 @@ from trainbed.testbed.capture.tap import Tap
 from trainbed.testbed.capture.targets import Target, find_target, ring_size
 from trainbed.testbed.capture.writer import Owners, Writer
 from trainbed.testbed.network.links import Links
-
-
-@contextmanager
-def capturing(
-    plan: Plan, links: Links, scratch: Path, folder: Path, loop: Loop, findings: list[Finding]
-) -> Iterator["Captures"]:
-    """Enter it before the switches connect. The files are complete on leaving the block, even by a failure."""
-    log = ConnectionLog(scratch)
-    captures, owners = Captures(log), Owners(plan.network, log)
-    if plan.captures:
-        folder.mkdir(exist_ok=True)
-    for name, content in plan.capture_kit.items():
-        (folder / name).write_bytes(content)
-    with ExitStack() as files:
-        for name in plan.captures:
-            target = find_target(name, plan.network)
-            tap = Tap(plan, links, target, plan.capture_length, ring_size(name, len(plan.captures)))
-            file = files.enter_context(open(folder / target.file_name, "wb"))
-            captures.add(target, tap, Writer(file, target, owners, tap.snap_length, plan.capture_limit), loop)
-        try:
-            yield captures
-        finally:
-            findings += captures.finish(loop)
+from trainbed.testbed.workspace import Outcome
 
 
 class Captures:
-    def __init__(self, log: ConnectionLog) -> None:
-        self._log = log
+    def __init__(self, plan: Plan, links: Links, scratch: Path, folder: Path, loop: Loop, outcome: Outcome) -> None:
+        """Make it before the switches connect. The files are complete once it is closed."""
+        self._log, self._loop, self._outcome = ConnectionLog(scratch), loop, outcome
+        self._files = ExitStack()
         self._all: dict[Target, tuple[Tap, Writer]] = {}
         self._held: dict[Target, list[Packet]] = {}
-
-    def add(self, target: Target, tap: Tap, writer: Writer, loop: Loop) -> None:
-        self._all[target] = tap, writer
-        if not target.is_openflow:
-            self._held[target] = []
-        loop.on_readable(tap.ring.fileno(), partial(self._save, target))
+        owners = Owners(plan.network, self._log)
+        if plan.captures:
+            folder.mkdir(exist_ok=True)
+        for name, content in plan.capture_kit.items():
+            (folder / name).write_bytes(content)
+        for name in plan.captures:
+            target = find_target(name, plan.network)
+            tap = Tap(plan, links, target, plan.capture_length, ring_size(name, len(plan.captures)))
+            file = self._files.enter_context((folder / target.file_name).open("wb"))
+            self._all[target] = tap, Writer(file, target, owners, tap.snap_length, plan.capture_limit)
+            if not target.is_openflow:
+                self._held[target] = []
+            loop.on_readable(tap.ring.fileno(), partial(self._save, target))
 
     def begin(self, epoch_ns: int | None) -> None:
         """Announce time zero. Packets are held in memory until then: a handshake comes before its job is known."""
@@ -69,22 +55,20 @@ class Captures:
                 tap.until = tap.until or time.time_ns()
         sleep_until(time.monotonic_ns() + 1)  # on the virtual clock, what follows would share this instant
 
-    def finish(self, loop: Loop) -> list[Finding]:
-        """Returns what the files lack."""
+    def close(self) -> None:
+        """What the files lack becomes findings."""
         self.begin(None)
         self.end()
         missed = {target: tap.ring.missed() for target, (tap, _) in self._all.items()}  # before rings fill unread
         if self._all:
             sleep_until(time.monotonic_ns() + FLUSH_TIME)
-        findings = []
         for target, (tap, writer) in self._all.items():
-            loop.forget(tap.ring.fileno())
+            self._loop.forget(tap.ring.fileno())
             self._save(target)
             writer.finish(tap.until or time.time_ns(), missed[target])
-            findings += [
-                warning("capture-gap", f"captures/{target.file_name} {gap}") for gap in writer.gaps(missed[target])
-            ]
-        return findings
+            for gap in writer.gaps(missed[target]):
+                self._outcome.findings.append(warning("capture-gap", f"captures/{target.file_name} {gap}"))
+        self._files.close()
 
     def _save(self, target: Target) -> None:
         tap, writer = self._all[target]

@@ -107,7 +107,3 @@ class Ring:
     def missed(self) -> int:
         """Packets that found the ring full, since the last call."""
         return int(struct.unpack("=3I", self._socket.getsockopt(_SOL_PACKET, _STATISTICS, 12))[1])
-
-    def close(self) -> None:
-        self._memory.close()
-        self._socket.close()

@@ -1,62 +1,14 @@
 """Taps a host, a link or the OpenFlow channel of a network that is up, from any process forked from its supervisor."""
 
-import select
-import time
-from contextlib import suppress
-from pathlib import Path
-from typing import BinaryIO
-
 from trainbed.controller.address import OPENFLOW_PORT
 from trainbed.model.plan import MESSAGE_HEADERS, WHOLE_PACKETS, Plan
-from trainbed.system.connection_log import ConnectionLog
-from trainbed.system.libc import inside_namespace, sleep_until
+from trainbed.system.libc import inside_namespace
 from trainbed.testbed.capture import ring
-from trainbed.testbed.capture.targets import LARGEST_RING, Target
+from trainbed.testbed.capture.targets import Target
 from trainbed.testbed.capture.trimming import Trimmer
-from trainbed.testbed.capture.writer import Owners, Writer
 from trainbed.testbed.network.links import Links
 
 _FROM_CONTROLLER = OPENFLOW_PORT.to_bytes(2, "big")
-
-
-def stream(
-    plan: Plan,
-    links: Links,
-    scratch: Path,
-    target: Target,
-    file: BinaryIO,
-    *,
-    stop: int,
-    snap_length: int | None = None,
-    limit: int | None = None,
-) -> list[str]:
-    """Write pcapng to the buffered `file` until the descriptor `stop` is readable or hung up, or the reader has gone.
-
-    The header is flushed at once, and each packet within about 40 ms. `snap_length` is the plan's unless given: a
-    number of bytes, `MESSAGE_HEADERS` or `WHOLE_PACKETS`. Past `limit` bytes, packets are only counted. Returns what
-    the stream lacks, as sentences to put after its name; the stream's closing statistics say the same.
-    """
-    tap = Tap(plan, links, target, snap_length or plan.capture_length, LARGEST_RING)
-    gaps: list[str] = []
-    try:
-        with suppress(BrokenPipeError, ConnectionResetError):
-            writer = Writer(file, target, Owners(plan.network, ConnectionLog(scratch)), tap.snap_length, limit)
-            poller = select.poll()
-            for descriptor in (tap.ring.fileno(), stop):
-                poller.register(descriptor, select.POLLIN)
-            try:
-                while stop not in dict(poller.poll()):
-                    writer.write(tap.take())
-                tap.until = time.time_ns()
-                sleep_until(time.monotonic_ns() + ring.FLUSH_TIME)
-                writer.write(tap.take())
-            finally:
-                missed = tap.ring.missed()
-                gaps = writer.gaps(missed)
-            writer.finish(tap.until, missed)
-    finally:
-        tap.ring.close()
-    return gaps
 
 
 class Tap:

@@ -18,6 +18,7 @@ from trainbed.system.directories import cache_directories
 from trainbed.testbed.guest.kernel import build_lock, install_guest, new_draft, recipe_id
 
 _TOP_FOLDER = re.compile(r"guest-[0-9a-f]{12}")
+_NAME_ANOTHER = "Name a file that 'trainbed export-guest' wrote."
 _ESSENTIAL = ("linux", "preload.so", "headers/Makefile")
 _MOST_BYTES = 300_000_000  # several times a guest, packed or not
 _GZIP_MAGIC, _ELF_MAGIC = b"\x1f\x8b", b"\x7fELF"
@@ -73,25 +74,21 @@ def _safe_mode(mode: int) -> int:
 
 
 def _not_a_guest(path: Path) -> InputError:
-    return InputError(f"{path} is not the archive of a guest. Name a file that 'trainbed export-guest' wrote.")
+    return InputError(f"{path} is not the archive of a guest. {_NAME_ANOTHER}")
 
 
 def _read_verified(path: Path, sha256: str | None) -> bytes:
     """It is read once, so what is unpacked is what was checked."""
-    if sha256 is not None and not re.fullmatch(r"[0-9a-fA-F]{64}", sha256):
-        raise InputError(f"{sha256!r} is not a SHA-256. Give the 64 digits that 'trainbed export-guest' printed.")
     try:
         with open(path, "rb") as file:
             packed = file.read(_MOST_BYTES)
     except OSError as error:
-        raise InputError(
-            f"cannot read {path}: {error.strerror}. Name a file that 'trainbed export-guest' wrote."
-        ) from None
+        raise InputError(f"cannot read {path}: {error.strerror}. {_NAME_ANOTHER}") from None
     if len(packed) == _MOST_BYTES:
         raise _not_a_guest(path)
     found = hashlib.sha256(packed).hexdigest()
-    if sha256 and found != sha256.lower():
-        raise InputError(f"{path} has SHA-256 {found}, not {sha256}. Check the sum, or copy the file again.")
+    if sha256 is not None and found != sha256.lower():
+        raise InputError(f"{path} has SHA-256 {found}, not {sha256!r}. Check the sum, or copy the file again.")
     return packed
 
 

@@ -11,7 +11,6 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 from trainbed.core.seeds import stable_hash
 from trainbed.system.commands import find_program, tethered
@@ -20,13 +19,6 @@ from trainbed.system.python_variables import START_VARIABLES
 
 _EPOCH_NS = 1_700_000_000 * 10**9
 _ENDING = "ending.json"
-
-
-class Ending(NamedTuple):
-    """Of the guest's program."""
-
-    code: int
-    oom_kills: int
 
 
 @contextmanager
@@ -67,14 +59,16 @@ def running_guest(
         open(logs / "guest.log", "ab") as log,
         tethered([*pinning, *arguments], env=seeded, stdout=log, stderr=log) as guest,
     ):
-        _allow_open_files(guest.pid)
+        # The guest's kernel holds a descriptor for every file of the machine that any of its programs has open.
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.prlimit(guest.pid, resource.RLIMIT_NOFILE, (most, most))
         yield guest
 
 
-def read_ending(folder: Path) -> Ending | None:
-    """None unless the guest outlived its program."""
+def read_ending(folder: Path) -> dict[str, int] | None:
+    """The `code` and `oom_kills` of the guest's program. None unless the guest outlived it."""
     try:
-        return Ending(**json.loads((folder / _ENDING).read_text()))
+        return dict(json.loads((folder / _ENDING).read_text()))
     except (OSError, ValueError):
         return None
 
@@ -86,12 +80,6 @@ def kernel_entries(guest: int) -> int | None:
     except OSError:
         return None
     return int(found[1]) if found else None
-
-
-def _allow_open_files(guest: int) -> None:
-    """The guest's kernel holds a descriptor for every file of the machine that any of its programs has open."""
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.prlimit(guest, resource.RLIMIT_NOFILE, (most, most))
 
 
 @contextmanager

@@ -17,8 +17,7 @@ from trainbed.system.directories import cache_directories, require_safe_for_root
 from trainbed.system.interrupts import signals_held
 from trainbed.system.shortages import full_disk
 from trainbed.testbed.guest import compiling
-from trainbed.testbed.guest.patching import PATCHES, apply_patches
-from trainbed.testbed.guest.source import DOWNLOADS, source_tarball, unpack_command
+from trainbed.testbed.guest.source import DOWNLOADS, PATCHES, apply_patches, source_tarball, unpack_command
 
 CONGESTION_CONTROLS = ("cubic", "reno", "bbr", "dctcp")
 _CONFIG = Path(__file__).with_name("kernel.config")

@@ -1,17 +1,18 @@
-"""Where the guest kernel's source comes from: the user's tarball, Debian's package, or Debian's archive."""
+"""The guest kernel's source: the user's tarball, Debian's package or Debian's archive, and our patches to it."""
 
 import hashlib
 import http.client
 import lzma
 import os
 import re
+import subprocess
 import tempfile
 import urllib.request
-from dataclasses import dataclass
 from pathlib import Path
 
 from trainbed.core.errors import MachineError
 from trainbed.core.progress import Progress
+from trainbed.system.commands import SYSTEM_PATH
 from trainbed.system.directories import cache_directories, require_safe_for_root
 
 VARIABLE = "TRAINBED_KERNEL_SOURCE"
@@ -29,13 +30,11 @@ _NEEDED = """
     fs/*.[ch] fs/devpts fs/hostfs fs/kernfs fs/notify fs/proc fs/ramfs fs/sysfs
     drivers/base drivers/char/*.[ch] drivers/net/*.[ch] drivers/tty/*.[ch]
 """
-
-
-@dataclass(frozen=True)
-class Release:
-    folder: str  # in the archive
-    name: str
-    sha256: str
+# Not by glob, which would give none if the folder were missing, and so a guest with the stock clock.
+PATCHES = sorted(path for path in Path(__file__).with_name("patches").iterdir() if path.suffix == ".patch")
+# A patch that fixes a bug names the faulty text, since a later release may have fixed the bug itself.
+_CONDITION = re.compile(r"^Only-If: (?P<file>\S+) contains (?P<text>.+)$", re.MULTILINE)
+_PATCH = ("patch", "--strip=1", "--force", "--no-backup-if-mismatch", "--reject-file=-")
 
 
 def chosen_tarball() -> Path | None:
@@ -68,15 +67,16 @@ def download(progress: Progress) -> Path:
         with tempfile.TemporaryDirectory(dir=_downloads()) as folder:
             draft = Path(folder, "draft")
             _fetch(url, draft, "Looking for the guest kernel's source", progress)
-            release = _latest_release(lzma.decompress(draft.read_bytes()).decode(errors="replace"))
-            if not release:
+            releases = _releases(lzma.decompress(draft.read_bytes()).decode(errors="replace"))
+            if not releases:
                 raise MachineError(f"{url} lists no Linux 6.12. {_REMEDY}")
-            url = f"{ARCHIVE}/{release.folder}/{release.name}"
+            name = max(releases, key=_sublevel)
+            url, sha256 = releases[name]
             found = _fetch(url, draft, "Downloading the guest kernel's source", progress)
-            if found != release.sha256:
-                raise MachineError(f"{url} came with SHA-256 {found}, not {release.sha256}. {_REMEDY}")
+            if found != sha256:
+                raise MachineError(f"{url} came with SHA-256 {found}, not {sha256}. {_REMEDY}")
             draft.chmod(0o644)
-            return draft.replace(_downloads() / release.name)
+            return draft.replace(_downloads() / name)
     except (OSError, http.client.HTTPException, lzma.LZMAError) as error:
         raise MachineError(f"cannot download {url} into {_downloads()}: {error}. {_REMEDY}") from None
 
@@ -89,17 +89,18 @@ def _sublevel(name: str) -> int:
     return int(name.split(".")[2])
 
 
-def _latest_release(index: str) -> Release | None:
-    """The index has a paragraph for each version of each package, with a line for each checksum of each file."""
-    releases = []
+def _releases(index: str) -> dict[str, tuple[str, str]]:
+    """Each tarball's URL and SHA-256. The index has a paragraph for each version of each package."""
+    releases = {}
     for paragraph in index.split("\n\n"):
         if not paragraph.startswith("Package: linux\n"):
             continue
         folder = re.search(r"^Directory: ([\w/.+-]+)$", paragraph, re.MULTILINE | re.ASCII)
         tarball = re.search(rf"^ ([0-9a-f]{{64}}) \d+ ({_TARBALL.pattern})$", paragraph, re.MULTILINE)
         if folder and tarball:
-            releases.append(Release(folder[1], tarball[2], tarball[1]))
-    return max(releases, key=lambda release: _sublevel(release.name), default=None)
+            sha256, name = tarball.groups()
+            releases[name] = f"{ARCHIVE}/{folder[1]}/{name}", sha256
+    return releases
 
 
 def _fetch(url: str, path: Path, phase: str, progress: Progress) -> str:
@@ -113,3 +114,25 @@ def _fetch(url: str, path: Path, phase: str, progress: Progress) -> str:
             file.write(block)
             progress(phase, file.tell() / size if size else None)
     return digest.hexdigest()
+
+
+def apply_patches(tree: Path) -> None:
+    """Or refuse the tree: a guest with the stock clock gives wrong numbers. The network stack stays stock."""
+    for patch in PATCHES:
+        if _is_fixed_already(patch, tree):
+            continue
+        command = [*_PATCH, f"--input={patch}"]
+        applied = subprocess.run(command, cwd=tree, env={"PATH": SYSTEM_PATH}, capture_output=True, text=True)
+        if applied.returncode:
+            raise MachineError(
+                f"this kernel source does not take {patch}:\n{applied.stdout}{applied.stderr}"
+                f"Set {VARIABLE} to the tarball of one that does, such as Linux 6.12.117."
+            )
+
+
+def _is_fixed_already(patch: Path, tree: Path) -> bool:
+    condition = _CONDITION.search(patch.read_text())
+    if not condition:
+        return False
+    source = tree / condition["file"]
+    return source.exists() and condition["text"] not in source.read_text()

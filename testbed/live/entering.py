@@ -59,7 +59,10 @@ def run_on_node(
 ) -> NoReturn:
     if node in links.hosts:
         libc.enter_namespace(links.hosts[node].descriptor)
-    _show_own_network(network, scratch)
+    # For this command alone, hosts can be called by name, and /sys lists the node's interfaces.
+    name_hosts({host: network.address(host) for host in network.hosts}, scratch)
+    with suppress(OSError):  # it is refused where /sys is this namespace's already
+        libc.mount("sysfs", Path("/sys"), "")
     adopt_environment(request)
     if not words:
         words, os.environ["PS1"] = ("bash", "--norc"), f"{node or 'switches'}> "
@@ -70,10 +73,3 @@ def run_on_node(
     except OSError as error:
         print(f"trainbed: cannot run '{words[0]}': {error.strerror}.", file=sys.stderr)
         sys.exit(_NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE)
-
-
-def _show_own_network(network: Network, scratch: Path) -> None:
-    """For this command alone, /sys lists the node's interfaces, and hosts can be called by name."""
-    name_hosts({host: network.address(host) for host in network.hosts}, scratch)
-    with suppress(OSError):  # it is refused where /sys is this namespace's already
-        libc.mount("sysfs", Path("/sys"), "")

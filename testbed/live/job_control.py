@@ -30,10 +30,6 @@ class JobRun:
     watch: CpuWatch | None = None
     over: threading.Event = field(default_factory=threading.Event)
 
-    @property
-    def state(self) -> str:
-        return "done" if self.over.is_set() else "running"
-
     def times(self) -> list[float]:
         ends = (self.ends.get(number, ()) for number in self.iterations)
         marks = [self.start / SECOND, *(max(ranks) for ranks in ends if len(ranks) == len(self.job.hosts))]
@@ -47,7 +43,7 @@ class JobControl:
         self.runs: dict[str, JobRun] = {}  # each job's latest
         self._loop = Loop()
         self._loop.on_readable(mail.supervisor.fileno(), self._receive)
-        threading.Thread(target=self._loop.run_until, args=(lambda: False,), daemon=True).start()
+        threading.Thread(target=self._loop.run_until, daemon=True).start()
 
     def is_running(self, name: str) -> bool:
         return name in self.runs and not self.runs[name].over.is_set()

@@ -5,10 +5,12 @@ import re
 import shlex
 import signal
 import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from multiprocessing.connection import wait
 from typing import Any
 
 from trainbed.controller.rules import BASE_COOKIE, FORWARD
@@ -17,13 +19,16 @@ from trainbed.core.units import SECOND
 from trainbed.model.plan import Plan
 from trainbed.system.children import Processes
 from trainbed.system.commands import run_command
+from trainbed.system.connection_log import ConnectionLog
 from trainbed.system.messages import Mailbox, Mailboxes, Signal
-from trainbed.testbed.capture.tap import stream
-from trainbed.testbed.capture.targets import find_target
+from trainbed.testbed.capture.ring import FLUSH_TIME
+from trainbed.testbed.capture.tap import Tap
+from trainbed.testbed.capture.targets import LARGEST_RING, find_target
+from trainbed.testbed.capture.writer import Owners, Writer
 from trainbed.testbed.exchange import Exchange
 from trainbed.testbed.live.entering import run_on_node, split_node
 from trainbed.testbed.live.protocol import Command, Prompt, Request, Stream
-from trainbed.testbed.live.server import Server
+from trainbed.testbed.live.server import serve_clients
 from trainbed.testbed.live.tunnel import DRAIN_S, serve_inner_end
 from trainbed.testbed.network.links import Links
 from trainbed.testbed.workspace import Workspace
@@ -46,11 +51,8 @@ class LiveNetwork:
         """Sessions end with the block."""
         inbox = Mailbox()
         path = self.workspace.scratch / "socket" if in_guest else self.workspace.socket
-
-        def serve() -> None:
-            Server(path, inbox, exchange.mail.supervisor, self._handle).serve()
-
-        processes.fork("the server for other terminals", "live-server", "live.log", serve)
+        server = partial(serve_clients, path, inbox, exchange.mail.supervisor, self._handle)
+        processes.fork("the server for other terminals", "live-server", "live.log", server)
         exchange.await_ready(1)
         if in_guest:
             tunnel = partial(serve_inner_end, path, self.workspace.spool)
@@ -89,14 +91,25 @@ class LiveNetwork:
                 run_prompt(request, self.plan, self.net, self.links, self.rank_mail, self.origin)
 
     def _stream(self, wanted: Stream) -> None:
+        """As pcapng on standard output, until a signal or the end of its duration, or until the reader has gone."""
         target = find_target(wanted.target, self.plan.network)
         stop, alarm = os.pipe()
         for number in (signal.SIGINT, signal.SIGHUP, signal.SIGALRM):
             signal.signal(number, lambda *_: os.write(alarm, b"."))
         if wanted.duration is not None:
             signal.setitimer(signal.ITIMER_REAL, max(wanted.duration / SECOND, 1e-3))
-        sizes = {"snap_length": wanted.length, "limit": wanted.limit}
-        with open(1, "wb", closefd=False) as output:
-            gaps = stream(self.plan, self.links, self.workspace.scratch, target, output, stop=stop, **sizes)
-        for gap in gaps:
-            print(f"trainbed: the capture of {target.name} {gap}", file=sys.stderr)
+        tap = Tap(self.plan, self.links, target, wanted.length or self.plan.capture_length, LARGEST_RING)
+        owners = Owners(self.plan.network, ConnectionLog(self.workspace.scratch))
+        with suppress(BrokenPipeError), open(1, "wb", closefd=False) as output:
+            writer = Writer(output, target, owners, tap.snap_length, wanted.limit)
+            try:
+                while stop not in wait([tap.ring.fileno(), stop]):
+                    writer.write(tap.take())
+                tap.until = time.time_ns()
+                time.sleep(FLUSH_TIME / SECOND)
+                writer.write(tap.take())
+            finally:
+                missed = tap.ring.missed()
+                for gap in writer.gaps(missed):
+                    print(f"trainbed: the capture of {target.name} {gap}", file=sys.stderr)
+            writer.finish(tap.until, missed)

@@ -155,7 +155,9 @@ class _Prompt(CLI):  # type: ignore[misc]
         for job in self._named(_split(line)):
             run = self._control.runs.get(job.name)
             times = run.times() if run else []
-            state = run.state if run else "ready"
+            state = "done" if run else "ready"
+            if self._control.is_running(job.name):
+                state = "running"
             done = f"{len(times)} of {len(run.iterations)}" if run and not job.traffic else "-"
             figures = [f"{1000 * figure(times):.1f}" if times else "-" for figure in (median, mean, max)]
             rows.append((job.name, job.kind, " ".join(job.hosts), state, done, *figures))

@@ -1,22 +1,21 @@
 """What a client and the server of a live network say to each other, over one connection for each session."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 from trainbed.system.sudo import User
 
 LIVE = "The network is up"  # the phase of a shell that takes clients
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(NamedTuple):
     """Its first word may name the node to run on."""
 
     words: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Stream:
+class Stream(NamedTuple):
     target: str
     duration: int | None
     length: int | None  # None is the experiment's
@@ -28,24 +27,21 @@ class Prompt:
     pass
 
 
-@dataclass(frozen=True)
-class Resized:
+class Resized(NamedTuple):
     size: bytes  # a struct winsize
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """A client's first message."""
 
     purpose: Command | Stream | Prompt
-    folder: str = "/"
-    environment: dict[str, str] = field(default_factory=dict)
-    user: User | None = None  # whoever typed sudo
-    terminal: Resized | None = None
+    folder: str
+    environment: dict[str, str]
+    user: User | None  # whoever typed sudo
+    terminal: Resized | None
 
 
-@dataclass(frozen=True)
-class Data:
+class Data(NamedTuple):
     """For standard input, output or error. Empty input is its end."""
 
     descriptor: int
@@ -57,7 +53,6 @@ class Notice(Enum):
     TAKEN = auto()  # to the client: a piece of its input has been written, so it may send another
 
 
-@dataclass(frozen=True)
-class Ended:
+class Ended(NamedTuple):
     status: int
     cut_short: bool = False  # by the end of the network

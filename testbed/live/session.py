@@ -2,15 +2,14 @@
 
 import fcntl
 import os
-import select
 import signal
 import sys
 import termios
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 from queue import SimpleQueue
 from typing import NoReturn
 
@@ -54,12 +53,12 @@ class Session:
             threading.Thread(target=task, daemon=True).start()
         exited = pidfd_open(self._pid)
         while True:
-            ready = _readable([exited, *self._outputs], None)
+            ready = wait([exited, *self._outputs])
             if exited in ready:
                 break
             self._forward(ready)
         for _ in range(_LAST_CHUNKS):
-            self._forward(_readable(list(self._outputs), 0))
+            self._forward(wait(list(self._outputs), 0))
         if self._cut_short:
             self._signal(signal.SIGKILL)
         self._is_over = True  # what it left in the background outlives the client's leaving
@@ -67,8 +66,8 @@ class Session:
         code = os.waitstatus_to_exitcode(status)
         self._send(Ended(code if code >= 0 else 128 - code, self._cut_short))
 
-    def _forward(self, ready: list[int]) -> None:
-        for output in ready:
+    def _forward(self, ready: Container[object]) -> None:
+        for output in [output for output in self._outputs if output in ready]:
             try:
                 content = os.read(output, _CHUNK)
             except OSError:  # how a terminal says that its other end is closed
@@ -117,13 +116,6 @@ class Session:
 def write_all(descriptor: int, content: bytes) -> None:
     while content:
         content = content[os.write(descriptor, content) :]
-
-
-def _readable(descriptors: list[int], timeout_ms: int | None) -> list[int]:
-    poller = select.poll()  # select() stops at descriptor 1023, which a large network passes
-    for descriptor in descriptors:
-        poller.register(descriptor, select.POLLIN)
-    return [descriptor for descriptor, _ in poller.poll(timeout_ms)]
 
 
 def _run(main: Callable[[], None], streams: list[int], on_terminal: bool) -> NoReturn:

@@ -14,7 +14,6 @@ from trainbed.system.loop import Loop
 from trainbed.system.netlink import Statistics
 from trainbed.system.sysctl import protocol_counters
 from trainbed.testbed.network.links import Links
-from trainbed.testbed.network.outage_losses import OutageLosses
 from trainbed.testbed.workspace import Outcome
 from trainbed.topologies.network import Network, Port
 
@@ -30,6 +29,61 @@ _HOST_TROUBLE = {
     "TcpExtTCPBacklogDrop": "dropped packets at a busy socket",
     "TcpInCsumErrors": "received packets with a wrong checksum",
 }
+_IN_TRANSIT = 16  # packets that a reading may find inside a switch, between two of its counters
+
+
+class OutageLosses:
+    """How many packets the links that were down can account for, so that the audit still finds any others.
+
+    The kernel counts no drop at a dead port. So this reads what goes missing at its switch while it is dead.
+    """
+
+    def __init__(self, network: Network, links: Links) -> None:
+        self._network, self._links = network, links
+        self._outages: Counter[str] = Counter()  # going on at each place: a switch, or a link's direction
+        self._missing: Counter[str] = Counter()
+
+    def begin(self, cable: Port) -> None:
+        for place in self._places(cable):
+            if not self._outages[place]:
+                # Packets move between the readings, so their order is the one that cannot cause a false alarm.
+                entered = self._entered(place)
+                self._missing[place] -= entered - self._accepted(place) - _IN_TRANSIT
+            self._outages[place] += 1
+
+    def end(self, cable: Port) -> None:
+        for place in self._places(cable):
+            self._outages[place] -= 1
+            if not self._outages[place]:
+                self._close(place)
+
+    def totals(self) -> Counter[str]:
+        """By place. Call it once nothing is in flight."""
+        for place in +self._outages:
+            self._close(place)
+        self._outages.clear()
+        return self._missing
+
+    def _close(self, place: str) -> None:
+        accepted = self._accepted(place)
+        self._missing[place] += self._entered(place) - accepted
+
+    def _places(self, cable: Port) -> list[str]:
+        switches = (node for node in (cable.node, cable.peer) if node not in self._network.host_sites)
+        return [cable.name, self._network.opposite(cable).name, *switches]
+
+    def _entered(self, place: str) -> int:
+        if place in self._network.switches:
+            return sum(self._links.arrived_at(port).packets for port in self._network.ports[place].values())
+        space = self._links.namespace_of(self._network.port(place))
+        return sum(queue.packets for queue in space.queues() if queue.port == place)
+
+    def _accepted(self, place: str) -> int:
+        if place in self._network.switches:
+            own = (queue for queue in self._links.switches.queues() if queue.port.startswith(f"{place}:"))
+            return sum(queue.packets + queue.drops + queue.backlog_packets for queue in own)
+        stage = self._links.arrived_at(self._network.opposite(self._network.port(place)))
+        return stage.packets + stage.drops + stage.backlog_packets
 
 
 def audit(plan: Plan, links: Links, outages: OutageLosses, loop: Loop, outcome: Outcome) -> None:
@@ -53,7 +107,9 @@ def audit(plan: Plan, links: Links, outages: OutageLosses, loop: Loop, outcome: 
     for host in plan.ranks_by_host:
         with inside_namespace(links.hosts[host].descriptor):
             counters = protocol_counters()
-        outcome.findings += [untrustworthy("host-trouble", trouble) for trouble in host_trouble(host, counters)]
+        for name, meaning in _HOST_TROUBLE.items():
+            if counters.get(name):
+                outcome.findings.append(untrustworthy("host-trouble", f"{host} {meaning}: {name} is {counters[name]}"))
         outcome.timeouts += counters["TcpExtTCPTimeouts"]
 
 
@@ -89,9 +145,3 @@ def unexplained_losses(
 
 def _beyond(missing: int, explained: int) -> int:
     return missing - min(max(missing, 0), explained)
-
-
-def host_trouble(host: str, counters: Mapping[str, int]) -> Iterator[str]:
-    for name, meaning in _HOST_TROUBLE.items():
-        if counters.get(name):
-            yield f"{host} {meaning}: {name} is {counters[name]}"

@@ -12,9 +12,8 @@ from trainbed.system.fault_log import happened
 from trainbed.system.libc import inside_namespace
 from trainbed.system.messages import RateChanged
 from trainbed.testbed.exchange import Exchange
+from trainbed.testbed.network.audit import OutageLosses
 from trainbed.testbed.network.links import Links
-from trainbed.testbed.network.outage_losses import OutageLosses
-from trainbed.testbed.workspace import Outcome
 from trainbed.topologies.detours import Detours
 from trainbed.workloads.program import Job
 
@@ -25,12 +24,11 @@ _WAKING = {"virtual": 10 * MILLISECOND, "real": 100 * MILLISECOND}  # for the fa
 class FaultPlayer:
     """It never tells the controller that a link is down. That is for the switches to do."""
 
-    def __init__(self, plan: Plan, exchange: Exchange, links: Links) -> None:
-        self._plan, self._exchange, self._links = plan, exchange, links
+    def __init__(self, plan: Plan, exchange: Exchange, links: Links, findings: list[Finding]) -> None:
+        self._plan, self._exchange, self._links, self._findings = plan, exchange, links, findings
         self.losses = OutageLosses(plan.network, links)
         self._routes = Detours(plan.network, frozenset())  # that the hosts follow
         self._origin, self._played, self._stopped = 0, 0, False
-        self._late_events: list[Finding] = []
         self.partition: str | None = None  # why the run must end
 
     def start(self, origin: int) -> None:
@@ -48,14 +46,12 @@ class FaultPlayer:
                 cause, pair = min(cuts)
                 loop.call_at(origin + max(cause.at, job.start), partial(self._end_if_running, job, pair, cause))
 
-    def stop(self, outcome: Outcome) -> None:
+    def stop(self) -> None:
         self._stopped = True
-        outcome.findings += self._late_events
         if left := self._plan.faults[self._played :]:
             first = f"{left[0].describe()} at {format_time(left[0].at)}"
-            outcome.findings.append(
-                warning("events-unplayed", f"The run ended before {len(left)} of the events, from: {first}.")
-            )
+            text = f"The run ended before {len(left)} of the events, from: {first}."
+            self._findings.append(warning("events-unplayed", text))
 
     def _play(self, fault: Fault) -> None:
         if self._stopped:
@@ -87,9 +83,8 @@ class FaultPlayer:
         self._exchange.write(happened(self._origin, fault.kind, subject, value, fault.at))
         late = time.monotonic_ns() - self._origin - fault.at
         if late > _TOO_LATE:
-            self._late_events.append(
-                untrustworthy("late-event", f"the event '{fault.describe()}' came {late // MILLISECOND} ms late")
-            )
+            text = f"the event '{fault.describe()}' came {late // MILLISECOND} ms late"
+            self._findings.append(untrustworthy("late-event", text))
 
     def _move_hosts_routes(self, down: frozenset[str]) -> None:
         plan, before = self._plan, self._routes

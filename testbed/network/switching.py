@@ -6,8 +6,6 @@ import time
 from functools import partial
 from pathlib import Path
 
-from pyroute2 import IPRoute
-
 from trainbed.core.units import SECOND
 from trainbed.system.children import Processes
 from trainbed.system.commands import run_command
@@ -22,12 +20,6 @@ _SETTINGS = {
     "max-idle": 86_400_000,
     "stats-update-interval": 86_400_000,
 }
-
-
-def bring_up_loopback() -> None:
-    """The switches reach the controller over it."""
-    with IPRoute() as ip:
-        ip.link("set", index=1, state="up")
 
 
 def start_database(processes: Processes, scratch: Path) -> None:

@@ -18,7 +18,7 @@ from trainbed.system.sudo import sudo_prefix
 from trainbed.testbed.guest.kernel import find_kernel
 from trainbed.testbed.guest.source import VARIABLE, chosen_tarball, source_tarball
 from trainbed.testbed.memory import available_memory, needed_memory, scale_that_fits
-from trainbed.testbed.setup.packages import COMPILER, FOR_KERNEL, FOR_RUNS, Package, has_apt
+from trainbed.testbed.setup.packages import FOR_KERNEL, FOR_RUNS, Package, has_apt
 from trainbed.testbed.supervision.watchdog import chosen_patience_s
 from trainbed.workloads.script import Command
 
@@ -128,19 +128,6 @@ def examine_guest() -> list[Finding]:
         *examine_packages(FOR_KERNEL),
         *_examine_tracing(),
     ]
-
-
-def own_headers() -> Path:
-    return Path("/lib/modules", platform.release(), "build")
-
-
-def examine_module_tools(own_kernel: bool) -> list[Finding]:
-    """What building a congestion control needs. The guest's headers come with its kernel."""
-    findings = examine_packages(COMPILER)
-    if own_kernel:
-        fix = f"sudo apt-get install linux-headers-{platform.release()}" if has_apt() else "install them"
-        findings.append(Finding(f"the kernel's headers, {own_headers()}", (own_headers() / "Makefile").exists(), fix))
-    return findings
 
 
 def require(findings: list[Finding], purpose: str) -> None:

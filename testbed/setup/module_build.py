@@ -5,11 +5,9 @@ import os
 import platform
 import re
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from trainbed.core.errors import InputError, MachineError, TrainbedError
@@ -19,7 +17,8 @@ from trainbed.model.plan import CongestionModule
 from trainbed.system.commands import SYSTEM_PATH, tethered
 from trainbed.system.directories import cache_directories, require_safe_for_root
 from trainbed.testbed.guest.kernel import headers_beside
-from trainbed.testbed.setup.machine import examine_module_tools, own_headers, require
+from trainbed.testbed.setup.machine import Finding, examine_packages, require
+from trainbed.testbed.setup.packages import COMPILER, has_apt
 from trainbed.testbed.supervision.module_loading import Images, kernel_name
 from trainbed.testbed.workspace import open_workspace
 
@@ -28,37 +27,35 @@ _CHATTER = re.compile(r"make(\[\d+\])?: ")
 _MOST_LINES = 30
 
 
-@dataclass(frozen=True)
-class _Target:
-    headers: Path
-    is_guest: bool
-
-
 def build_modules(modules: Sequence[CongestionModule], kernel: Path | None, progress: Progress) -> Images:
     """For a guest with that kernel, or with None for the machine's own."""
-    target = _Target(headers_beside(kernel), True) if kernel else _Target(own_headers(), False)
+    headers = headers_beside(kernel) if kernel else Path("/lib/modules", platform.release(), "build")
     try:
-        return {module.name: _cached(module, target, progress) for module in modules}
+        return {module.name: _cached(module, headers, kernel is not None, progress) for module in modules}
     except OSError as error:
-        raise MachineError(f"cannot build a congestion control against {target.headers}: {error}.") from None
+        raise MachineError(f"cannot build a congestion control against {headers}: {error}.") from None
 
 
-def _cached(module: CongestionModule, target: _Target, progress: Progress) -> bytes:
-    name = f"modules/{module.name}-{_identity(module, target)}.ko"
+def _cached(module: CongestionModule, headers: Path, is_guest: bool, progress: Progress) -> bytes:
+    name = f"modules/{module.name}-{_identity(module, headers, is_guest)}.ko"
     for cache in cache_directories():
         with suppress(OSError):
             return require_safe_for_root(cache / name).read_bytes()
-    require(examine_module_tools(own_kernel=not target.is_guest), f"build {module.file.name}")
+    needs = examine_packages(COMPILER)
+    if not is_guest:  # whose headers come with its kernel
+        fix = f"sudo apt-get install linux-headers-{platform.release()}" if has_apt() else "install them"
+        needs.append(Finding(f"the kernel's headers, {headers}", (headers / "Makefile").exists(), fix))
+    require(needs, f"build {module.file.name}")
     progress(f"Building {module.file.name}", None)
-    image = _compile(module, target)
+    image = _compile(module, headers, is_guest)
     with suppress(OSError):  # a cache that cannot be written only costs time
         _store(image, cache_directories()[0] / name)
     return image
 
 
-def _identity(module: CongestionModule, target: _Target) -> str:
-    files = [target.headers / name for name in _KERNEL_IDENTITY]
-    build = b"" if target.is_guest else f"{platform.release()} {platform.version()}".encode()
+def _identity(module: CongestionModule, headers: Path, is_guest: bool) -> str:
+    files = [headers / name for name in _KERNEL_IDENTITY]
+    build = b"" if is_guest else f"{platform.release()} {platform.version()}".encode()
     parts = [module.source, build, *(file.read_bytes() for file in files if file.exists())]
     return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()[:24]
 
@@ -75,27 +72,24 @@ def _store(image: bytes, path: Path) -> None:
         os.replace(draft.name, path)
 
 
-def _compile(module: CongestionModule, target: _Target) -> bytes:
+def _compile(module: CongestionModule, headers: Path, is_guest: bool) -> bytes:
     # In a workspace, because kbuild takes no path with a space in it.
     with open_workspace() as workspace:
         folder, name = workspace.scratch, kernel_name(module)
         (folder / "Kbuild").write_text(f"obj-m := {name}.o\n")
-        (folder / f"{name}.c").write_bytes(_line_directive(module.file) + module.source)
-        headers = _mirror(target.headers, workspace.path / "linux") if target.is_guest else target.headers
-        command = ["make", "-s", "-C", str(headers), f"M={folder}", "modules"]
-        if target.is_guest:
+        # The directive has the compiler speak of the user's file, not of the copy.
+        escaped = b"".join(b"\\%03o" % byte for byte in os.fsencode(module.file))
+        (folder / f"{name}.c").write_bytes(b'#line 1 "%s"\n' % escaped + module.source)
+        tree = _mirror(headers, workspace.path / "linux") if is_guest else headers
+        command = ["make", "-s", "-C", str(tree), f"M={folder}", "modules"]
+        if is_guest:
             command.append("ARCH=um")
         environment = {"PATH": SYSTEM_PATH, "TMPDIR": str(folder)}
-        with tethered(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as make:
-            output = make.communicate()[0].decode(errors="replace")
-        if make.returncode:
-            raise _complaint(module, target, output.replace(f"{folder}/", ""))
+        log = folder / "log"
+        with open(log, "wb") as output, tethered(command, env=environment, stdout=output, stderr=output) as make:
+            if make.wait():
+                raise _complaint(module, headers, is_guest, log.read_text(errors="replace").replace(f"{folder}/", ""))
         return (folder / f"{name}.ko").read_bytes()
-
-
-def _line_directive(file: Path) -> bytes:
-    """Has the compiler speak of the user's file, not of the copy."""
-    return b'#line 1 "%s"\n' % b"".join(b"\\%03o" % byte for byte in os.fsencode(file))
 
 
 def _mirror(headers: Path, mirror: Path) -> Path:
@@ -109,12 +103,12 @@ def _mirror(headers: Path, mirror: Path) -> Path:
     return mirror
 
 
-def _complaint(module: CongestionModule, target: _Target, output: str) -> TrainbedError:
+def _complaint(module: CongestionModule, headers: Path, is_guest: bool, output: str) -> TrainbedError:
     lines = output.splitlines()
     said = [line for line in lines if not _CHATTER.match(line)] or lines
     shown = first_few(said, _MOST_LINES, separator="\n", rest="\n...")
     if f"{module.file}:" in output or "ERROR: modpost:" in output:
-        kernel = "the guest's Linux 6.12" if target.is_guest else f"Linux {platform.release()}"
+        kernel = "the guest's Linux 6.12" if is_guest else f"Linux {platform.release()}"
         return InputError(f"{module.file} does not compile for {kernel}:\n{shown}")
-    remedy = "Remove the guest kernel's folder, and run 'trainbed setup'." if target.is_guest else "Reinstall them."
-    return MachineError(f"the headers in {target.headers} could not build {module.file.name}. {remedy}\n{shown}")
+    remedy = "Remove the guest kernel's folder, and run 'trainbed setup'." if is_guest else "Reinstall them."
+    return MachineError(f"the headers in {headers} could not build {module.file.name}. {remedy}\n{shown}")

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from trainbed.core.credentials import mask
 from trainbed.core.findings import warning
@@ -99,8 +100,8 @@ class Launch:
             code = -signal.SIGKILL
         inner = read_ending(self.workspace.path) if self.in_guest else None
         if inner:
-            what, code = "the supervisor", inner.code
-            cause = "The guest's memory ran out." if inner.oom_kills else "See logs/."
+            what, code = "the supervisor", inner["code"]
+            cause = "The guest's memory ran out." if inner["oom_kills"] else "See logs/."
         else:
             what = "the guest" if self.in_guest else "the supervisor"
             cause = self._memory_cause(code) or (_FROM_OUTSIDE if -code in _STOP_SIGNALS else "See logs/.")
@@ -131,7 +132,7 @@ def launched(
             workspace.module_image(name).write_bytes(image)
         kills = oom_kills()
         try:
-            with _start(plan, kernel, results, workspace) as process:
+            with open(results / _LOG, "ab") as log, _start(plan, kernel, results, workspace, log) as process:
                 run = Launch(plan, process, workspace, kernel is not None, results / _LOG, kills)
                 yield run
         finally:
@@ -142,26 +143,20 @@ def launched(
                     outcome.findings.append(warning("exec-ran", text))
         if outcome.failure or not outcome.finished:
             outcome.failure = run.explain_failure(outcome)
-        if outcome.failure:
-            outcome.failure = _blame_full_disk(outcome.failure, results, workspace.path)
-
-
-def _blame_full_disk(failure: str, *folders: Path) -> str:
-    full = full_disk(*folders)
-    if not full:
-        return failure
-    if os.strerror(errno.ENOSPC) in failure:
-        return f"{full}."
-    return f"{full}. The run ended so: {failure}"
+        full = full_disk(results, workspace.path) if outcome.failure else None
+        if full:
+            says_the_same = os.strerror(errno.ENOSPC) in str(outcome.failure)
+            outcome.failure = f"{full}." if says_the_same else f"{full}. The run ended so: {outcome.failure}"
 
 
 def _start(
-    plan: Plan, kernel: Path | None, results: Path, workspace: Workspace
+    plan: Plan, kernel: Path | None, results: Path, workspace: Workspace, log: BinaryIO
 ) -> AbstractContextManager["subprocess.Popen[bytes]"]:
     command = [sys.executable, "-P", "-m", "trainbed.testbed.supervision.inside", str(workspace.path)]
-    if kernel is None:
-        return _running_in_namespaces(command, results / _LOG, patience_s(plan))
     environment, virtual = inside_environment(), plan.clock == "virtual"
+    if kernel is None:
+        environment[VARIABLE] = str(patience_s(plan))
+        return tethered(in_private_namespaces(command), env=environment, cwd="/", stdout=log, stderr=log)
     if virtual:
         # Copied, because LD_PRELOAD cannot carry a path with a space in it.
         environment["LD_PRELOAD"] = str(shutil.copy(preload_beside(kernel), workspace.preload))
@@ -181,13 +176,3 @@ def _start(
         seed=plan.seed,
         time_travel=virtual,
     )
-
-
-@contextmanager
-def _running_in_namespaces(command: list[str], log: Path, patience: float) -> Iterator["subprocess.Popen[bytes]"]:
-    environment = inside_environment() | {VARIABLE: str(patience)}
-    with (
-        open(log, "ab") as output,
-        tethered(in_private_namespaces(command), env=environment, cwd="/", stdout=output, stderr=output) as process,
-    ):
-        yield process

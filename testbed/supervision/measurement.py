@@ -95,7 +95,7 @@ def measure(
     try:
         time_is_up = exchange.loop.run_until(lambda: faults.partition or not exchange.unfinished, deadline)
         outcome.ended_scripts = [job for job, state in exchange.scripts.items() if state.has_ended]
-        faults.stop(outcome)
+        faults.stop()
         sampler.stop()
         exchange.tell_agents(Signal.STOP_SAMPLING)
         starved = cpu.stop() if cpu else None

@@ -5,7 +5,7 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -98,11 +98,8 @@ def unload_abandoned() -> list[str]:
         return []
     unloaded = []
     for path in sorted(_LOADED.glob(f"{_PREFIX}*")):
-        with _lock_file(path.name.removeprefix(_PREFIX)) as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                continue
+        with _lock_file(path.name.removeprefix(_PREFIX)) as lock, suppress(BlockingIOError):  # a live run has it
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if problem := _unload(path.name):
                 raise MachineError(f"an earlier run left {path.name} loaded, and {problem}")
             unloaded.append(path.name)

@@ -10,9 +10,11 @@ import resource
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
+
+from pyroute2 import IPRoute
 
 from trainbed.controller.schemes import running_class
 from trainbed.core.scheme import Scheme
@@ -20,14 +22,13 @@ from trainbed.core.units import SECOND
 from trainbed.hostagent.agent import run_agent
 from trainbed.hostagent.rank import run_rank
 from trainbed.hostagent.tcp.settings import configure_tcp
-from trainbed.model.plan import Plan
 from trainbed.system import libc, sysctl
 from trainbed.system.children import ProcessDied, Processes, explain
 from trainbed.system.connection_log import ConnectionLog
-from trainbed.system.messages import Mailbox, Mailboxes, Signal
+from trainbed.system.messages import Mailbox, Signal
 from trainbed.system.python_variables import LIBRARY_PATH
 from trainbed.system.shortages import describe_memory_limit, oom_kills
-from trainbed.testbed.capture.files import capturing
+from trainbed.testbed.capture.files import Captures
 from trainbed.testbed.exchange import Exchange
 from trainbed.testbed.live.protocol import LIVE
 from trainbed.testbed.network import switching
@@ -75,9 +76,9 @@ class Supervisor:
         if self._is_shell:
             self._hold_shell(links)
             return
-        faults = FaultPlayer(plan, exchange, links)
+        faults = FaultPlayer(plan, exchange, links, self._outcome.findings)
         scratch, folder = self._workspace.scratch, self._results / "captures"
-        with capturing(plan, links, scratch, folder, exchange.loop, self._outcome.findings) as captures:
+        with closing(Captures(plan, links, scratch, folder, exchange.loop, self._outcome)) as captures:
             self._start_switches(links)
             workers = self._start_workers(links)
             with self._serving_clients(links):
@@ -132,7 +133,10 @@ class Supervisor:
         plan, exchange = self._plan, self._exchange
         exchange.report("Starting the controller")
         switching.start_database(self._processes, self._workspace.scratch)
-        controller = partial(_controller, plan, exchange.mail, self._workspace.scratch)
+
+        def controller() -> None:  # os-ken stays out of every other process
+            import_controller().run_controller(plan, exchange.mail, self._workspace.scratch)
+
         self._fork("the controller", "controller", "controller.log", controller)
         exchange.report("Building the network")
         self._net = build_network(plan.network)
@@ -204,10 +208,6 @@ class Supervisor:
         return self._processes.fork(f"job '{job.name}'", "script", "ranks.log", main)
 
 
-def _controller(plan: Plan, mail: Mailboxes, scratch: Path) -> None:
-    import_controller().run_controller(plan, mail, scratch)  # os-ken stays out of every other process
-
-
 def _prepare_process(workspace: Workspace) -> None:
     Path("/proc/self/timerslack_ns").write_text("1")  # children inherit it. By default a sleep may end 50 us late
     libc.mount("tmpfs", workspace.scratch, "mode=0700")
@@ -216,7 +216,8 @@ def _prepare_process(workspace: Workspace) -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
     sysctl.disable_ipv6()
-    switching.bring_up_loopback()
+    with IPRoute() as ip:
+        ip.link("set", index=1, state="up")  # loopback, over which the switches reach the controller
 
 
 def main() -> None:

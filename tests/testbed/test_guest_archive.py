@@ -99,9 +99,9 @@ def test_damage_anywhere_is_noticed_without_a_sum(archive, cache):
     assert not find_kernel()
 
 
-@pytest.mark.parametrize(("given", "words"), [("0" * 64, "has SHA-256"), ("abc", "64 digits"), ("", "64 digits")])
-def test_a_wrong_sum_is_refused(archive, cache, given, words):
-    with pytest.raises(InputError, match=words):
+@pytest.mark.parametrize("given", ["0" * 64, "abc", ""])
+def test_a_wrong_sum_is_refused(archive, cache, given):
+    with pytest.raises(InputError, match=f"has SHA-256 .*, not '{given}'"):
         import_guest(archive, given, no_progress)
     assert not find_kernel()
 

@@ -3,7 +3,7 @@
 import pytest
 
 from trainbed.core.errors import MachineError
-from trainbed.testbed.guest import kernel, patching
+from trainbed.testbed.guest import kernel, source
 
 FAULTY = "\t\tptep++;\n\t\tpte = __pte(pte_val(pte) + (nr << PFN_PTE_SHIFT));\n\t}\n"
 MENDED = "\t\tptep++;\n\t\tpte = __pte(pte_val(pte) + PAGE_SIZE);\n\t}\n"
@@ -12,13 +12,13 @@ MENDED = "\t\tptep++;\n\t\tpte = __pte(pte_val(pte) + PAGE_SIZE);\n\t}\n"
 @pytest.fixture
 def with_fork_fix(tmp_path, monkeypatch):
     """Takes the text of pgtable.h, and returns it patched."""
-    monkeypatch.setattr(patching, "PATCHES", [patch for patch in patching.PATCHES if "fork-fix" in patch.name])
+    monkeypatch.setattr(source, "PATCHES", [patch for patch in source.PATCHES if "fork-fix" in patch.name])
     header = tmp_path / "arch/um/include/asm/pgtable.h"
     header.parent.mkdir(parents=True)
 
     def patched(text):
         header.write_text(f"other\nlines\n{text}than\nusual\n")
-        patching.apply_patches(tmp_path)
+        source.apply_patches(tmp_path)
         assert list(header.parent.iterdir()) == [header]
         return header.read_text().removeprefix("other\nlines\n").removesuffix("than\nusual\n")
 
@@ -27,7 +27,7 @@ def with_fork_fix(tmp_path, monkeypatch):
 
 def test_a_source_that_is_not_linux_is_refused(tmp_path):
     with pytest.raises(MachineError, match=r"(?s)01-clock\.patch.*arch/um/Kconfig.*TRAINBED_KERNEL_SOURCE"):
-        patching.apply_patches(tmp_path)
+        source.apply_patches(tmp_path)
 
 
 def test_a_patch_applies_where_nearby_lines_have_changed(with_fork_fix):
@@ -46,7 +46,7 @@ def test_a_bug_that_the_patch_cannot_reach_is_not_passed_over(with_fork_fix):
 
 def test_a_changed_patch_makes_another_guest(tmp_path, monkeypatch):
     before = kernel.recipe_id()
-    *others, last = patching.PATCHES
+    *others, last = source.PATCHES
     (tmp_path / last.name).write_text(last.read_text().replace("16 * PAGE_SIZE", "32 * PAGE_SIZE"))
     monkeypatch.setattr(kernel, "PATCHES", [*others, tmp_path / last.name])
     assert kernel.recipe_id() != before
