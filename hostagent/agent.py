@@ -69,7 +69,10 @@ class _Agent:
             case Listening():
                 self._expect_flows(message)
             case FlowOpened(connection, number) if not self._driver.stopped:
-                self._adopt_flow(connection, number, socket.socket(fileno=descriptors[0]))
+                handle = socket.socket(fileno=descriptors[0])
+                self._keep(self._set_up(connection, handle, is_fresh=number is not None, flow=number))
+                if number is not None:
+                    self._mail.ranks[connection.job, connection.source].post(FlowReady(connection.target, number))
             case FlowClosed(connection) if not self._driver.stopped:
                 self._close_flow(connection)
             case Signal.PREPARE:
@@ -112,9 +115,8 @@ class _Agent:
         counts = job.sockets(rank)
         if counts is not None:
             wanted = Counter({peer: count for peer, count in counts.items() if job.hosts[peer] != self._host})
-            expect(
-                f"the connections of rank {rank} of job '{job.name}'", wanted, Counter(c.target for c in connections)
-            )
+            found = Counter(connection.target for connection in connections)
+            expect(f"the connections of rank {rank} of job '{job.name}'", wanted, found)
         self._mail.controller.post(Registered(self._host, connections))
         self._mail.supervisor.post(Signal.READY)
 
@@ -129,11 +131,6 @@ class _Agent:
             self._sockets[job][rank, peer] = FlowSockets(sending)
         self._mail.controller.post(Registered(self._host, tuple(connections)))
         self._mail.supervisor.post(Signal.READY)
-
-    def _adopt_flow(self, connection: Connection, number: int | None, handle: socket.socket) -> None:
-        self._keep(self._set_up(connection, handle, is_fresh=number is not None, flow=number))
-        if number is not None:
-            self._mail.ranks[connection.job, connection.source].post(FlowReady(connection.target, number))
 
     def _close_flow(self, connection: Connection) -> None:
         peer = self._sockets[connection.job][connection.source, connection.target]

@@ -25,8 +25,9 @@ def keep_in_order(neighbour: socket.socket, interface: str) -> None:
     """`neighbour` is any socket in the interface's network namespace."""
     for _, setting in _settings(neighbour, [interface]):
         for processor in _candidates(interface):
+            words, bit = divmod(processor, 32)
             with suppress(OSError):  # the kernel refuses an isolated processor
-                setting.write_text(_mask(processor))
+                setting.write_text(f"{1 << bit:x}" + ",00000000" * words)
                 break
         else:
             raise RunError(f"the kernel refused {interface}'s rps_cpus, without which packets would be reordered.")
@@ -43,11 +44,6 @@ def _candidates(interface: str) -> list[int]:
     ours = sorted(os.sched_getaffinity(0))
     first = stable_hash(interface) % len(ours)
     return [*ours[first:], *ours[:first], *range(os.cpu_count() or 1)]
-
-
-def _mask(processor: int) -> str:
-    words, bit = divmod(processor, 32)
-    return f"{1 << bit:x}" + ",00000000" * words
 
 
 def _settings(neighbour: socket.socket, interfaces: Sequence[str]) -> Iterator[tuple[str, Path]]:

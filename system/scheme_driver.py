@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Protocol
 
 from trainbed.core.decision_checks import check_decision
@@ -110,7 +111,7 @@ class SchemeDriver:
             elif not self.started:
                 self._until_start.append(decision)
             elif isinstance(decision, SetTimer):
-                self._set_timer(decision)
+                self._loop.call_later(round(decision.delay * SECOND), partial(self._ring, decision))
             elif isinstance(decision, Send):
                 self._send(decision)
             else:
@@ -131,7 +132,5 @@ class SchemeDriver:
     def _arrival(self) -> int:
         return self._loop.now() + round(self._half.cluster.control_delay * SECOND)
 
-    def _set_timer(self, timer: SetTimer) -> None:
-        self._loop.call_later(
-            round(timer.delay * SECOND), lambda: self.deliver(Timer(self.elapsed_ns() / SECOND, timer.tag))
-        )
+    def _ring(self, timer: SetTimer) -> None:
+        self.deliver(Timer(self.elapsed_ns() / SECOND, timer.tag))

@@ -123,8 +123,7 @@ class Exchange:
             case ScriptState(job, has_ended) as state:
                 self.scripts[job] = state
                 if has_ended:
-                    self.unfinished = {
-                        (name, rank): count for (name, rank), count in self.unfinished.items() if name != job
-                    }
+                    for rank in [rank for name, rank in self.unfinished if name == job]:
+                        del self.unfinished[job, rank]
             case Failed(reason):
                 raise RunError(reason)

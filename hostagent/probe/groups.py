@@ -20,35 +20,31 @@ def watch_groups() -> None:
         return
     c10d: Any = torch.distributed.distributed_c10d
     create = c10d._new_process_group_helper
-    session = _Session()
+    channel: Channel | None = None
 
     @functools.wraps(create)
     def create_and_join(size: int, rank: int | None, members: list[int], *arguments: Any, **options: Any) -> Any:
+        nonlocal channel
         before = _sockets()
         created = create(size, rank, members, *arguments, **options)
-        if rank is not None:
-            descriptors = [number for name, number in _sockets().items() if name not in before]
-            session.join(list(members) or list(range(size)), rank, descriptors)
-        return created
-
-    c10d._new_process_group_helper = create_and_join
-
-
-class _Session:
-    _channel: Channel | None = None
-
-    def join(self, members: list[int], rank: int, descriptors: list[int]) -> None:
-        is_first = self._channel is None
-        channel = self._channel = self._channel or Channel()
+        if rank is None:
+            return created
+        descriptors = [number for name, number in _sockets().items() if name not in before]
+        members = list(members) or list(range(size))
+        is_first = channel is None
+        channel = channel or Channel()
         answer = channel.ask("group", descriptors, members=members, rank=members[rank])
         for index in answer["batched"]:
             ctypes.CDLL(None).trainbed_batch_reads(descriptors[index])  # from the guest's preloaded library
         if is_first:
-            self._transfers = Transfers(channel, answer["follows"])
+            Transfers(channel, answer["follows"])  # the hooks that it installs keep it alive
             watch_training(channel)
             if answer["counts"]:
                 count_flops(channel)
         channel.resume()
+        return created
+
+    c10d._new_process_group_helper = create_and_join
 
 
 def _sockets() -> dict[str, int]:

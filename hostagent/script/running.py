@@ -15,8 +15,7 @@ from trainbed.hostagent.probe.channel import ADDRESS
 from trainbed.hostagent.script.calls import listen
 from trainbed.hostagent.script.launch import Place, launch_ranks, torchrun_variables
 from trainbed.hostagent.script.output import RankOutput
-from trainbed.hostagent.script.probe_handler import ProbeHandler
-from trainbed.hostagent.script.rendezvous import Rendezvous
+from trainbed.hostagent.script.probe_handler import ProbeHandler, Rendezvous
 from trainbed.hostagent.script.reporter import ScriptReporter
 from trainbed.hostagent.script.watch import ScriptWatch
 from trainbed.model.plan import Plan

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.distributed as dist
 
 from trainbed.hostagent.transports import payloads
 from trainbed.hostagent.transports.payloads import Array
@@ -33,20 +32,17 @@ class Collective:
         for part, period in self._inputs(name):
             payloads.fill(part, period)
 
-    def start(self) -> dist.Work:
-        whole, work = self._torch(self.tensor), None
+    def start(self) -> Any:
+        whole = self._torch(self.tensor)
         if self.kind is Kind.ALLREDUCE:
-            work = self.group.allreduce([whole])
-        elif self.kind is Kind.ALLGATHER:
-            work = self.group._allgather_base(whole, self._torch(self._own_share))
-        elif self.kind is Kind.REDUCE_SCATTER:
-            work = self.group._reduce_scatter_base(self._torch(self._own_share), whole)
-        elif self.kind is Kind.ALLTOALL:
-            work = self.group.alltoall_base(self._torch(self.arrivals), whole, [], [])
-        elif self.kind is Kind.BROADCAST:
-            work = self.group.broadcast(whole, self.root)
-        assert isinstance(work, dist.Work)
-        return work
+            return self.group.allreduce([whole])
+        if self.kind is Kind.ALLGATHER:
+            return self.group._allgather_base(whole, self._torch(self._own_share))
+        if self.kind is Kind.REDUCE_SCATTER:
+            return self.group._reduce_scatter_base(self._torch(self._own_share), whole)
+        if self.kind is Kind.ALLTOALL:
+            return self.group.alltoall_base(self._torch(self.arrivals), whole, [], [])
+        return self.group.broadcast(whole, self.root)
 
     def is_right(self, name: object) -> bool:
         return all(payloads.holds(part, period) for part, period in self._outputs(name))

@@ -9,7 +9,7 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from trainbed.core.seeds import stable_hash
@@ -88,13 +88,12 @@ def _own_core() -> Iterator[list[str]]:
 
     The guest's kernel and its programs take turns, and handing over between cores is slow.
     """
-    with ExitStack() as stack:
-        for core in sorted(os.sched_getaffinity(0), reverse=True):
-            lock = stack.enter_context(open(state_directory() / f"core-{core}", "w"))
+    for core in sorted(os.sched_getaffinity(0), reverse=True):
+        with open(state_directory() / f"core-{core}", "w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 continue
             yield [find_program("taskset") or "taskset", "--cpu-list", str(core)]
             return
-        yield []
+    yield []

@@ -14,6 +14,7 @@ import threading
 import tty
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from multiprocessing.connection import Client, Connection
 from pathlib import Path
 
@@ -111,10 +112,8 @@ def _send(outbox: "queue.SimpleQueue[object]", network: Connection) -> None:
 
 def _read_input(outbox: "queue.SimpleQueue[object]", room: threading.Semaphore) -> None:
     with suppress(OSError):
-        while room.acquire():
-            content = os.read(0, _CHUNK)
-            if not content:
-                break
+        for content in iter(partial(os.read, 0, _CHUNK), b""):
+            room.acquire()
             outbox.put(Data(0, content))
     outbox.put(Data(0, b""))
 

@@ -27,7 +27,8 @@ _FIRST_PORT, _FIRST_SPARE_DISPLAY = 6000, 100
 def reachable_display(environment: dict[str, str], user: User | None) -> Iterator[dict[str, str]]:
     """The environment, with a forwarded display replaced by one that leads to it."""
     forwarded = re.fullmatch(r"(?:localhost|127\.0\.0\.1):(\d+)(\.\d+)?", environment.get("DISPLAY", ""))
-    cookie = _cookie(environment) if forwarded else None
+    entry = _xauth(["list", environment["DISPLAY"]], environment) if forwarded else ""
+    cookie = " ".join(entry.split()[1:3])  # its kind and its digits
     if not forwarded or not cookie:
         yield environment
         return
@@ -49,11 +50,6 @@ def _xauth(arguments: list[str], environment: dict[str, str], script: str = "") 
     # Without locks, which root would leave in the user's home.
     done = subprocess.run([program, "-i", *arguments], env=environment, input=script, capture_output=True, text=True)
     return done.stdout
-
-
-def _cookie(environment: dict[str, str]) -> str:
-    """Its kind and its digits."""
-    return " ".join(_xauth(["list", environment["DISPLAY"]], environment).split()[1:3])
 
 
 @contextmanager

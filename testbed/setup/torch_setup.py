@@ -59,15 +59,11 @@ def install_torch() -> None:
         if done.returncode == 0:
             return
     if commands:
-        raise MachineError(_explain_failure(commands[-1], done.stderr))
-
-
-def _explain_failure(command: list[str], pip_errors: str) -> str:
-    last_words = "".join(f"\n  {line[:300]}" for line in pip_errors.strip().splitlines()[-3:])
-    remedy = "Put that right, and run this again."
-    if not os.environ.get(CUDA_VARIABLE):
-        remedy += f" Or set {CUDA_VARIABLE}=1 to take PyPI's build, which with CUDA needs about 6 GB of disk."
-    return f"cannot install torch. `{shlex.join(command)}` said:{last_words}\n{remedy}"
+        last_words = "".join(f"\n  {line[:300]}" for line in done.stderr.strip().splitlines()[-3:])
+        remedy = "Put that right, and run this again."
+        if not os.environ.get(CUDA_VARIABLE):
+            remedy += f" Or set {CUDA_VARIABLE}=1 to take PyPI's build, which with CUDA needs about 6 GB of disk."
+        raise MachineError(f"cannot install torch. `{shlex.join(commands[-1])}` said:{last_words}\n{remedy}")
 
 
 if __name__ == "__main__":
