@@ -7,6 +7,7 @@ import dense_sage
 import numpy as np
 import pytest
 from harness import job, write_experiment
+from made_up_runs import begin_result
 
 from trainbed.core.errors import InputError
 from trainbed.core.findings import doubts_among, notes_among
@@ -15,7 +16,6 @@ from trainbed.core.tables import TableWriter
 from trainbed.experiment.config.loading import load
 from trainbed.experiment.jobs.gnn.trained import collect_training
 from trainbed.experiment.predict.prediction import predict_plan
-from trainbed.experiment.run.result_folder import create_folder
 from trainbed.hostagent.gnn.transport import Checksums
 from trainbed.hostagent.gnn.work import make_task
 from trainbed.workloads.gnn.training import TrainingOutputs
@@ -124,11 +124,11 @@ def test_a_prediction_has_times_and_no_accuracy(tmp_path):
 
 
 def test_overwriting_leaves_no_old_weights(tmp_path):
-    create_folder(tmp_path / "out", loaded(tmp_path), overwrite=False)
+    begin_result(tmp_path / "out", loaded(tmp_path), overwrite=False)
     (tmp_path / "out" / WEIGHTS / "a.parts").mkdir(parents=True)
     (tmp_path / "out" / WEIGHTS / "a.parts/worker0").touch()
     (tmp_path / "out" / WEIGHTS / "a.npz").touch()
-    create_folder(tmp_path / "out", loaded(tmp_path, train=False), overwrite=True)
+    begin_result(tmp_path / "out", loaded(tmp_path, train=False), overwrite=True)
     assert not (tmp_path / "out" / WEIGHTS).exists()
 
 

@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 from folders import contents, room_left, small_disk
 from harness import ROOT, TRAINBED, job, write_experiment
+from made_up_runs import begin_result
 
 import trainbed
 from trainbed.commands.scheduling import broker, cluster
 from trainbed.experiment.config.loading import load
-from trainbed.experiment.run.result_folder import create_folder
 from trainbed.report.wireshark import kit
 from trainbed.starter import write_example
 from trainbed.studies.batch import running
@@ -33,7 +33,7 @@ def experiment(place, version):
 
 # Each writes version 1 of its result in `out`, and then version 2 over it.
 def start_a_run(out, version, inputs):
-    create_folder(out, load(experiment(inputs, version)), overwrite=True)
+    begin_result(out, load(experiment(inputs, version)), overwrite=True)
 
 
 def predict(out, version, inputs):
