@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from harness import ROOT, trainbed
 
-from trainbed.testbed.guest_crash import explain_mapping_limit
+from trainbed.testbed.supervision.guest_crash import explain_mapping_limit
 
 
 def test_the_limit_on_mappings_is_named_if_the_guests_kernel_reaches_it(tmp_path):
