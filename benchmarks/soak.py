@@ -102,9 +102,10 @@ class Trial:
         def is_time() -> bool:
             if kill.moment == "start-up":  # a short phase may never be shown
                 return len(self._errors.read_text().splitlines()) > phase
+            if not has_iterations(self._out / "steps.csv"):  # until then, summary.json may be between two renames
+                return False
             # After SIGKILL, only what the summary already has is in it.
-            is_saved = kill.victim != "SIGKILL" or self._summary()["jobs"]["a"]["iteration_s"]
-            return has_iterations(self._out / "steps.csv") and bool(is_saved)
+            return kill.victim != "SIGKILL" or bool(self._summary()["jobs"]["a"]["iteration_s"])
 
         while process.poll() is None and not (is_time() and self._target(kill, process.pid)):
             time.sleep(0.02)
@@ -151,7 +152,7 @@ def soak(kills: Sequence[Kill], clock: str, in_own_guest: bool) -> Iterator[dict
             row = {**vars(kill), "clock": clock, "ended_s": seconds, "gone_s": time.monotonic() - ended}
             if kill.victim == "SIGKILL":
                 faults += _clean_twice()
-            faults += [f"it left {order.parent}" for order in state_directory().glob("run-*/order") if _is_ours(order)]
+            faults += [f"it left {order.parent}" for order in state_directory().glob("run-*/plan") if _is_ours(order)]
             yield row | {"faults": faults + ["a decoy was touched"] * (planted.state() != untouched)}
         last = trial.undisturbed()
         is_same = last["jobs"] == first["jobs"] if clock == "virtual" else len(last["jobs"]["a"]["iteration_s"]) == 3
