@@ -10,9 +10,8 @@ from trainbed.core.paths import port_names
 from trainbed.core.units import SECOND
 from trainbed.core.wording import counted
 from trainbed.model.faults import Fault
-from trainbed.report.charts.data import Mark
 from trainbed.report.folder.format import MEASURED
-from trainbed.report.page import Cell, Table, milliseconds
+from trainbed.report.page import Cell, Cells, Table, milliseconds
 from trainbed.report.recording import Columns, Recording
 from trainbed.topologies.network import TCP_IP_HEADERS
 
@@ -41,13 +40,13 @@ def _happenings(run: Recording) -> list[tuple[Any, str]]:
     return list(latest.values())
 
 
-def marks(run: Recording) -> list[Mark]:
-    """Events of one time share a mark."""
-    found: dict[float, Mark] = {}
+def event_marks(run: Recording) -> dict[float, str]:
+    """Their descriptions by time in ms. Events that were planned for one time share a mark."""
+    times: dict[float, float] = {}
+    marks: dict[float, list[str]] = {}
     for row, text in _happenings(run):
-        first = found.get(row.planned_s)
-        found[row.planned_s] = Mark(first.time, f"{first.text}; {text}") if first else Mark(1000 * row.time_s, text)
-    return list(found.values())
+        marks.setdefault(times.setdefault(row.planned_s, 1000 * row.time_s), []).append(text)
+    return {time: "; ".join(texts) for time, texts in marks.items()}
 
 
 def stalls(run: Recording) -> list[Stall]:
@@ -61,7 +60,7 @@ def stalls(run: Recording) -> list[Stall]:
         by_job: dict[str, list[tuple[float, float]]] = {}
         for (job, source, target), samples in run.sockets.items():
             routes = [run.routes.get(pair, []) for pair in ((job, source, target), (job, target, source))]
-            if ended.get(job, math.inf) <= down or run.schedule.start(job) > up + _RULES_TO_PACKETS_S:
+            if ended.get(job, math.inf) <= down or run.start(job) > up + _RULES_TO_PACKETS_S:
                 continue
             if ends := [end for route in routes for end in _stays_on(run, event.subject, route, down, up)]:
                 safe, segment = max(ends) + _RULES_TO_PACKETS_S, _segment_bytes(run, [*routes[0], *routes[1]])
@@ -138,12 +137,12 @@ def event_table(run: Recording) -> Table:
 
 
 def stall_table(run: Recording) -> Table:
-    rows: list[list[Cell | str]] = []
+    rows: list[Cells] = []
     found = stalls(run)
     for job, link, down, start, end in found[:_MOST_STALLS]:
         length = min(end, run.end) - start
         span = [1000 * max(start - length, 0), 1000 * min(end + length, run.end)]
-        figures: list[Cell | str] = ["0", "-"]
+        figures: Cells = ["0", "-"]
         if end == math.inf:
             figures = [Cell(f"over {milliseconds(length, 3)}", warns=True), "not in this run"]
         elif length > 0:

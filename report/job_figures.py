@@ -66,9 +66,6 @@ class Window:
     unmeasured: bool = False
 
 
-NO_WINDOW = Window([], 0, starved=False)
-
-
 def is_counted(summary: Summary, excused: frozenset[str] = CUT_OFF) -> bool:
     """A run whose only fault is a starved job counts: leaving it out would flatter the scheme that starved it."""
     if summary["status"] != "untrustworthy":

@@ -3,9 +3,12 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from trainbed.report.charts.data import Chart
+from trainbed.core.findings import Finding
+
+if TYPE_CHECKING:
+    from trainbed.report.charts.files import Chart
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,12 @@ class Cell:
     action: Mapping[str, object] | None = None  # what a click selects: any of job, link and span
     colour: int | None = None
     warns: bool = False
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Cells = list[Cell | str]
 
 
 @dataclass(frozen=True)
@@ -29,17 +38,22 @@ class Table:
 class Report:
     template: str
     title: str
-    finding: str
-    provenance: str  # how it was measured, which every caption repeats
-    alarms: list[str]  # reasons not to trust it
-    notes: list[str]
+    headline: str
+    source: str  # how it was measured
+    findings: Sequence[Finding]
     facts: dict[str, str]
-    settings: str
     tables: dict[str, Table]
-    data: dict[str, Any]  # for the script
-    figures: list[Chart] = field(default_factory=list)  # for a paper
-    warnings: list[str] = field(default_factory=list)
+    data: dict[str, Any]  # for the script. Its `charts` are by the id of the element that holds them
+    figures: Sequence["Chart"]  # for a paper
     status: str | None = None  # a simulated schedule has none
+    shortfall: str = ""  # what did not finish
+    settings: str = ""
+    events: dict[float, str] = field(default_factory=dict)  # the experiment's, by their time in ms
+
+    @property
+    def provenance(self) -> str:
+        """Every caption repeats it."""
+        return self.source if self.status in (None, "ok") else f"{self.source} ({self.status})"
 
 
 def figure(value: float | None, digits: int = 4) -> str:

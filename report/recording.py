@@ -1,5 +1,6 @@
 """What a run left in its folder, read without the experiment's own code."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,13 +9,17 @@ from typing import Any
 
 import numpy as np
 from pandas import DataFrame
+from ruamel.yaml import YAML, YAMLError
 
 from trainbed.core import layout
+from trainbed.core.errors import InputError
 from trainbed.core.paths import cable_marks
-from trainbed.report.charts.data import Array
+from trainbed.core.units import SECOND, parse_time
+from trainbed.report.charts.series import Array
 from trainbed.report.folder.format import MEASURED, Summary
+from trainbed.report.folder.settings import read_settings
 from trainbed.report.frames import read_frame
-from trainbed.report.schedule import Schedule
+from trainbed.report.job_figures import JobShape, Record, has_ended, window
 
 Columns = dict[str, Array]
 Pair = tuple[str, int, int]  # a job, and the ranks of one direction of a connection
@@ -36,8 +41,17 @@ def is_host(node: str) -> bool:
 
 class Recording:
     def __init__(self, folder: Path, summary: Summary) -> None:
-        self.summary, self.schedule = summary, Schedule(folder, summary)
-        self.jobs = self.schedule.jobs
+        self.summary, self.settings = summary, read_settings(folder)
+        self.job_numbers = {job: number for number, job in enumerate(summary["jobs"])}
+        try:
+            experiment = YAML(typ="safe", pure=True).load(self.settings) or {}
+            self.jobs: dict[str, dict[str, Any]] = {job["name"]: job for job in experiment.get("jobs", [])}
+            self.duration = parse_time(experiment["duration"]) / SECOND if "duration" in experiment else math.inf
+        except (YAMLError, AttributeError, KeyError, TypeError, ValueError):
+            raise InputError(f"cannot read {folder / layout.EXPERIMENT}. Restore it as the run wrote it.") from None
+        for name, job in self.jobs.items():
+            if gnn := summary["jobs"].get(name, {}).get("gnn"):  # its `hosts` are not by rank
+                job["hosts"] = [task["host"] for task in gnn["tasks"]]
         self.steps = read_frame(folder, layout.STEPS)
         self.predicted_steps = read_frame(folder, layout.PREDICTED_STEPS)
         self.flows = read_frame(folder, layout.FLOWS)
@@ -99,15 +113,15 @@ class Recording:
         if self.summary["status"] not in MEASURED or not samples:
             samples += [queue for queues in self.queues.values() for queue in queues.values()]
         ends = [self.steps.end_s.to_numpy().max(initial=0), *(columns["time_s"][-1] for columns in samples)]
-        if any(map(self.schedule.ran_out_of_time, self.jobs)):
-            return self.schedule.duration
-        return float(min(max(ends), self.schedule.duration))
+        if any(map(self._ran_out_of_time, self.jobs)):
+            return self.duration
+        return float(min(max(ends), self.duration))
 
     def iteration_times(self, job: str) -> Array:
         times = self.summary["jobs"][job]["iteration_s"]
         if not times and self.summary["status"] not in MEASURED and job in self._reported_ends:
             # A killed run wrote no summary of them.
-            return np.diff(self._reported_ends[job], prepend=self.schedule.start(job))
+            return np.diff(self._reported_ends[job], prepend=self.start(job))
         return np.array(times, dtype=float)
 
     @cached_property
@@ -115,12 +129,31 @@ class Recording:
         """Of the iterations that all of a job's ranks finished."""
         ends = {}
         for job, rows in self.steps[self.steps.kind == "iteration"].groupby("job"):
-            reports = rows[rows.end_s <= self.schedule.duration].groupby("iteration").end_s
+            reports = rows[rows.end_s <= self.duration].groupby("iteration").end_s
             ends[job] = reports.max()[reports.size() == len(self.jobs[job]["hosts"])].to_numpy()
         return ends
 
     def iteration_ends(self, job: str) -> Array:
-        return np.asarray(self.schedule.start(job) + self.iteration_times(job).cumsum())
+        return np.asarray(self.start(job) + self.iteration_times(job).cumsum())
+
+    def start(self, job: str) -> float:
+        return parse_time(self.jobs.get(job, {}).get("start", "0s")) / SECOND
+
+    def starved_for(self, job: str) -> float:
+        """How long the iteration that `duration` cut off had lasted, if that counts as starving. Else 0."""
+        if not self.summary["jobs"][job]["iteration_s"] or not self._ran_out_of_time(job):
+            return 0
+        measured = window(Record(self.summary), job, self._shape(job), warmup=0)
+        return max(measured.times) if measured.starved else 0
+
+    def _ran_out_of_time(self, job: str) -> bool:
+        if self.summary["status"] not in MEASURED or self.duration == math.inf:
+            return False
+        return not has_ended(Record(self.summary), job, self._shape(job))
+
+    def _shape(self, job: str) -> JobShape:
+        entry = self.jobs.get(job, {})
+        return JobShape(len(entry.get("hosts", ())), self.start(job), entry.get("iterations"), self.duration)
 
     def host(self, job: str, rank: int) -> str:
         return str(self.jobs[job]["hosts"][rank]) if job in self.jobs else f"rank {rank}"

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from trainbed.core.paths import cable_marks
-from trainbed.report.charts.data import Arm, Map, Node
+from trainbed.report.charts.maps import Arm, Map, Node
 from trainbed.report.recording import is_host
 
 

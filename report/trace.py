@@ -9,15 +9,15 @@ import numpy as np
 import pandas
 from pandas import DataFrame
 
-from trainbed.report.activities import activities
-from trainbed.report.charts.data import Array
+from trainbed.report.charts.series import Array
+from trainbed.report.frames import activities
 from trainbed.report.recording import Recording
 
 Event = dict[str, Any]
 
 
 def trace(run: Recording) -> str:
-    jobs = {job: pid for pid, job in enumerate(run.summary["jobs"], start=1)}
+    jobs = {job: number + 1 for job, number in run.job_numbers.items()}
     switches, scheme = len(jobs) + 1, len(jobs) + 2
     names = {pid: f"job {job}" for job, pid in jobs.items()} | {switches: "queues", scheme: "scheme"}
     events = [{"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}} for pid, name in names.items()]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas
 
 from trainbed.core.paths import port_names
-from trainbed.report.charts.data import Array
+from trainbed.report.charts.series import Array
 from trainbed.report.recording import Columns, Pair, Recording
 from trainbed.topologies.network import ETHERNET_HEADER, TCP_IP_HEADERS
 

@@ -4,27 +4,31 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from trainbed.core.errors import TrainbedError
-from trainbed.core.layout import PAGE
+from trainbed.core.layout import FIGURES, PAGE
 from trainbed.report.folder.format import Summary
 from trainbed.report.folder.manifest import added_to_result
+from trainbed.report.page import Report
 from trainbed.system.drafts import Drafts
-
-if TYPE_CHECKING:
-    from trainbed.report.page import Report
 
 
 def page_in(folder: Path) -> Path | None:
     return folder / PAGE if (folder / PAGE).is_file() else None
 
 
-def draft_page(drafts: Drafts, folder: Path, report: "Report") -> Path:
+def draft_report(drafts: Drafts, folder: Path, report: Report, figures: str | None = None) -> list[Path]:
+    """Its page, and with "pdf" or "svg" its figures for a paper."""
+    from trainbed.report.charts.files import draft_figures
     from trainbed.report.html.rendering import render
     from trainbed.report.html.saved_secrets import without_credentials
 
-    return drafts.write(folder / PAGE, render(without_credentials(report, folder)))
+    report = without_credentials(report, folder)
+    written = [drafts.write(folder / PAGE, render(report))]
+    if figures:
+        about = report.provenance, report.status, report.events
+        written += draft_figures(drafts, report.figures, folder / FIGURES, figures, *about)
+    return written
 
 
 def try_run_report(folder: Path, summary: Summary) -> None:
@@ -32,7 +36,7 @@ def try_run_report(folder: Path, summary: Summary) -> None:
         from trainbed.report.recording import Recording
         from trainbed.report.run_page.content import run_report
 
-        draft_page(drafts, folder, run_report(Recording(folder, summary)))
+        draft_report(drafts, folder, run_report(Recording(folder, summary)))
 
 
 @contextmanager

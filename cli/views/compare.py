@@ -3,11 +3,12 @@
 import shutil
 import textwrap
 
+from trainbed.report.page import Table
 from trainbed.report.run_findings import labelled
-from trainbed.studies.compare.against_assumed import MEANING, assumed_rows
-from trainbed.studies.compare.analysis import SchemeResult
+from trainbed.studies.compare import tables
+from trainbed.studies.compare.against_assumed import MEANING
 from trainbed.studies.compare.result import Comparison
-from trainbed.studies.compare.wording import RANKINGS, alone_time, change, method, pairing, verdict, with_margin
+from trainbed.studies.compare.wording import method, pairing, verdict
 from trainbed.views.run import print_table
 
 _WIDEST_TEXT = 100
@@ -24,13 +25,7 @@ def show_comparison(result: Comparison) -> None:
     if any(run.counted for scheme in result.schemes.values() for run in scheme.runs.values()):
         _say(" ".join(method(result)))
         print()
-        if result.warmup:
-            _show_times(result)
-        _show_counters(result)
-        _show_jobs(result)
-        _show_assumed(result)
-        _show_flows(result)
-        _show_differences(result)
+        _show_tables(result)
     for line in labelled(result.findings):
         _say(line, "  ")
     files = result.page, result.record, result.table, result.plot
@@ -42,86 +37,27 @@ def _say(text: str, indent: str = "") -> None:
     print(textwrap.fill(text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False))
 
 
-def _show_times(result: Comparison) -> None:
-    def row(name: str, scheme: SchemeResult) -> tuple[str, ...]:
-        scales = {"mean_iteration_s": 1000, "p99_iteration_s": 1000, "slowdown": 1, "slowdown_with_warmup": 1}
-        figures = (with_margin(scheme.figures[key], scale, bound=bool(scheme.starved)) for key, scale in scales.items())
-        return name, f"{sum(run.counted for run in scheme.runs.values())} of {len(scheme.runs)}", *figures
+def _show_tables(result: Comparison) -> None:
+    def show(table: Table) -> None:
+        if table.rows:
+            print_table(table.headings, table.rows, table.numbers.start, result.status)
 
-    rows = (row(*item) for item in result.schemes.items())
-    print_table(("Scheme", "seeds", "mean iter. ms", "p99 ms", "slowdown", "with warm-up"), rows, status=result.status)
-
-
-def _show_counters(result: Comparison) -> None:
-    def row(name: str, scheme: SchemeResult) -> tuple[str, ...]:
-        counters = (scheme.figures[key] for key in ("marks", "drops", "timeouts"))
-        # A rare event must not round to none.
-        counts = (with_margin(found, decimals=1 if found and 0 < found.mean < 10 else 0) for found in counters)
-        return name, with_margin(scheme.figures["gpu_busy"], 100, 1), *counts
-
-    rows = (row(*item) for item in result.schemes.items())
-    print_table(("Scheme", "GPU busy %", "marks a run", "drops", "timeouts"), rows, status=result.status)
-
-
-def _show_jobs(result: Comparison) -> None:
-    def slowdown(scheme: SchemeResult, job: str) -> str:
-        return with_margin(scheme.jobs.get(job, {}).get("slowdown"), bound=job in scheme.starved)
-
-    def worst(scheme: SchemeResult) -> str:
-        if scheme.worst_job is None:
-            return "-"
-        found = [run.worst_job for run in scheme.runs.values() if run.worst_job is not None]
-        if len(set(found)) > 1:
-            return f"{scheme.worst_job} ({found.count(scheme.worst_job)} of {len(found)})"
-        return scheme.worst_job
-
-    jobs, names = list(result.warmup), list(result.schemes) if result.warmup else []
-    for start in range(0, len(names), _SCHEMES_A_TABLE):
-        shown = names[start : start + _SCHEMES_A_TABLE]
-        schemes = [result.schemes[name] for name in shown]
-        rows = [
-            (job, alone_time(result, job), *(slowdown(scheme, job) for scheme in schemes)) for job in jobs[:_MOST_JOBS]
-        ]
-        rows.append(
-            ("(worst)", "", *(with_margin(s.figures["worst_slowdown"], bound=bool(s.starved)) for s in schemes))
-        )
-        rows.append(("(worst job)", "", *map(worst, schemes)))
-        print_table(("Slowdown of", "alone ms", *shown), rows, status=result.status)
-    if len(jobs) > _MOST_JOBS:
-        print(f"The other {len(jobs) - _MOST_JOBS} jobs are in {result.table}.\n")
-
-
-def _show_assumed(result: Comparison) -> None:
-    names = list(result.schemes) if result.assumed_s else []
-    for start in range(0, len(names), _SCHEMES_A_TABLE):
-        shown = names[start : start + _SCHEMES_A_TABLE]
-        rows = assumed_rows(result, shown)[:_MOST_JOBS]
-        print_table(("Iteration ms of", "assumed", "alone", *shown), rows, status=result.status)
-    if names:
+    names = list(result.schemes)
+    few_at_a_time = [names[start : start + _SCHEMES_A_TABLE] for start in range(0, len(names), _SCHEMES_A_TABLE)]
+    if result.warmup:
+        show(tables.times_table(result))
+    show(tables.counter_table(result))
+    for schemes in few_at_a_time:
+        show(tables.job_table(result, schemes, _MOST_JOBS))
+    if len(result.warmup) > _MOST_JOBS:
+        print(f"The other {len(result.warmup) - _MOST_JOBS} jobs are in {result.table}.\n")
+    if result.assumed_s:
+        for schemes in few_at_a_time:
+            show(tables.assumed_table(result, schemes, _MOST_JOBS))
         print(f"{MEANING}\n")
-
-
-def _show_flows(result: Comparison) -> None:
-    rows = [
-        (
-            *(name, job, with_margin(figures["mean_flow_s"], 1000), with_margin(figures["p99_flow_s"], 1000)),
-            with_margin(figures["unfinished_flows"], decimals=1),
-        )
-        for name, scheme in result.schemes.items()
-        for job, figures in scheme.jobs.items()
-        if "flows" in figures
-    ]
-    if rows:
-        print_table(("Scheme", "background", "mean flow ms", "p99 flow ms", "unfinished"), rows, 2, result.status)
-
-
-def _show_differences(result: Comparison) -> None:
-    first, *others = result.schemes
-    if not others or not result.warmup:
-        return
-    ranking, keys = RANKINGS[result.ranked_by], (result.ranked_by, "worst_slowdown")
-    rows = ((name, *(cell for key in keys for cell in change(result, name, key))) for name in others)
-    print_table((f"Against {first}", f"{ranking} %", "", "worst job %", ""), rows, status=result.status)
-    for text in filter(None, (verdict(result), pairing(result))):
-        _say(text)
-    print()
+    show(tables.flow_table(result))
+    if len(names) > 1 and result.warmup:
+        show(tables.difference_table(result))
+        for text in filter(None, (verdict(result), pairing(result))):
+            _say(text)
+        print()

@@ -8,10 +8,8 @@ from statistics import mean
 from typing import Any
 
 from trainbed.report.run_findings import labelled, texts
-from trainbed.studies.batch.result import UNFINISHED, BatchResult
-from trainbed.studies.sweep.result import SWEEP_RECORD, SweepResult
-from trainbed.studies.sweep.table import Row
-from trainbed.studies.sweep.wording import bound_mark, warmup_left_out
+from trainbed.studies.batch.result import UNFINISHED, BatchResult, Row
+from trainbed.studies.sweep.result import SWEEP_RECORD, SweepResult, bound_mark
 from trainbed.views.run import print_table
 
 _MOST_ROWS = 60
@@ -35,14 +33,10 @@ def sweep_report(result: SweepResult) -> dict[str, Any]:
 
 
 def show_sweep(result: SweepResult) -> None:
-    clocks = " and ".join(sorted({row["clock"] for row in result.rows}))
     counts = ", ".join(f"{count} {status}" for status, count in result.statuses.items())
-    print(f"Measured on packets, {clocks} clock. Points: {counts}; {result.reused} finished earlier.")
-    print(f"The sweep is marked {result.status}. {warmup_left_out(result.rows)}\n")
-    keys = [*result.varied, "scheme", "job"]
-    groups: dict[tuple[str, ...], list[Row]] = {}
-    for row in result.rows:
-        groups.setdefault(tuple(row[key] for key in keys), []).append(row)
+    print(f"Measured on packets, {result.clock} clock. Points: {counts}; {result.reused} finished earlier.")
+    print(f"The sweep is marked {result.status}. {result.warmup_note}\n")
+    keys, groups = [*result.varied, "scheme", "job"], result.by_setting()
     if len(groups) <= _MOST_ROWS:
         lines = ((*names, *_over_seeds(rows)) for names, rows in groups.items())
         print_table((*keys, "seeds counted", "mean ms", "lowest seed", "highest seed"), lines, len(keys), result.status)

@@ -6,6 +6,7 @@ Neither may happen to a user's program, or to a command that has results to save
 
 import json
 import pickle
+import re
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -16,13 +17,13 @@ from trainbed.core.errors import MachineError
 Drawing = dict[str, bytes]  # by file suffix
 
 _PNG_SCALE = 1.5
+_SVG_SIZE = re.compile(r'width="([\d.]+)" height="([\d.]+)"')
 
 
-def draw(specs: Sequence[dict[str, Any]], suffixes: Sequence[str]) -> list[Drawing]:
-    """Each Vega-Lite specification as svg, pdf or png."""
-    if not specs:
-        return []
-    return cast(list[Drawing], _in_own_process("draw", [json.dumps(spec) for spec in specs], suffixes))
+def draw(specs: Sequence[dict[str, Any]], suffixes: Sequence[str], points: int | None = None) -> list[Drawing]:
+    """Each Vega-Lite specification as svg, pdf or png. With `points`, it is scaled to that width."""
+    requests = [(json.dumps(spec), suffixes, points) for spec in specs]
+    return cast(list[Drawing], _in_own_process(requests)) if specs else []
 
 
 def javascript_bundle() -> str:
@@ -30,7 +31,7 @@ def javascript_bundle() -> str:
     return cast(str, _in_own_process("bundle"))
 
 
-def _in_own_process(*request: object) -> object:
+def _in_own_process(request: object) -> object:
     done = subprocess.run([sys.executable, "-P", "-m", __name__], input=pickle.dumps(request), capture_output=True)
     if done.returncode:
         lines = (line.strip("# ") for line in done.stderr.decode(errors="replace").splitlines())
@@ -42,25 +43,30 @@ def _in_own_process(*request: object) -> object:
     return pickle.loads(done.stdout)
 
 
-def _serve() -> None:
+def _serve(request: Any) -> object:
     import vl_convert
 
-    def convert(spec: str, suffixes: Sequence[str]) -> Drawing:
+    def convert(spec: str, suffixes: Sequence[str], points: int | None) -> Drawing:
         svg = vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
-        drawing = {"svg": svg.encode()}
+        drawing = {"svg": _scaled(svg, points, "pt").encode()}
         if "pdf" in suffixes:
-            drawing["pdf"] = vl_convert.svg_to_pdf(svg)
+            drawing["pdf"] = vl_convert.svg_to_pdf(_scaled(svg, points, ""))  # it takes a pixel for a point
         if "png" in suffixes:
             drawing["png"] = vl_convert.svg_to_png(svg, _PNG_SCALE)
         return drawing
 
-    match pickle.load(sys.stdin.buffer):
-        case "draw", specs, suffixes:
-            pickle.dump([convert(spec, suffixes) for spec in specs], sys.stdout.buffer)
-        case _:
-            script = "window.vegaEmbed = vegaEmbed;"
-            pickle.dump(vl_convert.javascript_bundle(script), sys.stdout.buffer)
+    if request == "bundle":
+        return vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")
+    return [convert(*each) for each in request]
+
+
+def _scaled(svg: str, width: int | None, unit: str) -> str:
+    size = _SVG_SIZE.search(svg)
+    if not width or not size:
+        return svg
+    height = width * float(size[2]) / float(size[1])
+    return svg.replace(size[0], f'width="{width}{unit}" height="{height:.2f}{unit}"', 1)
 
 
 if __name__ == "__main__":
-    _serve()
+    pickle.dump(_serve(pickle.load(sys.stdin.buffer)), sys.stdout.buffer)

@@ -1,42 +1,71 @@
 """Charts as files: figures for a paper, each with its data beside it, and sheets of plots."""
 
-import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import zip_longest
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from trainbed.core.errors import MachineError
 from trainbed.core.layout import CAPTIONS, file_name
 from trainbed.core.tables import TableWriter
 from trainbed.report.charts.converter import draw
-from trainbed.report.charts.data import Chart, Map, Plot, Timeline
-from trainbed.report.charts.specs import is_empty, paper_spec
-from trainbed.report.charts.style import Spec
+from trainbed.report.charts.maps import Map
+from trainbed.report.charts.plots import Plot
+from trainbed.report.charts.style import CONFIG, RUN_TIME, Spec, parameters, shown
+from trainbed.report.charts.timelines import Timeline
 from trainbed.system.drafts import Drafts
 
-_SVG_SIZE = re.compile(rb'width="([\d.]+)" height="([\d.]+)"')
+Chart = Plot | Timeline | Map
+
+_COLUMN_POINTS = 240  # 3.33 inches
+_FIGURE_PIXELS = 375  # scaled to a column, which leaves its text at 7 points
+_PANEL_PIXELS, _PANEL_CHARACTERS = 340, 64
 
 
 def draft_figures(
-    drafts: Drafts, charts: Sequence[Chart], provenance: str, folder: Path, suffix: str, status: str | None = None
+    drafts: Drafts,
+    charts: Sequence[Chart],
+    folder: Path,
+    suffix: str,
+    provenance: str,
+    status: str | None,
+    events: Mapping[float, str],
 ) -> list[Path]:
-    charts = [chart for chart in charts if not is_empty(chart)]
-    stamp = "" if status in (None, "ok") else provenance
+    """`events` are by their time in ms."""
+    charts = [chart for chart in charts if not chart.is_empty]
+    specs = [paper_spec(chart, "" if status in (None, "ok") else provenance, events) for chart in charts]
+    dotted = "; ".join(f"at {time:.6g} ms, {text}" for time, text in events.items())
     written: list[Path] = []
     captions: dict[str, str] = {}
-    for chart, drawing in zip(charts, draw([paper_spec(chart, stamp) for chart in charts], [suffix]), strict=True):
+    for chart, drawing in zip(charts, draw(specs, [suffix], _COLUMN_POINTS), strict=True):
         name = file_name(chart.name)
         while name.lower() in map(str.lower, captions):  # different jobs can give the same file name
             name += "+"
-        captions[name] = _caption(chart, provenance)
-        figure, table = folder / f"{name}.{suffix}", folder / f"{name}.csv"
-        drafts.write(figure, _in_points(drawing[suffix]) if suffix == "svg" else drawing[suffix])
-        headings, *rows = _data(chart)
-        _write_table(drafts.of(table), headings, rows, status)
-        written += [figure, table]
-    _write_table(drafts.of(folder / CAPTIONS), ["figure", "caption"], captions.items(), status)
-    return [*written, folder / CAPTIONS]
+        captions[name] = f"{chart.title}. {provenance}. {chart.note}"
+        if events and chart.zoom_group == RUN_TIME:
+            captions[name] += f" Dotted lines: {dotted}."
+        written.append(drafts.write(folder / f"{name}.{suffix}", drawing[suffix]))
+        written.append(_draft_table(drafts, folder / f"{name}.csv", chart.rows(), status))
+    return [*written, _draft_table(drafts, folder / CAPTIONS, [("figure", "caption"), *captions.items()], status)]
+
+
+def _draft_table(drafts: Drafts, path: Path, table: Iterable[Sequence[object]], status: str | None) -> Path:
+    """It travels without its result, so every row has the status."""
+    headings, *rows = table
+    if status:
+        headings, rows = [*headings, "status"], [[*row, status] for row in rows]
+    TableWriter(drafts.of(path), list(map(str, headings))).add(rows)
+    return path
+
+
+def paper_spec(chart: Chart, stamp: str = "", events: Iterable[float] = ()) -> Spec:
+    """With no title or caption, which a paper sets itself. A `stamp` is a warning that must travel with it."""
+    spec = chart.spec(on_paper=True)
+    spec["params"] += parameters(room=_FIGURE_PIXELS, margin=56, followed="")
+    spec["datasets"]["events"] = [{"time": time} for time in events]
+    if stamp:
+        spec["title"] = {"text": stamp, "orient": "bottom", "anchor": "end", "color": "#b3261e", "fontSize": 11}
+    return spec | {"config": CONFIG, "width": _FIGURE_PIXELS, "autosize": {"type": "fit-x", "contains": "padding"}}
 
 
 def try_draft_sheets(drafts: Drafts, sheets: Mapping[str, Spec], folder: Path, suffixes: Sequence[str]) -> list[Path]:
@@ -53,46 +82,25 @@ def try_draft_sheets(drafts: Drafts, sheets: Mapping[str, Spec], folder: Path, s
     ]
 
 
-def _in_points(svg: bytes) -> bytes:
-    """So that it has the size of the PDF, whose unit is the point."""
-    return _SVG_SIZE.sub(rb'width="\1pt" height="\2pt"', svg, count=1)
+def sheet_spec(plots: Sequence[Plot], heading: Sequence[str], footnotes: Sequence[str] = ()) -> Spec:
+    """For a file that travels by itself, and so has each plot's title and note, and says how they were measured."""
+    columns = 2 if len(plots) == 4 else min(len(plots), 3)
+    own_legends = {"scale": dict.fromkeys(("stroke", "strokeDash", "shape"), "independent")}
+    grid: Spec = {"concat": [], "columns": columns, "spacing": 28, "resolve": own_legends}
+    sheet: Spec = {"config": CONFIG, "padding": 12, "params": parameters(room=_PANEL_PIXELS, margin=0), "datasets": {}}
+    for index, plot in enumerate(plots):
+        panel = plot.spec(on_paper=True, suffix=str(index))
+        sheet["params"] += panel.pop("params")
+        sheet["datasets"] |= panel.pop("datasets")
+        about = {"text": _lines([plot.title], 52), "subtitle": _lines([plot.note], _PANEL_CHARACTERS) or ""}
+        grid["concat"].append(panel | {"title": about, "width": _PANEL_PIXELS})
+    line = max(_PANEL_CHARACTERS * columns + 16, 90)
+    if footnotes:
+        look = {"orient": "bottom", "offset": 16, "fontSize": 10, "fontWeight": "normal"}
+        grid["title"] = {"text": _lines(footnotes, line), **look}
+    title = {"text": shown(heading[0]), "subtitle": _lines(heading[1:], line), "fontSize": 14, "offset": 16}
+    return sheet | {"title": title, "vconcat": [grid]}
 
 
-def _caption(chart: Chart, provenance: str) -> str:
-    caption = f"{chart.title}. {provenance}. {chart.note}"
-    if isinstance(chart, Map) or not chart.marks:
-        return caption
-    events = "; ".join(f"at {time:.6g} ms, {text}" for time, text in chart.marks)
-    return f"{caption} Dotted lines: {events}."
-
-
-def _write_table(path: Path, headings: Sequence[object], rows: Iterable[Sequence[object]], status: str | None) -> None:
-    """It travels without its result, so every row has the status."""
-    if status:
-        headings = [*headings, "status"]
-        rows = ([*row, status] for row in rows)
-    TableWriter(path, list(map(str, headings))).add(rows)
-
-
-def _data(chart: Chart) -> Iterator[Sequence[object]]:
-    """What is drawn, under a row of headings."""
-    if isinstance(chart, Map):
-        yield "link", "load"
-        yield from ((arm.port, arm.load) for arm in chart.arms)
-    elif isinstance(chart, Timeline):
-        yield "group", "lane", "kind", f"start ({chart.unit})", f"end ({chart.unit})", "share", "detail"
-        yield from ((lane.group, lane.label, *bar) for lane in chart.lanes for bar in lane.bars)
-    elif chart.ticks:
-        yield "series", chart.x_label, chart.y_label, "low", "high", "detail"
-        for series in chart.series:
-            for x, *values in zip_longest(series.x, series.y, series.low or (), series.high or (), series.names):
-                yield series.label, _tick_at(chart, x), *values
-    else:
-        yield "series", chart.x_label, chart.y_label
-        yield from ((series.label, *point) for series in chart.series for point in zip(series.x, series.y, strict=True))
-
-
-def _tick_at(plot: Plot, x: float) -> str:
-    """Series may stand beside their tick."""
-    distances = {label: abs(place - x) for place, label in plot.ticks}
-    return min(distances, key=distances.__getitem__)
+def _lines(texts: Sequence[str], width: int) -> list[str]:
+    return [shown(line) for text in texts for line in textwrap.wrap(text, width)]

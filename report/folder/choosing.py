@@ -9,18 +9,7 @@ from pathlib import Path
 
 from trainbed.core import layout
 from trainbed.core.errors import InputError
-from trainbed.core.layout import (
-    CAPTURES,
-    COLUMNS,
-    EXPERIMENT,
-    LOGS,
-    MANIFEST,
-    PAGE,
-    SOURCES,
-    SUMMARY,
-    TRACE,
-    WEIGHTS,
-)
+from trainbed.core.layout import CAPTURES, COLUMNS, EXPERIMENT, LOGS, MANIFEST, PAGE, SOURCES, SUMMARY, TRACE, WEIGHTS
 from trainbed.report.folder.format import PREDICTED, SIMULATED
 from trainbed.report.folder.manifest import own_files
 from trainbed.report.folder.unlisted import stored_summary

@@ -6,9 +6,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from trainbed.core.layout import (
-    EXPERIMENT,
-)
+from trainbed.core.layout import EXPERIMENT
 
 
 def read_settings(folder: Path) -> str:

@@ -15,6 +15,9 @@ class Figure {
   // `page` has the data, the signals that all charts share, and what a zoom or a choice does.
   constructor(parent, chart, page) {
     Object.assign(this, { chart, page, track: 0 });
+    const isOfRun = chart.zoom_group === "run";
+    this.whole = isOfRun ? [0, page.data.end || 1] : chart.spec.params.find(({ name }) => name === "span")?.value;
+    this.events = isOfRun ? page.data.events : [];
     this.element = add(parent, "figure", { "data-name": chart.name });
     add(this.element, "h2", {}, chart.title);
     const about = { role: "application", "aria-label": chart.title, "aria-describedby": "keys" };
@@ -24,60 +27,52 @@ class Figure {
     add(this.element, "p", { class: "note" }, chart.note);
     this.frame.onpointerleave = this.frame.onblur = () => this.show(null);
     this.frame.onkeydown = (event) => this.press(event);
-    if (!chart.group) return;
+    if (!chart.zoom_group) return;
     this.frame.classList.add("zooms");
     this.frame.onpointerdown = (event) => this.brush(event);
-    this.frame.ondblclick = () => page.zoom(chart.group, null);
+    this.frame.ondblclick = () => page.zoom(chart.zoom_group, null);
   }
 
   get reader() {
     return (this.ownReader ??= READERS[this.chart.kind](this.chart));
   }
 
-  get whole() {
-    return this.chart.group === "run" ? [0, this.page.data.end || 1] : this.chart.spec.params.find(({ name }) => name === "span")?.value;
-  }
-
   get span() {
-    return this.page.spans.get(this.chart.group) ?? this.whole;
+    return this.page.spans.get(this.chart.zoom_group) ?? this.whole;
   }
 
-  get events() {
-    return this.chart.group === "run" ? (this.page.data.marks ?? []) : [];
-  }
-
-  refresh() {
-    return this.room === this.frame.clientWidth ? this.update() : this.draw();
-  }
-
-  async draw() {
-    this.view?.finalize();
-    const { shared, layers } = this.page.data, { spec } = this.chart, room = this.frame.clientWidth;
-    const isStacked = Boolean(this.element.closest("#timed")), margin = room > 600 ? 170 : 84;
+  async refresh() {
+    const room = this.frame.clientWidth, margin = room > 600 ? 170 : 84;
+    const isStacked = Boolean(this.element.closest("#timed")); // one above another, so their times must line up
+    // `room` is the width of the whole chart, and `margin` what is left of its axes.
     const values = { ...this.page.signals, span: this.span, room, margin: isStacked ? margin : 56 };
-    const params = [...shared.params, ...spec.params].map(({ name, value }) => ({ name, value: values[name] ?? value }));
-    const datasets = { ...spec.datasets, events: this.events.map(([time]) => ({ time })) };
-    const whole = { ...spec, ...shared, params, datasets, layer: layers[spec.layer], width: room };
-    if (isStacked && this.chart.kind === "Plot") {
-      // One above another, so their times must line up.
-      whole.config = { ...shared.config, axisY: { minExtent: margin, maxExtent: margin, titleX: -66 } };
-      whole.height = 130;
-    }
-    this.room = room;
-    this.signalNames = params.map(({ name }) => name);
+    if (this.view?.signal("room") !== room) return this.draw(values, isStacked);
+    const changed = Object.keys(values).filter((name) => `${values[name]}` !== `${this.view.signal(name)}`);
+    for (const name of changed) this.view.signal(name, values[name]);
+    if (changed.length) await this.view.runAsync();
+    if (this.stop && this.frame.matches(":focus-visible")) this.show(this.stop);
+  }
+
+  async draw(values, isStacked) {
+    this.view?.finalize();
+    const { config, layers } = this.page.data, { spec } = this.chart, { room, margin } = values;
+    const shared = Object.entries(values).map(([name, value]) => ({ name, value }));
+    const whole = {
+      ...spec,
+      layer: layers[spec.layer],
+      params: [...shared, ...spec.params.filter(({ name }) => !(name in values))],
+      datasets: { ...spec.datasets, events: this.events.map(([time]) => ({ time })) },
+      config: { ...config, axisY: isStacked ? { minExtent: margin, maxExtent: margin, titleX: -66 } : {} },
+      width: room,
+      autosize: { type: "fit-x", contains: "padding" },
+      background: "transparent",
+    };
     // `ast` has Vega interpret its expressions, as the page's policy forbids eval.
     const options = { mode: "vega-lite", renderer: "svg", ast: true, actions: false, tooltip: false, defaultStyle: false };
     this.view = (await vegaEmbed(this.drawing, whole, { ...options, hover: false, logLevel: 1 })).view;
     this.view.addEventListener("pointermove", (event, item) => this.hover(event, item?.datum));
     this.view.addEventListener("click", (event, item) => item?.datum?.port && this.page.choose({ link: item.datum.port }));
-  }
-
-  async update() {
-    const values = { ...this.page.signals, span: this.span };
-    const changed = this.signalNames.filter((name) => name in values && `${values[name]}` !== `${this.view.signal(name)}`);
-    for (const name of changed) this.view.signal(name, values[name]);
-    if (changed.length) await this.view.runAsync();
-    if (this.stop && this.frame.matches(":focus-visible")) this.show(this.stop);
+    await new Promise((resume) => setTimeout(resume)); // so that it shows, and the page answers, before the next is drawn
   }
 
   // Where the area inside the axes begins, within the frame.
@@ -141,10 +136,10 @@ class Figure {
 
   zoomTo([low, high]) {
     const [first, last] = this.whole, length = high - low;
-    if (length >= last - first) return this.page.zoom(this.chart.group, null);
+    if (length >= last - first) return this.page.zoom(this.chart.zoom_group, null);
     if (length < 1e-9 * (last - first)) return;
     const start = clamp(low, first, last - length);
-    this.page.zoom(this.chart.group, [start, start + length]);
+    this.page.zoom(this.chart.zoom_group, [start, start + length]);
   }
 
   press(event) {
@@ -160,7 +155,7 @@ class Figure {
       Enter: () => this.stop?.port && this.page.choose({ link: this.stop.port }),
     };
     const zooms = { "+": () => this.zoomBy(0.5), "=": () => this.zoomBy(0.5), "-": () => this.zoomBy(2), 0: () => this.zoomBy(1e12) };
-    const action = moves[event.key] ?? (this.chart.group && zooms[event.key]);
+    const action = moves[event.key] ?? (this.chart.zoom_group && zooms[event.key]);
     if (!action) return;
     event.preventDefault();
     action();
@@ -174,7 +169,7 @@ class Figure {
 
   // To another track, or along this one. The first key goes to the first stop in view, and a zoomed chart follows.
   move(across, along) {
-    const tracks = this.reader.tracks.filter((stops) => stops.length), [low, high] = this.chart.group ? this.span : [];
+    const tracks = this.reader.tracks.filter((stops) => stops.length), [low, high] = this.chart.zoom_group ? this.span : [];
     if (!tracks.length) return;
     if (this.stop) this.track = clamp(this.track + across, 0, tracks.length - 1);
     const stops = tracks[this.track], from = this.stop;

@@ -6,7 +6,6 @@ const page = {
   data,
   signals: { followed: "", link: "", ports: [] },
   spans: new Map(), // of the zoom groups that are zoomed
-  choose: () => {},
   zoom(group, span) {
     if (span) page.spans.set(group, span);
     else page.spans.delete(group);
@@ -33,7 +32,6 @@ function place(parent, charts) {
   for (const figure of figures.get(parent) ?? []) figure.view?.finalize();
   parent.replaceChildren();
   figures.set(parent, charts.filter(Boolean).map((chart) => new Figure(parent, chart, page)));
-  parent.hidden = !figures.get(parent).length;
 }
 
 async function refresh() {
@@ -44,9 +42,8 @@ async function refresh() {
 const update = () => inTurn(refresh);
 
 function runPage() {
-  const { charts } = data;
   // As maps, because a job may be named like a property of every object.
-  const [paths, links, jobs] = [data.paths, charts.links, charts.jobs].map((it) => new Map(Object.entries(it)));
+  const [paths, links, jobs] = [data.paths, data.link_charts, data.job_charts].map((it) => new Map(Object.entries(it)));
 
   // The place keeps its height meanwhile, or the page would jump.
   function details(id, plots, name, table) {
@@ -54,10 +51,8 @@ function runPage() {
       const parent = byId(id);
       parent.style.minHeight = `${parent.offsetHeight}px`;
       place(parent, plots ?? []);
-      if (!plots && name) {
-        parent.hidden = false;
-        add(parent, "p", { class: "note" }, `No figures of ${name}: it sent nothing, or is left out for room. See ${table}.`);
-      }
+      const excuse = `No figures of ${name}: it sent nothing, or is left out for room. See ${table}.`;
+      if (!plots && name) add(parent, "p", { class: "note" }, excuse);
       await refresh();
       parent.style.minHeight = "";
     });
@@ -90,18 +85,6 @@ function runPage() {
     };
   }
 
-  const [headline, ...more] = [charts.iterations, charts.completions].filter(Boolean);
-  const isLarge = charts.topology?.spec.datasets.nodes.length > 80;
-  for (const id of ["topology", "overview"]) byId(id).classList.toggle("wide", isLarge);
-  byId("topology").parentNode.hidden = !charts.topology && !headline;
-  document.querySelector("nav").hidden = !data.end;
-  place(byId("topology"), [charts.topology]);
-  place(byId("overview"), [headline]);
-  place(byId("placements"), charts.placements);
-  for (const chart of charts.pipelines) place(add(byId("pipelines"), "section"), [chart]);
-  place(byId("timeline"), [charts.timeline, ...more]);
-  place(byId("decisions"), [charts.decisions]);
-  place(byId("distributions"), charts.distributions);
   const [job] = data.end ? data.jobs : [];
   page.choose({ job, link: paths.get(job)?.link ?? [...links.keys()][0] ?? "" });
 }
@@ -144,12 +127,6 @@ function jobLookup({ policies, names, rows, refusals }) {
   list();
 }
 
-function plotsPage() {
-  place(byId("plots"), data.plots);
-  for (const chart of data.timelines ?? []) place(add(byId("timed"), "section"), [chart]);
-  update();
-}
-
 // A run does not know of its comparison or sweep, and may be copied out of it. Its place tells.
 if (byId("batch")) byId("batch").hidden = !/\/points\/[^/]*-seed\d+-[^/]+\/report\.html$/.test(location.pathname);
 if (data.lookup) jobLookup(data.lookup);
@@ -161,5 +138,7 @@ if (byId("whole")) {
 }
 
 inTurn(loadLibrary);
-(data.plots ? plotsPage : runPage)();
+for (const [id, charts] of Object.entries(data.charts)) place(byId(id), charts);
+if (data.paths) runPage();
+update();
 new ResizeObserver(update).observe(document.querySelector("header"));

@@ -22,26 +22,26 @@ function nearest(items, distance) {
 function plotReader(chart) {
   const { series } = chart.spec.datasets;
   const isCurve = (row) => row.style !== "marked" && row.style !== "dots";
-  const place = (x) => `${chart.xLabel}: ${nearest(chart.ticks, ([at]) => Math.abs(at - x))?.[1] ?? number(x, 9)}`;
+  const place = (x) => `${chart.x_label}: ${nearest(chart.ticks, ([at]) => Math.abs(at - x))?.[1] ?? number(x, 9)}`;
 
   function stop(row, i) {
     const text = () => {
       const bound = row.bounds[i] ? "at least " : "";
-      const range = (row.lows[i] ?? null) === null ? "" : ` (${number(row.lows[i])} to ${number(row.highs[i])})`;
-      const value = `${chart.yLabel}: ${bound}${number(row.ys[i])}${range}`;
-      return [row.names[i] ?? row.label, place(row.xs[i]), value].join("\n");
+      const range = (row.low[i] ?? null) === null ? "" : ` (${number(row.low[i])} to ${number(row.high[i])})`;
+      const value = `${chart.y_label}: ${bound}${number(row.y[i])}${range}`;
+      return [row.names[i] ?? row.label, place(row.x[i]), value].join("\n");
     };
-    return { x: row.xs[i], y: row.ys[i], text };
+    return { x: row.x[i], y: row.y[i], text };
   }
 
   // A step holds its value until its next point. A line is known only at its samples.
   function valueAt(row, x) {
-    const i = row.xs.findLastIndex((at) => at <= x), about = row.thinned ? "about " : "";
-    if (i < 0 || row.ys[i] === null) return null;
-    if (row.style !== "line" || row.ys[i] === row.ys[i + 1]) return about + number(row.ys[i]);
-    if (i + 1 === row.xs.length) return null;
-    const sample = nearest([i, i + 1], (n) => Math.abs(row.xs[n] - x));
-    return `${number(row.ys[sample])} (sampled at ${number(row.xs[sample], 9)})`;
+    const i = row.x.findLastIndex((at) => at <= x), about = row.thinned ? "about " : "";
+    if (i < 0 || row.y[i] === null) return null;
+    if (row.style !== "line" || row.y[i] === row.y[i + 1]) return about + number(row.y[i]);
+    if (i + 1 === row.x.length) return null;
+    const sample = nearest([i, i + 1], (n) => Math.abs(row.x[n] - x));
+    return `${number(row.y[sample])} (sampled at ${number(row.x[sample], 9)})`;
   }
 
   function curvesAt(x, followed) {
@@ -50,10 +50,10 @@ function plotReader(chart) {
       : series.slice(0, 24);
     const values = rows.map((row) => [row.label, valueAt(row, x)]).filter(([, value]) => value !== null);
     const lines = values.map(([label, value]) => `${label}: ${value}`);
-    return { x, text: () => [place(x), chart.yLabel, ...lines].join("\n") };
+    return { x, text: () => [place(x), chart.y_label, ...lines].join("\n") };
   }
 
-  const tracks = series.map((row) => row.xs.map((_, i) => stop(row, i)).filter(({ y }) => y !== null));
+  const tracks = series.map((row) => row.x.map((_, i) => stop(row, i)).filter(({ y }) => y !== null));
   function at(pointer) {
     if (series.every(isCurve)) return curvesAt(pointer.x, pointer.followed);
     const found = nearest(tracks.flat(), pointer.pixelsTo);
@@ -63,37 +63,30 @@ function plotReader(chart) {
 }
 
 function timelineReader(chart) {
-  const { lanes, bars } = chart.spec.datasets, { unit } = chart;
-  const name = (lane) => `${lane.group}, ${lane.label}`;
+  const { lanes } = chart.spec.datasets, { unit } = chart;
 
-  function describe({ kind, start, end, share, text }) {
+  function describe([kind, start, end, share, text]) {
     if (share < 1) return `${kind}: ${number(100 * share, 3)}% of the time from ${number(start)} to ${number(end)} ${unit}`;
-    if (!chart.group) return text;
+    if (!chart.zoom_group) return text;
     const length = end > start ? `${number(end - start)} ${unit} from ` : "";
     return `${text}: ${length}${number(start, 9)} ${unit}`;
   }
 
-  function stops(lane) {
-    const own = bars.filter((row) => row.middle === lane.y).flatMap((row) =>
-      row.starts.map((start, i) => ({ kind: row.kind, start, end: row.ends[i], share: row.shares[i], text: row.texts[i] })));
-    own.sort((a, b) => a.start - b.start);
-    return own.map((bar) => ({ bar, x: (bar.start + bar.end) / 2, y: lane.y, text: () => `${name(lane)}\n${describe(bar)}` }));
-  }
-
-  const tracks = lanes.map(stops);
+  const middle = ([, start, end]) => (start + end) / 2;
+  const stop = (lane, bar) => ({ x: middle(bar), y: lane.y, text: () => `${lane.name}\n${describe(bar)}` });
+  const tracks = lanes.map((lane) => lane.bars.map((bar) => stop(lane, bar)).sort((a, b) => a.x - b.x));
   function at({ x, y, pixelsTo }) {
-    const index = nearest(lanes.keys(), (n) => Math.abs(lanes[n].y - y));
-    const inLane = tracks[index].map(({ bar }) => bar);
-    let found = inLane.filter((bar) => bar.start <= x && x <= bar.end);
-    if (!found.length) found = inLane.filter((bar) => pixelsTo({ x: bar.start, y }) < 3); // too thin to hit
-    return { x, y: lanes[index].y, text: () => [name(lanes[index]), ...found.slice(0, 4).map(describe)].join("\n") };
+    const lane = nearest(lanes, (own) => Math.abs(own.y - y));
+    let found = lane.bars.filter(([, start, end]) => start <= x && x <= end);
+    if (!found.length) found = lane.bars.filter(([, start]) => pixelsTo({ x: start, y }) < 3); // too thin to hit
+    return { x, y: lane.y, text: () => [lane.name, ...found.slice(0, 4).map(describe)].join("\n") };
   }
   return { tracks, at };
 }
 
 function mapReader(chart) {
-  const stop = ({ port, load, x, x2, y, y2 }) =>
-    ({ port, x: (x + x2) / 2, y: (y + y2) / 2, text: () => `${port}\n${number(100 * load, 3)}% of its rate` });
+  const stop = ({ port, load, x: [x1, x2], y: [y1, y2] }) =>
+    ({ port, x: (x1 + x2) / 2, y: (y1 + y2) / 2, text: () => `${port}\n${number(100 * load, 3)}% of its rate` });
   function at({ datum }) {
     if (datum?.port) return stop(datum);
     return datum?.name ? { x: datum.x, y: datum.y, text: () => datum.name } : null;

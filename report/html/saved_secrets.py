@@ -5,26 +5,27 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
+from ruamel.yaml import YAML, YAMLError
 
 from trainbed.core.credentials import mask
 from trainbed.core.layout import EXPERIMENT
 from trainbed.core.redaction import Redactor
 from trainbed.core.secret_references import Concealer, conceal
 from trainbed.report.folder.settings import as_yaml, read_settings
+from trainbed.report.page import Report
 
-_T = TypeVar("_T")
 _DAMAGED = (YAMLError, OSError, AttributeError, KeyError, TypeError, ValueError)
-_OURS = ("template", "href")  # fields that are no user's text
+_OURS = ("template", "href", "severity")  # fields that are no user's text
 
 
-def without_credentials(report: _T, folder: Path) -> _T:
+def without_credentials(report: Report, folder: Path) -> Report:
     """Any of its texts may quote one: a failure's reason, a point's label, a varied value, the settings."""
     redactor = Redactor(_saved_credentials(folder))
-    return cast(_T, _redacted(report, redactor)) if redactor.forms else report
+    if not redactor.forms:
+        return report
+    return cast(Report, _redacted(replace(report, settings=_concealed_settings(report.settings)[0]), redactor))
 
 
 def holds_credentials(folder: Path) -> bool:
@@ -62,7 +63,5 @@ def _redacted(value: Any, redactor: Redactor) -> Any:
         return type(value)(_redacted(item, redactor) for item in value)
     if is_dataclass(value) and not isinstance(value, type):
         own = {field.name: getattr(value, field.name) for field in fields(value) if field.name not in _OURS}
-        if "settings" in own:
-            own["settings"] = _concealed_settings(own["settings"])[0]
         return replace(value, **_redacted(own, redactor))
     return value

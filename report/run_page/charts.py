@@ -3,30 +3,15 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from trainbed.report.charts.data import (
-    RUN_TIME,
-    TIME_LABEL,
-    Array,
-    Bar,
-    Chart,
-    Lane,
-    Map,
-    Mark,
-    Plot,
-    Series,
-    Timeline,
-    cdf,
-    cdf_note,
-    corners,
-    make_series,
-    points_each,
-    rounded,
-    thinning_note,
-)
+from trainbed.report.charts.files import Chart
+from trainbed.report.charts.plots import Plot
+from trainbed.report.charts.series import Array, Series, cdf, corners, make_series, points_each, rounded
+from trainbed.report.charts.style import RUN_TIME
+from trainbed.report.charts.timelines import Bar, Lane, Timeline
 from trainbed.report.recording import Pair, Recording, is_host
 from trainbed.report.run_page.gantt import gantt_charts
 from trainbed.report.run_page.placement import placement_charts, task_names
@@ -37,35 +22,27 @@ from trainbed.report.traffic import Crossing, Traffic, even_edges, grown_interva
 _POINTS = 12_000
 _MOST_LINKS = _MOST_JOBS = 96
 _MOST_LINES, _MOST_LOSSY = 6, 4
-_MOST_ON_PAPER = 12
 _MOST_DECISION_LANES, _MOST_DECISION_MARKS = 24, 3000
 
 
-@dataclass(frozen=True)
-class RunCharts:
-    iterations: Plot
-    completions: Plot
-    topology: Map
-    timeline: Timeline
-    decisions: Timeline
-    pipelines: list[Timeline]
-    placements: list[Timeline]
-    distributions: list[Plot]
-    links: dict[str, list[Plot]]  # by port: the jobs' slowest, and then the most congested
-    jobs: dict[str, list[Plot]]
-
-    def for_paper(self, marks: Sequence[Mark]) -> list[Chart]:
-        details = (list(group.values())[:_MOST_ON_PAPER] for group in (self.links, self.jobs))
-        overviews = [replace(plot, marks=marks) for plot in (self.iterations, self.completions)]
-        timelines = [replace(chart, marks=marks) for chart in (self.timeline, self.decisions)]
-        whole: list[Chart] = [*overviews, self.topology, *timelines, *self.pipelines]
-        whole += [*self.placements, *self.distributions]
-        return whole + [replace(plot, marks=marks) for group in details for plots in group for plot in plots]
+def overviews(run: Recording, traffic: Traffic) -> dict[str, Sequence[Chart]]:
+    """By their place on the page."""
+    iterations, completions = _iterations(run), _completions(run)
+    if iterations.is_empty:
+        iterations, completions = completions, iterations
+    return {
+        "topology": [topology_map(run.cables, {port: traffic.load(port) for port in run.queues})],
+        "overview": [iterations],
+        "placements": placement_charts(run.summary["jobs"]),
+        "pipelines": gantt_charts(run),
+        "timeline": [timeline(run.steps, list(run.job_numbers), task_names(run.summary["jobs"])), completions],
+        "decisions": [_decisions(run)],
+        "distributions": _distributions(run),
+    }
 
 
-def run_charts(run: Recording, traffic: Traffic, slowest: Mapping[str, Crossing]) -> RunCharts:
-    """`slowest` is by job, the most telling first."""
-    colours = {job: index for index, job in enumerate(run.summary["jobs"])}
+def link_charts(run: Recording, traffic: Traffic, slowest: Mapping[str, Crossing]) -> dict[str, list[Plot]]:
+    """By port: the jobs' slowest, and then the most congested. `slowest` is by job, the most telling first."""
     first = list(dict.fromkeys(crossing.port for crossing in slowest.values()))[:_MOST_LINKS]
     others = [port for port in by_congestion(run, traffic) if port not in first][: _MOST_LINKS - len(first)]
     # Bursts read lower over a longer interval, so a run whose interval grew is drawn at its longest throughout.
@@ -76,21 +53,21 @@ def run_charts(run: Recording, traffic: Traffic, slowest: Mapping[str, Crossing]
         for_queues = points_each(_POINTS, sum(len(run.queues[port]) for port in ports))
         for_jobs = points_each(_POINTS, sum(min(len(traffic.by_job[port]), _MOST_LINES) + 1 for port in ports))
         for port in ports:
-            links[port] = [_queue(run, port, for_queues), _throughput(run, drawn, port, colours, for_jobs, interval)]
-    pairs = _telling_pairs(run, traffic, dict(list(slowest.items())[:_MOST_JOBS]))
+            links[port] = [_queue(run, port, for_queues), _throughput(run, drawn, port, for_jobs, interval)]
+    return links
+
+
+def job_charts(run: Recording, traffic: Traffic, slowest: Mapping[str, Crossing]) -> dict[str, list[Plot]]:
+    """Of each job's connections: those over its slowest link first, and then those that sent most."""
+
+    def weight(pair: Pair) -> tuple[bool, float]:
+        return pair in traffic.pairs[pair[0], slowest[pair[0]].port], run.sockets[pair]["bytes_acked"][-1]
+
+    pairs: dict[str, list[Pair]] = {job: [] for job in list(slowest)[:_MOST_JOBS]}
+    for pair in sorted((pair for pair in run.sockets if pair[0] in pairs), key=weight, reverse=True):
+        pairs[pair[0]].append(pair)
     most = points_each(_POINTS, sum(min(len(own), _MOST_LINES) for own in pairs.values()))
-    return RunCharts(
-        _iterations(run, colours),
-        _completions(run, colours),
-        topology_map(run.cables, {port: traffic.load(port) for port in run.queues}),
-        timeline(run.steps, list(colours), task_names(run.summary["jobs"])),
-        _decisions(run),
-        gantt_charts(run),
-        placement_charts(run.summary["jobs"]),
-        _distributions(run, colours),
-        links,
-        {job: _connections(run, job, own, most) for job, own in pairs.items()},
-    )
+    return {job: _connections(run, job, own, most) for job, own in pairs.items()}
 
 
 def by_congestion(run: Recording, traffic: Traffic) -> list[str]:
@@ -101,48 +78,46 @@ def by_congestion(run: Recording, traffic: Traffic) -> list[str]:
     return list(dict.fromkeys([*lossy, *by_load]))
 
 
-def _over_time(name: str, title: str, y_label: str, series: list[Series], note: str) -> Plot:
-    return Plot(name, title, TIME_LABEL, y_label, series, note, zoom_group=RUN_TIME)
+def _over_time(name: str, title: str, y_label: str, series: list[Series], note: str, of_jobs: bool = False) -> Plot:
+    return Plot(name, title, "time (ms)", y_label, series, note, zoom_group=RUN_TIME, of_jobs=of_jobs)
 
 
-def _iterations(run: Recording, colours: Mapping[str, int]) -> Plot:
-    times = {job: own for job in colours if len(own := run.iteration_times(job))}
+def _iterations(run: Recording) -> Plot:
+    times = {job: own for job in run.job_numbers if len(own := run.iteration_times(job))}
     most = points_each(2 * _POINTS, len(times))
     series = [
-        make_series(job, 1000 * run.iteration_ends(job), 1000 * own, "marked", colours[job], most)
+        make_series(job, 1000 * run.iteration_ends(job), 1000 * own, "marked", run.job_numbers[job], most)
         for job, own in times.items()
     ]
-    note = "Each iteration is drawn where it ended. The first includes TCP's slow start." + thinning_note(series)
-    return replace(_over_time("iterations", "Iteration time", "iteration time (ms)", series, note), of_jobs=True)
+    note = "Each iteration is drawn where it ended. The first includes TCP's slow start."
+    return _over_time("iterations", "Iteration time", "iteration time (ms)", series, note, of_jobs=True)
 
 
-def _completions(run: Recording, colours: Mapping[str, int]) -> Plot:
+def _completions(run: Recording) -> Plot:
     by_job = dict(iter(run.flows.dropna(subset="fct_s").sort_values("start_s", kind="stable").groupby("job")))
     most = points_each(_POINTS // 4, len(by_job))
-    series = [
-        make_series(job, 1000 * rows.start_s.to_numpy(), 1000 * rows.fct_s.to_numpy(), "dots", colours[job], most)
-        for job, rows in by_job.items()
-    ]
-    note = "Each finished background flow is drawn where it arrived." + thinning_note(series)
-    return replace(
-        _over_time("completions", "Flow completion time", "completion time (ms)", series, note), of_jobs=True
-    )
+    series = []
+    for job, rows in by_job.items():
+        arrivals, times = 1000 * rows[["start_s", "fct_s"]].to_numpy().T
+        series.append(make_series(job, arrivals, times, "dots", run.job_numbers[job], most))
+    note = "Each finished background flow is drawn where it arrived."
+    return _over_time("completions", "Flow completion time", "completion time (ms)", series, note, of_jobs=True)
 
 
-def _distributions(run: Recording, colours: Mapping[str, int]) -> list[Plot]:
+def _distributions(run: Recording) -> list[Plot]:
     def curves(times: Mapping[str, Array]) -> list[Series]:
         most = points_each(_POINTS // 4, len(times))
-        return [cdf(job, 1000 * own, colours[job], most) for job, own in times.items() if len(own)]
+        return [cdf(job, 1000 * own, run.job_numbers[job], most) for job, own in times.items() if len(own)]
 
-    iterations = curves({job: run.iteration_times(job) for job in colours})
+    iterations = curves({job: run.iteration_times(job) for job in run.job_numbers})
     flows = curves({job: own.to_numpy() for job, own in run.flows[run.flows.fct_s > 0].groupby("job").fct_s})
-    on_iterations = "Of all finished iterations, warm-up included." + cdf_note(iterations)
-    on_flows = "Of the background flows that finished." + cdf_note(flows)
     of_iterations = "Distribution of iteration times", "iteration time (ms)", "iterations (%)"
     of_flows = "Distribution of flow completion times", "completion time (ms, log scale)", "flows (%)"
     return [
-        Plot("iteration-cdf", *of_iterations, iterations, on_iterations, of_jobs=True),
-        Plot("flow-cdf", *of_flows, flows, on_flows, log_x=True, of_jobs=True),
+        Plot(
+            "iteration-cdf", *of_iterations, iterations, "Of all finished iterations, warm-up included.", of_jobs=True
+        ),
+        Plot("flow-cdf", *of_flows, flows, "Of the background flows that finished.", log_x=True, of_jobs=True),
     ]
 
 
@@ -155,7 +130,7 @@ def _queue(run: Recording, port: str, most: int) -> Plot:
     if not is_host(port):
         histories: dict[tuple[tuple[float, float | None], ...], list[int]] = defaultdict(list)
         for queue in queues:
-            histories[tuple(thresholds(run, port, queue))].append(queue)
+            histories[tuple(_thresholds(run, port, queue))].append(queue)
         for history, own in histories.items():
             if any(size is not None for _, size in history):
                 series.append(_threshold(run, history, own if len(histories) > 1 else [], most))
@@ -164,11 +139,11 @@ def _queue(run: Recording, port: str, most: int) -> Plot:
             series.append(Series("buffer", [0, 1000 * run.end], [buffer, buffer], "step"))
         marks, drops = run.queue_total(port, "marks"), run.queue_total(port, "drops")
         note = f"{marks:,.0f} packets were marked, and {drops:,.0f} dropped. Each queue holds {buffer:,g} kB."
-    note += " A peak between two samples is not seen." + thinning_note(series)
+    note += " A peak between two samples is not seen."
     return _over_time(f"queue-{port}", f"Queue at {port}", "queue length (kB)", series, note)
 
 
-def thresholds(run: Recording, port: str, queue: int) -> list[tuple[float, float | None]]:
+def _thresholds(run: Recording, port: str, queue: int) -> list[tuple[float, float | None]]:
     """Each ECN threshold of a switch queue, with the time from which it held. None is no marking."""
     history: dict[float, float | None] = {0: run.links[port].ecn if run.summary.get("ecn") else None}
     changes = run.threshold_changes
@@ -179,6 +154,9 @@ def thresholds(run: Recording, port: str, queue: int) -> list[tuple[float, float
 
 def _threshold(run: Recording, history: Sequence[tuple[float, float | None]], queues: list[int], most: int) -> Series:
     times, sizes = np.array([*history, (run.end, history[-1][1])], dtype=float).T
+    # Vega would end a step at its last value, and not where marking stops.
+    stops = np.flatnonzero(np.isfinite(sizes[:-1]) & np.isnan(sizes[1:])) + 1
+    times, sizes = np.insert(times, stops, times[stops]), np.insert(sizes, stops, sizes[stops - 1])
     label = f"ECN threshold of {', '.join(map(str, queues))}" if queues else "ECN threshold"
     return make_series(label, 1000 * times, sizes / 1000, "limit", queues[0] if queues else None, most)
 
@@ -190,49 +168,31 @@ def _rate(label: str, edges: Array, sent: Array, colour: int | None, most: int) 
     times = np.concatenate([edges[:1], edges[:-1][spans > 0], edges[-1:]])
     times, rates = corners(times, np.concatenate([[0], rates, [0]]))
     if len(times) <= most:
-        return make_series(label, 1000 * times, rates, "step", colour, most)
+        return make_series(label, 1000 * times, rates, "area" if colour is None else "step", colour, most)
     fewer = np.linspace(edges[0], edges[-1], most - 1)
     totals = np.interp(fewer, edges, np.append(0, sent.cumsum()))
-    return replace(_rate(label, fewer, np.diff(totals), colour, most), thinned=True)
+    thinned = "Averaged over several samples, so short bursts read low."
+    return replace(_rate(label, fewer, np.diff(totals), colour, most), thinned=thinned)
 
 
-def _averaging_note(series: Sequence[Series], interval: float) -> str:
-    if any(item.thinned for item in series):
-        return " Averaged over several samples, so short bursts read low."
-    if interval:
-        return (
-            f" The sampling interval grew to {1000 * interval:.3g} ms. All is averaged over that, so bursts read low."
-        )
-    return ""
+def _interval_note(interval: float) -> str:
+    note = f" The sampling interval grew to {1000 * interval:.3g} ms. All is averaged over that, so bursts read low."
+    return note if interval else ""
 
 
-def _throughput(
-    run: Recording, traffic: Traffic, port: str, colours: Mapping[str, int], most: int, interval: float
-) -> Plot:
+def _throughput(run: Recording, traffic: Traffic, port: str, most: int, interval: float) -> Plot:
     jobs = sorted(traffic.by_job[port].items(), key=lambda item: -item[1].sum())
     rates = [*run.rates(port), (run.end, run.rates(port)[-1][1])]
     series = [
         _rate("all traffic", traffic.edges, traffic.total[port], None, most),
-        *(_rate(job, traffic.edges, sent, colours[job], most) for job, sent in jobs[:_MOST_LINES]),
+        *(_rate(job, traffic.edges, sent, run.job_numbers[job], most) for job, sent in jobs[:_MOST_LINES]),
         Series("link rate", [1000 * time for time, _ in rates], rounded(rate / 1e9 for _, rate in rates), "limit"),
     ]
     note = "Whole frames between samples. A job's bytes count once acknowledged, so they lag, bunch and overshoot."
     if len(jobs) > _MOST_LINES:
         note += f" The {_MOST_LINES} largest of {len(jobs)} jobs are shown."
-    note += _averaging_note(series, interval)
+    note += _interval_note(interval)
     return _over_time(f"traffic-{port}", f"Traffic on {port}", "Gbit/s", series, note)
-
-
-def _telling_pairs(run: Recording, traffic: Traffic, slowest: Mapping[str, Crossing]) -> dict[str, list[Pair]]:
-    """By job: its connections over its slowest link first, and then those that sent most."""
-
-    def weight(pair: Pair) -> tuple[bool, float]:
-        return pair in traffic.pairs[pair[0], slowest[pair[0]].port], run.sockets[pair]["bytes_acked"][-1]
-
-    pairs: dict[str, list[Pair]] = {job: [] for job in slowest}
-    for pair in sorted((pair for pair in run.sockets if pair[0] in pairs), key=weight, reverse=True):
-        pairs[pair[0]].append(pair)
-    return pairs
 
 
 def _connections(run: Recording, job: str, pairs: list[Pair], most: int) -> list[Plot]:
@@ -245,14 +205,13 @@ def _connections(run: Recording, job: str, pairs: list[Pair], most: int) -> list
             edges = even_edges(edges[-1], interval)
             totals = np.interp(edges, samples["time_s"], totals)
         rates.append(_rate(label, edges, np.diff(totals), colour, most))
-        windows.append(
-            make_series(label, 1000 * samples["time_s"], samples["window_bytes"] / 1000, "line", colour, most)
-        )
+        times_ms, sizes_kb = 1000 * samples["time_s"], samples["window_bytes"] / 1000
+        windows.append(make_series(label, times_ms, sizes_kb, "line", colour, most))
     chosen = ""
     if len(pairs) > _MOST_LINES:
         chosen = f" {_MOST_LINES} of {len(pairs)} flows are shown, those on the slowest link first."
-    on_rates = f"Payload acknowledged between samples.{chosen}{_averaging_note(rates, interval)}"
-    on_windows = f"TCP's congestion window at each sample.{chosen}{thinning_note(windows)}"
+    on_rates = f"Payload acknowledged between samples.{chosen}{_interval_note(interval)}"
+    on_windows = f"TCP's congestion window at each sample.{chosen}"
     return [
         _over_time(f"rate-{job}", f"Rate of each flow of {job}", "Gbit/s", rates, on_rates),
         _over_time(f"window-{job}", f"Window of each flow of {job}", "window (kB)", windows, on_windows),

@@ -1,71 +1,70 @@
 """What the report of one run says."""
 
 from collections.abc import Iterator, Mapping
+from itertools import chain, islice
 
 import numpy as np
 
 from trainbed.core.units import format_rate
 from trainbed.core.wording import counted, first_few
 from trainbed.report.assumed_speed import assumed_times
-from trainbed.report.faults import event_table, marks, stall_table
+from trainbed.report.faults import event_marks, event_table, stall_table
 from trainbed.report.folder.format import MEASURED, Summary
 from trainbed.report.job_figures import queue_totals
-from trainbed.report.page import Cell, Report, Table, figure, milliseconds
+from trainbed.report.page import Cell, Cells, Report, Table, figure, milliseconds
 from trainbed.report.recording import Recording
-from trainbed.report.run_findings import findings_of, texts
-from trainbed.report.run_page.charts import by_congestion, run_charts
+from trainbed.report.run_findings import findings_of
+from trainbed.report.run_page.charts import by_congestion, job_charts, link_charts, overviews
 from trainbed.report.traffic import Crossing, Traffic
 
-_MOST_LINKS, _MOST_DECISIONS, _MOST_NAMED = 12, 200, 3
+_MOST_LINKS, _MOST_DECISIONS, _MOST_NAMED, _MOST_ON_PAPER = 12, 200, 3, 12
+_MANY_NODES = 80  # a network of more is drawn across the whole page
 _ROWS_IN_VIEW = 12  # of more jobs than this, the worst come first
-_STATUSES = {
-    "failed": "The run failed",
-    "interrupted": "The run was interrupted",
-}
 
 
 def run_report(run: Recording) -> Report:
     summary, traffic, compute = run.summary, Traffic(run), _compute_times(run)
     jobs = sorted(summary["jobs"], key=lambda job: _concern(run, job, compute), reverse=True)
     slowest = {job: crossing for job in jobs if (crossing := traffic.slowest(job))}
-    charts, colours = run_charts(run, traffic, slowest), {job: index for index, job in enumerate(summary["jobs"])}
-    paths = {job: {"link": crossing.port, "ports": traffic.ports_of(job)} for job, crossing in slowest.items()}
+    charts = overviews(run, traffic)
+    of_links, of_jobs = link_charts(run, traffic, slowest), job_charts(run, traffic, slowest)
+    on_paper = [*charts.values(), *islice(of_links.values(), _MOST_ON_PAPER), *islice(of_jobs.values(), _MOST_ON_PAPER)]
     subject = f"“{jobs[0]}” alone" if len(jobs) == 1 else counted(len(jobs), "job")
+    scale = f", scale 1/{summary['scale']}" if summary.get("scale", 1) > 1 else ""
     return Report(
         template="run.html",
         title=f"Run of {subject} under {summary['scheme']}, seed {summary['seed']}",
-        finding=_finding(run, jobs[0], compute, slowest.get(jobs[0])),
-        provenance=_provenance(summary),
+        headline=_headline(run, jobs[0], compute, slowest.get(jobs[0])),
+        source=f"Measured on packets, {summary['clock']} clock{scale}",
         status=summary["status"],
-        alarms=_alarms(summary),
-        warnings=texts(findings_of(summary), "warning"),
-        notes=texts(findings_of(summary), "note"),
+        shortfall="" if summary["status"] in MEASURED else f"{_ending(summary)}: {summary['reason']}",
+        findings=findings_of(summary),
         facts=dict(_facts(run)),
-        settings=run.schedule.text,
+        settings=run.settings,
         tables={
-            "jobs": _job_table(run, jobs if len(jobs) > _ROWS_IN_VIEW else list(colours), colours, compute, slowest),
-            "background": _background_table(run, colours, slowest),
+            "jobs": _job_table(run, jobs if len(jobs) > _ROWS_IN_VIEW else list(summary["jobs"]), compute, slowest),
+            "background": _background_table(run, slowest),
             "links": _link_table(run, traffic),
             "decisions": _decision_table(run),
             "events": event_table(run),
             "stalls": stall_table(run),
         },
-        data={"end": round(1000 * run.end, 6), "jobs": jobs, "charts": charts, "paths": paths, "marks": marks(run)},
-        figures=charts.for_paper(marks(run)),
+        data={
+            "end": round(1000 * run.end, 6),
+            "jobs": jobs,
+            "paths": {job: {"link": link.port, "ports": traffic.ports_of(job)} for job, link in slowest.items()},
+            "is_large": len(set(chain(*run.cables))) > _MANY_NODES,
+            "charts": charts,
+            "link_charts": of_links,
+            "job_charts": of_jobs,
+        },
+        figures=list(chain(*on_paper)),
+        events=event_marks(run),
     )
 
 
-def _provenance(summary: Summary) -> str:
-    text = f"Measured on packets, {summary['clock']} clock"
-    if summary.get("scale", 1) > 1:
-        text += f", scale 1/{summary['scale']}"
-    return text if summary["status"] == "ok" else f"{text} ({summary['status']})"
-
-
-def _alarms(summary: Summary) -> list[str]:
-    status = summary["status"]
-    ending = [] if status in MEASURED else [f"{_STATUSES.get(status, status)}: {summary['reason']}"]
-    return ending + [f"Do not trust these numbers: {text}" for text in texts(findings_of(summary), "untrustworthy")]
+def _ending(summary: Summary) -> str:
+    return "The run failed" if summary["status"] == "failed" else "The run was interrupted"
 
 
 def _compute_times(run: Recording) -> dict[str, float]:
@@ -83,18 +82,18 @@ def _concern(run: Recording, job: str, compute: Mapping[str, float]) -> tuple[in
         return 0, flows["p99_s"] or 0
     if not len(times):
         return 4, 0
-    if starved := run.schedule.starved_for(job):
+    if starved := run.starved_for(job):
         return 3, starved
     median = float(np.median(times))
     return (2, 1 - compute[job] / median) if compute.get(job) else (1, median)
 
 
-def _finding(run: Recording, job: str, compute: Mapping[str, float], link: Crossing | None) -> str:
+def _headline(run: Recording, job: str, compute: Mapping[str, float], link: Crossing | None) -> str:
     summary, times = run.summary, run.iteration_times(job)
     if summary["status"] not in MEASURED:
         count = sum(len(run.iteration_times(name)) for name in summary["jobs"])
         done = f" and {counted(count, 'iteration')}" if count else ""
-        what = _STATUSES.get(summary["status"], "The run did not end")
+        what = _ending(summary)
         return f"{what} after about {milliseconds(run.end, 3)} ms{done}." if run.end else f"{what} with no data."
     if flows := summary["jobs"][job].get("flows"):
         what = f"finished none of its {counted(flows['count'], 'flow')}"
@@ -105,7 +104,7 @@ def _finding(run: Recording, job: str, compute: Mapping[str, float], link: Cross
                 what += f", with {flows['unfinished']:,} unfinished"
     elif not len(times):
         what = "finished no iteration"
-    elif starved := run.schedule.starved_for(job):
+    elif starved := run.starved_for(job):
         median = milliseconds(float(np.median(times)), 3)
         what = f"finished {counted(len(times), 'iteration')} in a median of {median} ms"
         what += f", and then none in the last {milliseconds(starved, 3)} ms"
@@ -135,25 +134,19 @@ def _named(jobs: list[str]) -> str:
 _LINK_HEADINGS = "Slowest link", "Busy", "Queue ms", "Shared with"
 
 
-def _link_cells(job: str, link: Crossing | None) -> list[Cell | str]:
+def _link_cells(job: str, link: Crossing | None) -> Cells:
     if link is None:
         return ["-"] * len(_LINK_HEADINGS)
     port = Cell(link.port, action={"job": job, "link": link.port})
     return [port, f"{link.busy:.0%}", milliseconds(link.queue_s, 2), _named(link.sharers) or "-"]
 
 
-def _job_table(
-    run: Recording,
-    jobs: list[str],
-    colours: Mapping[str, int],
-    compute: Mapping[str, float],
-    slowest: Mapping[str, Crossing],
-) -> Table:
+def _job_table(run: Recording, jobs: list[str], compute: Mapping[str, float], slowest: Mapping[str, Crossing]) -> Table:
     rows = []
     assumed = assumed_times(run.summary["jobs"])
     for job in (job for job in jobs if "flows" not in run.summary["jobs"][job]):
         times, about = run.iteration_times(job), run.jobs.get(job)
-        figures: list[Cell | str] = [Cell("0", warns=True), "-", "-", "-", "-", "-"]
+        figures: Cells = [Cell("0", warns=True), "-", "-", "-", "-", "-"]
         if len(times):
             end, longest = float(run.iteration_ends(job)[times.argmax()]), float(times.max())
             span = [1000 * max(end - 1.25 * longest, 0), 1000 * min(end + longest / 4, run.end)]
@@ -161,7 +154,7 @@ def _job_table(
             figures += [Cell(milliseconds(longest), action={"job": job, "span": span}), milliseconds(compute.get(job))]
             figures.append(figure(float(np.median(times)) / compute[job], 3) if compute.get(job) else "-")
         kind = f"{about['kind']}, {counted(len(about['hosts']), 'rank')}" if about else "-"
-        name = Cell(job, action={"job": job}, colour=colours[job])
+        name = Cell(job, action={"job": job}, colour=run.job_numbers[job])
         if assumed:
             figures.append(milliseconds(assumed.get(job)))
         rows.append([name, kind, *figures, *_link_cells(job, slowest.get(job))])
@@ -172,22 +165,20 @@ def _job_table(
     return Table(headings, rows, range(2, len(headings) - 1))
 
 
-def _background_table(run: Recording, colours: Mapping[str, int], slowest: Mapping[str, Crossing]) -> Table:
-    rows = [
-        [
-            *(Cell(job, action={"job": job}, colour=colours[job]), f"{flows['count']:,}", f"{flows['unfinished']:,}"),
-            *(milliseconds(flows[key]) for key in ("median_s", "mean_s", "p99_s")),
-            *_link_cells(job, slowest.get(job)),
-        ]
-        for job, entry in run.summary["jobs"].items()
-        if (flows := entry.get("flows"))
-    ]
+def _background_table(run: Recording, slowest: Mapping[str, Crossing]) -> Table:
+    rows = []
+    for job, entry in run.summary["jobs"].items():
+        if flows := entry.get("flows"):
+            name = Cell(job, action={"job": job}, colour=run.job_numbers[job])
+            counts = f"{flows['count']:,}", f"{flows['unfinished']:,}"
+            times = (milliseconds(flows[key]) for key in ("median_s", "mean_s", "p99_s"))
+            rows.append([name, *counts, *times, *_link_cells(job, slowest.get(job))])
     headings = "Background job", "Flows", "Unfinished", "Median ms", "Mean ms", "p99 ms"
     return Table([*headings, *_LINK_HEADINGS], rows, range(1, 9))
 
 
 def _link_table(run: Recording, traffic: Traffic) -> Table:
-    rows: list[list[Cell | str]] = []
+    rows: list[Cells] = []
     for port in sorted(by_congestion(run, traffic)[:_MOST_LINKS], key=traffic.load, reverse=True):
         queues = run.queues[port].values()
         marks, drops = run.queue_total(port, "marks"), run.queue_total(port, "drops")

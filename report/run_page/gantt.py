@@ -4,7 +4,7 @@ from typing import Any
 
 from pandas import DataFrame
 
-from trainbed.report.charts.data import Lane, Timeline
+from trainbed.report.charts.timelines import Lane, Timeline
 from trainbed.report.folder.format import PREDICTED_ITERATIONS
 from trainbed.report.page import milliseconds
 from trainbed.report.recording import Recording

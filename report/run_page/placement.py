@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from trainbed.core.units import format_rate
-from trainbed.report.charts.data import Bar, Lane, Timeline
+from trainbed.report.charts.timelines import Bar, Lane, Timeline
 
 _MOST_JOBS = 8
 

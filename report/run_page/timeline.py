@@ -6,8 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 from pandas import DataFrame
 
-from trainbed.report.activities import activities
-from trainbed.report.charts.data import Array, Bar, Lane, Timeline
+from trainbed.report.charts.series import Array
+from trainbed.report.charts.timelines import Bar, Lane, Timeline
+from trainbed.report.frames import activities
 
 COMPUTE, FORWARD, BACKWARD, TRANSFER = "compute", "forward", "backward", "transfer"
 _MOST_LANES, _MOST_BARS = 64, 12_000

@@ -21,7 +21,7 @@ def assumed_rows(result: Comparison, schemes: list[str]) -> list[list[str]]:
 
 
 def _measured(scheme: SchemeResult, job: str, assumed_s: float) -> str:
-    found, starved = scheme.jobs.get(job, {}).get("mean_iteration_s"), job in scheme.starved
+    found, starved = scheme.over_seeds("mean_iteration_s", job), job in scheme.starved
     if not found:
         return "-"
     return f"{with_margin(found, 1000, bound=starved)} ({speed_share(assumed_s, found.mean, starved)})"

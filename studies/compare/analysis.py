@@ -38,6 +38,9 @@ class SchemeResult:
         """A figure of the whole run or of one job, on the seeds that have it."""
         return _by_seed(self.runs, figure, job)
 
+    def over_seeds(self, figure: str, job: str | None = None) -> Estimate | None:
+        return (self.figures if job is None else self.jobs.get(job, {})).get(figure)
+
 
 @dataclass(frozen=True)
 class Analysis:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from trainbed.core.findings import Finding, untrustworthy, warning
 from trainbed.report.folder.format import NO_ITERATION, STARVED_JOB
 from trainbed.report.job_figures import MATERIAL_SHARE, JobShape, Record, is_counted, window
+from trainbed.studies.batch.result import span
 from trainbed.studies.compare.analysis import Analysis, SchemeResult, SeedRecords
 from trainbed.studies.compare.measuring import measured_events, share_after_first_end, share_before_last_arrival
-from trainbed.studies.sweep.wording import span
 
 _FEW_SAMPLES = 100
 

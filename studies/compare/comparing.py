@@ -21,9 +21,7 @@ from trainbed.studies.compare.analysis import SeedRecords, analyse
 from trainbed.studies.compare.cautions import cautions
 from trainbed.studies.compare.design import Request, Trial, design, distinct_points
 from trainbed.studies.compare.differences import differences
-from trainbed.studies.compare.result import COMPARISON_RECORD, TABLE, Comparison, comparison_rows
-from trainbed.studies.sweep.table import write_table
-from trainbed.system.whole_writes import json_text
+from trainbed.studies.compare.result import COMPARISON_RECORD, TABLE, Comparison
 
 
 class ComparisonInterrupted(KeyboardInterrupt):
@@ -56,8 +54,7 @@ def run_comparison(
 
 
 def _report(trials: Mapping[int, Trial], request: Request, store: Store, reused: int, with_plot: bool) -> Comparison:
-    from trainbed.studies.compare.page import compare_report  # these load numpy
-    from trainbed.studies.compare.plots import draft_plot
+    from trainbed.studies.compare.page import compare_report, draft_plot  # it loads numpy
 
     points = distinct_points(trials)
     read = {point.name: _read_record(point, store.folder(point), trials[point.seed].jobs) for point in points}
@@ -97,8 +94,7 @@ def _report(trials: Mapping[int, Trial], request: Request, store: Store, reused:
     with new_result(store.path) as drafts:
         if with_plot:
             result = replace(result, plot=draft_plot(drafts, result))
-        drafts.write(result.record, json_text(result.as_json()))
-        write_table(drafts.of(result.table), comparison_rows(result))
+        result.draft(drafts, COMPARISON_RECORD)
     try_batch_page(result, lambda: compare_report(result))
     return result
 

@@ -14,9 +14,8 @@ from trainbed.model.plan import Plan
 from trainbed.report.folder.settings import as_yaml
 from trainbed.report.job_figures import JobShape
 from trainbed.studies.batch.point import Point, make_point
-from trainbed.studies.sweep.expansion import expand
+from trainbed.studies.sweep.expansion import check_warmup, expand, job_shapes
 from trainbed.studies.sweep.grid import MAX_POINTS, Grid
-from trainbed.studies.sweep.shapes import check_warmup, job_shapes
 
 
 @dataclass(frozen=True)

@@ -1,63 +1,56 @@
-"""What the report of a comparison says."""
+"""What the report of a comparison says, and its plots: for the page, for a paper, and for compare.png."""
 
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from trainbed.core.wording import counted, first_few
-from trainbed.report.folder.settings import read_settings
-from trainbed.report.page import Cell, Report, Table
-from trainbed.report.run_findings import texts
-from trainbed.studies.batch.page_parts import alarms, headline, provenance, run_link, runs_table, summaries, versions
-from trainbed.studies.compare.against_assumed import MEANING, assumed_rows
-from trainbed.studies.compare.analysis import SchemeResult
-from trainbed.studies.compare.plots import comparison_plots
-from trainbed.studies.compare.result import Comparison
-from trainbed.studies.compare.wording import (
-    RANKINGS,
-    alone_time,
-    change,
-    method,
-    pairing,
-    ranked_figure,
-    verdict,
-    with_margin,
-)
+import numpy as np
 
-_COLUMNS = {
-    "slowdown": ("Slowdown", 1),
-    "slowdown_with_warmup": ("With warm-up", 1),
-    "worst_slowdown": ("Worst job", 1),
-    "mean_iteration_s": ("Iteration ms", 1000),
-    "p99_iteration_s": ("p99 ms", 1000),
+from trainbed.core.wording import counted, first_few
+from trainbed.report.charts.files import sheet_spec, try_draft_sheets
+from trainbed.report.charts.plots import Plot
+from trainbed.report.charts.series import Series, cdf, rounded
+from trainbed.report.page import Report
+from trainbed.report.run_findings import labelled
+from trainbed.studies.batch.page_parts import batch_report
+from trainbed.studies.compare import tables
+from trainbed.studies.compare.result import PLOT, Comparison
+from trainbed.studies.compare.statistics import Estimate
+from trainbed.studies.compare.wording import RANKINGS, method, ranked_figure, verdict, with_margin
+from trainbed.system.drafts import Drafts
+
+# By figure: its title, its axis, and what it is multiplied by.
+_FIGURES = {
+    "slowdown": ("Mean slowdown", "mean slowdown", 1),
+    "worst_slowdown": ("Slowdown of the worst job", "slowdown of the worst job", 1),
+    "mean_iteration_s": ("Mean iteration time", "mean iteration time (ms)", 1000),
+    "p99_iteration_s": ("p99 iteration time", "p99 iteration time (ms)", 1000),
+    "p99_flow_s": ("p99 completion time", "p99 completion time (ms)", 1000),
 }
+_MOST_JOBS, _POINTS = 16, 400
+_STARVED = " A scheme marked > starved a job, so its figure is only a lower bound."
 
 
 def compare_report(result: Comparison) -> Report:
-    plots, first = list(comparison_plots(result)), next(iter(result.schemes.values()))
-    facts = {"clock": result.clock, "seeds": ", ".join(map(str, result.seeds)), "alone under": result.alone_scheme}
-    return Report(
-        template="batch.html",
-        title=f"Comparison of {counted(len(result.schemes), 'scheme')} on {counted(len(result.seeds), 'seed')}",
-        finding=headline(result, "comparison", _finding(result)),
-        provenance=provenance(result, result.clock),
-        status=result.status,
-        alarms=alarms(result),
-        warnings=texts(result.findings, "warning"),
-        notes=texts(result.findings, "note"),
-        facts={"status": result.status} | facts | versions(summaries(result.points)),
-        settings=read_settings(Path(first.runs[result.seeds[0]].folder)),
-        tables={
-            "main": _scheme_table(result),
-            "jobs": _job_table(result),
-            "assumed": _assumed_table(result),
-            "background": _background_table(result),
-            "runs": runs_table(result.points, result.folder),
-        },
-        data={"plots": plots},
-        figures=list(plots),
+    names, note = (
+        list(result.schemes),
+        " ".join([*method(result), "A figure links to the run in which it was highest."]),
     )
+    shown = {
+        "main": replace(tables.times_table(result), note=note),
+        "differences": tables.difference_table(result),
+        "jobs": tables.job_table(result, names),
+        "assumed": tables.assumed_table(result, names),
+        "background": tables.flow_table(result),
+        "counters": tables.counter_table(result),
+    }
+    title = f"Comparison of {counted(len(names), 'scheme')} on {counted(len(result.seeds), 'seed')}"
+    facts = {"clock": result.clock, "seeds": ", ".join(map(str, result.seeds)), "alone under": result.alone_scheme}
+    return batch_report(result, title, _headline(result), facts, shown, list(_plots(result)))
 
 
-def _finding(result: Comparison) -> str:
+def _headline(result: Comparison) -> str:
     if len(result.schemes) > 1 and (text := verdict(result)):
         return text
     if figures := [
@@ -76,59 +69,102 @@ def _finding(result: Comparison) -> str:
     return "No run gave figures to compare."
 
 
-def _run_behind(result: Comparison, scheme: SchemeResult, text: str, figure: str, job: str | None = None) -> Cell:
-    """A mean leads to the seed on which it was worst."""
-    if not (values := scheme.by_seed(figure, job)):
-        return Cell(text)
-    return run_link(text, Path(scheme.runs[max(values, key=values.__getitem__)].folder), result.folder, "ok")
+def _plots(result: Comparison) -> Iterator[Plot]:
+    for figure in ("slowdown", "worst_slowdown", "mean_iteration_s", "p99_iteration_s"):
+        yield from _by_scheme(result, figure)
+    if any(scheme.by_seed("slowdown", job) for scheme in result.schemes.values() for job in result.warmup):
+        yield _by_job(result)
+        yield _distribution(result)
+    for job in (job for job in result.jobs if job not in result.warmup):
+        yield from _by_scheme(result, "p99_flow_s", job)
 
 
-def _scheme_table(result: Comparison) -> Table:
-    rows: list[list[Cell | str]] = []
-    for name, scheme in result.schemes.items():
-        figures = (
-            _run_behind(result, scheme, with_margin(scheme.figures[key], scale, bound=bool(scheme.starved)), key)
-            for key, (_, scale) in _COLUMNS.items()
-        )
-        counters = (with_margin(scheme.figures[key], decimals=1) for key in ("drops", "timeouts"))
-        seeds = f"{sum(run.counted for run in scheme.runs.values())} of {len(scheme.runs)}"
-        against = "-"
-        if scheme.against_first.get(result.ranked_by):
-            percent, word = change(result, name, result.ranked_by)
-            against = f"{percent}%, {word}"
-        rows.append([name, seeds, *figures, *counters, against])
-    headings = "Scheme", "Seeds", *(heading for heading, _ in _COLUMNS.values()), "Drops", "Timeouts"
-    note = " ".join([*method(result), pairing(result), "A figure links to the run in which it was highest."])
-    against = f"{RANKINGS[result.ranked_by].capitalize()} against {next(iter(result.schemes))}"
-    return Table([*headings, against], rows, range(1, len(headings)), note)
-
-
-def _job_table(result: Comparison) -> Table:
-    def cell(scheme: SchemeResult, job: str) -> Cell:
-        text = with_margin(scheme.jobs.get(job, {}).get("slowdown"), bound=job in scheme.starved)
-        return _run_behind(result, scheme, text, "slowdown", job)
-
-    rows = [
-        [Cell(job), Cell(alone_time(result, job)), *(cell(scheme, job) for scheme in result.schemes.values())]
-        for job in result.warmup
+def draft_plot(drafts: Drafts, result: Comparison) -> Path | None:
+    """It travels without its tables, so it carries their findings."""
+    alone = Series("alone", [-1, len(result.schemes)], [1, 1], "limit")
+    panels = [
+        replace(plot, series=[*plot.series, alone], note="")
+        for figure in ("slowdown", "worst_slowdown")
+        for plot in _by_scheme(result, figure)
     ]
-    return Table(["Job", "Alone ms", *result.schemes], rows, range(1, len(result.schemes) + 2))
+    if not panels:
+        return None
+    heading = [
+        f"Slowdown against each job alone under {result.alone_scheme}",
+        f"Measured on packets, {result.clock} clock. Status: {result.status}",
+    ]
+    footnotes = [result.warmup_note, *labelled(result.findings)]
+    sheets = {Path(PLOT).stem: sheet_spec(panels, heading, footnotes)}
+    return next(iter(try_draft_sheets(drafts, sheets, result.folder, ["png"])), None)
 
 
-def _assumed_table(result: Comparison) -> Table:
-    names = list(result.schemes)
-    return Table(["Job", "Assumed", "Alone", *names], assumed_rows(result, names), range(1, len(names) + 3), MEANING)
+def _marked_names(result: Comparison) -> list[str]:
+    return [f">{name}" if scheme.starved else name for name, scheme in result.schemes.items()]
 
 
-def _background_table(result: Comparison) -> Table:
-    rows: list[list[Cell | str]] = [
-        [
-            *(name, job),
-            *(_run_behind(result, scheme, with_margin(own[k], 1000), k, job) for k in ("mean_flow_s", "p99_flow_s")),
-            with_margin(own["unfinished_flows"], decimals=1),
+def _note(result: Comparison, is_slowdown: bool) -> str:
+    note = f"Against each job alone under {result.alone_scheme}. " if is_slowdown else ""
+    note += "Warm-up is left out." if any(result.warmup.values()) else "Warm-up is included."
+    return note + _STARVED if any(scheme.starved for scheme in result.schemes.values()) else note
+
+
+def _means(label: str, places: list[float], found: Sequence[Estimate | None], scale: float, colour: int) -> Series:
+    means = np.array([item.mean if item else math.nan for item in found])
+    margins = np.array([item.margin if item else None for item in found], dtype=float)
+    middle, low, high = (rounded(scale * values) for values in (means, means - margins, means + margins))
+    return Series(label, places, middle, "dots", colour, low, high)
+
+
+def _by_scheme(result: Comparison, figure: str, job: str | None = None) -> Iterator[Plot]:
+    """Of the whole run, or of one background job. There is none if no scheme has the figure."""
+    title, y_label, scale = _FIGURES[figure]
+    schemes = result.schemes.values()
+    found = [own.over_seeds(figure, job) for own in schemes]
+    if not any(found):
+        return
+    places = [float(place) for place in range(len(found))]
+    label = "mean, with its 95% interval" if len(result.seeds) > 1 else f"seed {result.seeds[0]}"
+    series = [_means(label, places, found, scale, 0)]
+    if len(result.seeds) > 1:
+        seeds = [
+            (place + 0.15, scale * value, f"seed {seed}")
+            for place, own in zip(places, schemes, strict=True)
+            for seed, value in own.by_seed(figure, job).items()
         ]
-        for name, scheme in result.schemes.items()
-        for job, own in scheme.jobs.items()
-        if "flows" in own
-    ]
-    return Table(["Scheme", "Job", "Mean flow ms", "p99 flow ms", "Unfinished"], rows, range(2, 5))
+        x, y, names = zip(*seeds, strict=True)
+        series.append(Series("each seed", list(x), rounded(y), "dots", names=names))
+    name = figure.removesuffix("_s")
+    if job is None:
+        ticks, note = _marked_names(result), _note(result, figure.endswith("slowdown"))
+    else:
+        name, title = f"{name}-{job}", f"{title} of {job}"
+        ticks, note = list(result.schemes), ""
+    yield Plot(name, title, "scheme", y_label, series, note, list(zip(places, ticks, strict=True)), from_zero=False)
+
+
+def _by_job(result: Comparison) -> Plot:
+    found = {job: [own.over_seeds("slowdown", job) for own in result.schemes.values()] for job in result.warmup}
+    worst = {job: max((item.mean for item in own if item), default=0) for job, own in found.items()}
+    most_slowed = sorted(worst, key=worst.__getitem__, reverse=True)[:_MOST_JOBS]
+    jobs = [job for job in found if job in most_slowed]
+    series = []
+    for index, (name, scheme) in enumerate(zip(_marked_names(result), result.schemes.values(), strict=True)):
+        shift = 0.6 * (index - (len(result.schemes) - 1) / 2) / len(result.schemes)
+        means = _means(name, [place + shift for place in range(len(jobs))], [found[j][index] for j in jobs], 1, index)
+        series.append(replace(means, bounds=[job in scheme.starved for job in jobs]))
+    note = _note(result, is_slowdown=True)
+    if len(result.seeds) > 1:
+        note += " Means over seeds, with their 95% intervals."
+    if len(jobs) < len(found):
+        note += f" The {len(jobs)} most slowed of {len(found)} jobs are shown."
+    ticks = [(float(place), job) for place, job in enumerate(jobs)]
+    return Plot("slowdown-by-job", "Slowdown of each job", "job", "slowdown", series, note, ticks, from_zero=False)
+
+
+def _distribution(result: Comparison) -> Plot:
+    series = []
+    for colour, (name, scheme) in enumerate(zip(_marked_names(result), result.schemes.values(), strict=True)):
+        if slowdowns := [value for job in result.warmup for value in scheme.by_seed("slowdown", job).values()]:
+            series.append(cdf(name, np.array(slowdowns), colour, _POINTS))
+    note = f"Each job counts once on each seed. {_note(result, is_slowdown=True)}"
+    return Plot("slowdown-cdf", "Distribution of slowdowns", "slowdown", "jobs (%)", series, note)

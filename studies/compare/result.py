@@ -1,23 +1,20 @@
 """What a comparison found, as Python gets it and as compare.json holds it."""
 
-import json
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trainbed.core.findings import Finding
 from trainbed.report.assumed_speed import ASSUMED
-from trainbed.report.folder.format import RESULT_FORMAT
-from trainbed.studies.batch.result import OVERALL_STATUS, BatchResult
+from trainbed.studies.batch.result import OVERALL_STATUS, BatchResult, Row
 from trainbed.studies.batch.store import Store
 from trainbed.studies.compare.analysis import Analysis
-from trainbed.studies.compare.table import table_rows
-from trainbed.studies.sweep.table import Row
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 COMPARISON_RECORD, TABLE, PLOT = "compare.json", "compare.csv", "compare.png"
+_OF_A_JOB = ("iterations", "mean_iteration_s", "p99_iteration_s", "alone_iteration_s", "slowdown")
+_OF_FLOWS = ("flows", "unfinished_flows", "mean_flow_s", "p99_flow_s")
+_OF_A_RUN = ("gpu_busy", "marks", "drops", "timeouts")
 
 
 @dataclass(frozen=True)
@@ -36,11 +33,32 @@ class Comparison(Analysis, BatchResult):
     assumed_s: dict[str, float] = field(default_factory=dict)  # by job: the iteration time that a scheduler assumed
     findings: list[Finding] = field(default_factory=list)
 
-    def frame(self) -> "DataFrame":
-        """The rows of compare.csv."""
-        from trainbed.report.frames import rows_frame
-
-        return rows_frame(comparison_rows(self))
+    @cached_property
+    def rows(self) -> list[Row]:  # type: ignore[override]
+        """Of compare.csv: one for each job of each scheme on each seed."""
+        of_jobs, status = _OF_A_JOB + (_OF_FLOWS if len(self.jobs) > len(self.warmup) else ()), self.status
+        return [
+            {
+                "scheme": name,
+                "seed": seed,
+                "status": run.status,
+                "reason": " ".join((run.reason or "").split()) or None,
+                "counted": run.counted,
+                "clock": self.clock,
+                "scale": self.scale,
+                "job": job,
+                "warmup": self.warmup.get(job),
+                "starved": job in run.starved if job in run.jobs else None,
+                **{key: run.jobs.get(job, {}).get(key) for key in of_jobs},
+                **{key: run.figures.get(key) for key in _OF_A_RUN},
+                "folder": str(Path(run.folder).relative_to(self.folder)),
+                **({ASSUMED: self.assumed_s.get(job)} if self.assumed_s else {}),
+                OVERALL_STATUS: status,
+            }
+            for name, scheme in self.schemes.items()
+            for seed, run in scheme.runs.items()
+            for job in self.jobs
+        ]
 
     def moved_to(self, folder: Path) -> "Comparison":
         def moved(recorded: str) -> str:
@@ -59,15 +77,3 @@ class Comparison(Analysis, BatchResult):
             plot=folder / PLOT if self.plot else None,
             points=[point | {"folder": moved(point["folder"])} for point in self.points],
         )
-
-    def as_json(self) -> dict[str, Any]:
-        plain = json.loads(json.dumps(asdict(self), default=str))
-        return {"format": RESULT_FORMAT, "status": self.status, "statuses": self.statuses, **plain}
-
-
-def comparison_rows(result: Comparison) -> list[Row]:
-    rows = table_rows(result, result.jobs, result.clock, result.scale, result.folder)
-    if result.assumed_s:
-        rows = (row | {ASSUMED: result.assumed_s.get(row["job"])} for row in rows)
-    status = result.status
-    return [row | {OVERALL_STATUS: status} for row in rows]

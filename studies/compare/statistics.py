@@ -20,18 +20,17 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Difference:
-    mean: float
-    margin: float | None
-    count: int  # of the seeds that both sides have
+class Difference(Estimate):
+    """Over the seeds that both sides have."""
+
     reference: float  # the mean, on those seeds, of what was subtracted
     verdict: Verdict
 
 
-def estimate(values: Iterable[float | None], confidence: float = CONFIDENCE) -> Estimate | None:
+def estimate(values: Iterable[float | None]) -> Estimate | None:
     """Of the values that are not None, if there are any."""
     known = [value for value in values if value is not None]
-    return Estimate(fmean(known), _margin(known, confidence), len(known)) if known else None
+    return Estimate(fmean(known), _margin(known, CONFIDENCE), len(known)) if known else None
 
 
 def paired_difference(

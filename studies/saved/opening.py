@@ -14,8 +14,8 @@ from trainbed.experiment.run.runner import Result
 from trainbed.report.folder.choosing import holds_prediction, holds_schedules
 from trainbed.report.folder.format import RESULT_FORMAT
 from trainbed.report.folder.manifest import added_to_result
-from trainbed.report.html.saved_secrets import holds_credentials, without_credentials
-from trainbed.report.writing import draft_page, page_in, try_run_report
+from trainbed.report.html.saved_secrets import holds_credentials
+from trainbed.report.writing import draft_report, page_in, try_run_report
 from trainbed.studies.batch.records import read_summary
 from trainbed.studies.batch.result import write_missing_run_pages
 from trainbed.studies.compare.result import COMPARISON_RECORD, Comparison
@@ -105,23 +105,13 @@ def _draft(
     from trainbed.studies.compare.page import compare_report
     from trainbed.studies.sweep.page import sweep_report
 
-    if isinstance(result, Result):
-        run = Recording(result.folder, result.summary)
-        content = run_report(run)
-    else:
+    if not isinstance(result, Result):
         write_missing_run_pages(result)
-        run = None
         content = compare_report(result) if isinstance(result, Comparison) else sweep_report(result)
-    written = [draft_page(drafts, result.folder, content)]
-    if figures:
-        from trainbed.report.charts.files import draft_figures
-
-        content = without_credentials(content, result.folder)
-        figures_in = result.folder / FIGURES
-        written += draft_figures(drafts, content.figures, content.provenance, figures_in, figures, content.status)
-    if with_trace and run:
-        written.append(drafts.write(result.folder / TRACE, trace(run)))
-    return written
+        return draft_report(drafts, result.folder, content, figures)
+    run = Recording(result.folder, result.summary)
+    written = draft_report(drafts, result.folder, run_report(run), figures)
+    return [*written, drafts.write(result.folder / TRACE, trace(run))] if with_trace else written
 
 
 def _read(path: Path, kind: type[_T]) -> tuple[_T, dict[str, Any]]:

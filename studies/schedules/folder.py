@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
 
-from trainbed.core.layout import FIGURES, SCHEDULE_TABLES, SUMMARY
+from trainbed.core.layout import SCHEDULE_TABLES, SUMMARY
 from trainbed.core.tables import TableWriter
 from trainbed.report.folder.choosing import check_schedule_folder
 from trainbed.report.folder.format import RESULT_FORMAT, SIMULATED
 from trainbed.report.folder.manifest import replace_result
-from trainbed.report.writing import draft_page
+from trainbed.report.writing import draft_report
 from trainbed.studies.schedules.results import Results
 from trainbed.system.drafts import Drafts, all_or_nothing
 from trainbed.system.whole_writes import json_text
@@ -42,11 +42,7 @@ def save_schedules(
         TableWriter(drafts.of(folder / JOBS), _JOB_COLUMNS).add(_job_rows(results))
         TableWriter(drafts.of(folder / SEGMENTS), _SEGMENT_COLUMNS).add(_segment_rows(results))
         TableWriter(drafts.of(folder / SKIPPED), ("place", "job", "reason", "value")).add(results.trace.skipped)
-        draft_page(drafts, folder, report)
-        if figures:
-            from trainbed.report.charts.files import draft_figures
-
-            draft_figures(drafts, report.figures, report.provenance, folder / FIGURES, figures)
+        draft_report(drafts, folder, report, figures)
         replace_result(drafts, folder)
 
 

@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 import pandas
 
+from trainbed.core import findings
 from trainbed.core.wording import counted
-from trainbed.report.charts.data import RUN_TIME, Array, Chart, Plot, Series, cdf, cdf_note, make_series, thinning_note
+from trainbed.report.charts.plots import Plot
+from trainbed.report.charts.series import Array, Series, cdf, make_series
+from trainbed.report.charts.style import RUN_TIME
 from trainbed.report.page import Report, Table, figure
 from trainbed.schedulers.cluster.schedule import Outcome
 from trainbed.studies.schedules.results import Results
@@ -23,8 +26,8 @@ def schedules_report(results: Results) -> Report:
     schedules = results.schedules
     end_s = max((o.segments[-1].end_s for s in schedules for o in s.outcomes if o.segments), default=0) or 1.0
     gpus = [gpu_timeline(s, f"gpus-{s.policy}", f"GPUs under {s.policy}", end_s) for s in schedules]
-    timelines: list[Chart] = [_waiting_jobs(results, end_s), *gpus]
-    plots, notes = [_completion_times(results), _waits(results)], list(results.notes)
+    waiting = _waiting_jobs(results, end_s)
+    plots, notes = _distributions(results), list(results.notes)
     if results.on_time:
         plots += _by_budget(results, results.on_time)
         if len({run.budget for run in results.runs} - {None}) < 2:
@@ -37,20 +40,17 @@ def schedules_report(results: Results) -> Report:
     return Report(
         template="cluster.html",
         title=f"{counted(len(results.trace.jobs), 'job')} of {results.trace_name}",
-        finding=_deadlines_met(results, results.on_time) if results.on_time else _mean_completion(results),
-        provenance="Simulated, not measured",
-        alarms=[],
-        notes=notes,
+        headline=_deadlines_met(results, results.on_time) if results.on_time else _mean_completion(results),
+        source="Simulated, not measured",
+        findings=[findings.note("simulation", text) for text in notes],
         facts=facts,
-        settings="",
         tables={"main": Table(results.headings, results.rows, range(1, len(results.headings)), results.table_note)},
         data={
-            "plots": plots,
-            "timelines": timelines,
+            "charts": {"plots": plots, "timelines": [waiting, *gpus]},
             "end": end_s / unit_for(end_s).seconds,
             "lookup": _lookup(results, end_s),
         },
-        figures=[*plots, *timelines],
+        figures=[*plots, waiting, *gpus],
     )
 
 
@@ -71,34 +71,25 @@ def _deadlines_met(results: Results, on_time: Callable[[Outcome], bool]) -> str:
     return f"In simulation, of {counted(len(results.trace.jobs), 'job')}, on time were {', '.join(parts)}."
 
 
-def _completion_times(results: Results) -> Plot:
+def _distributions(results: Results) -> list[Plot]:
+    def plot(name: str, title: str, measure: str, times_s: list[Array], note: str) -> Plot:
+        every = np.concatenate(times_s)
+        unit = unit_for(float(np.median(every)) if len(every) else 0)
+        series = [
+            cdf(schedule.policy, own / unit.seconds, colour, _POINTS, total=len(schedule.outcomes))
+            for colour, (schedule, own) in enumerate(zip(results.schedules, times_s, strict=True))
+            if len(own)
+        ]
+        note += " Refused jobs never end, so they keep a curve below 100 %."
+        return Plot(name, title, f"{measure} ({unit.name}, log scale)", "jobs (%)", series, note, log_x=True)
+
     times = [np.maximum(schedule.jcts_s, _SHORTEST_S) for schedule in results.schedules]
-    series, unit = _distributions(results, times)
-    note = (
-        f"From a job's arrival to its end. Refused jobs never end, so they keep a curve below 100 %.{cdf_note(series)}"
-    )
-    x_label = f"completion time ({unit}, log scale)"
-    return Plot("completion-times", "Completion times", x_label, "jobs (%)", series, note, log_x=True)
-
-
-def _waits(results: Results) -> Plot:
     waits = [np.array([max(o.waited_s or 0, _SHORTEST_WAIT_S) for o in s.finished]) for s in results.schedules]
-    series, unit = _distributions(results, waits)
-    note = "A job's time without GPUs, preemptions included. Waits under a second are drawn at one second. "
-    note += f"Refused jobs keep a curve below 100 %.{cdf_note(series)}"
-    return Plot("waits", "Waits", f"wait ({unit}, log scale)", "jobs (%)", series, note, log_x=True)
-
-
-def _distributions(results: Results, times_s: list[Array]) -> tuple[list[Series], str]:
-    """A curve of each schedule's times, and the unit that they are in."""
-    every = np.concatenate(times_s)
-    unit = unit_for(float(np.median(every)) if len(every) else 0)
-    series = [
-        cdf(schedule.policy, own / unit.seconds, colour, _POINTS, total=len(schedule.outcomes))
-        for colour, (schedule, own) in enumerate(zip(results.schedules, times_s, strict=True))
-        if len(own)
+    on_waits = "A job's time without GPUs, preemptions included. Waits under a second are drawn at one second."
+    return [
+        plot("completion-times", "Completion times", "completion time", times, "From a job's arrival to its end."),
+        plot("waits", "Waits", "wait", waits, on_waits),
     ]
-    return series, unit.name
 
 
 def _waiting_jobs(results: Results, end_s: float) -> Plot:
@@ -112,7 +103,7 @@ def _waiting_jobs(results: Results, end_s: float) -> Plot:
         waiting = changes.groupby(level=0).sum().cumsum()
         times = waiting.index.to_numpy() / unit.seconds
         series.append(make_series(schedule.policy, times, waiting.to_numpy(), "step", colour, 3 * _POINTS))
-    note = f"Jobs that have arrived and hold no GPU. Refused jobs are left out.{thinning_note(series)}"
+    note = "Jobs that have arrived and hold no GPU. Refused jobs are left out."
     return Plot("waiting", "Jobs waiting", f"time ({unit.name})", "jobs", series, note, zoom_group=RUN_TIME)
 
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trainbed.report.charts.data import Array, Bar, Lane, Timeline
+from trainbed.report.charts.series import Array
+from trainbed.report.charts.timelines import Bar, Lane, Timeline
 from trainbed.schedulers.cluster.hardware import Pool
 from trainbed.schedulers.cluster.schedule import Schedule, Segment
 

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from trainbed.core.errors import InputError
 from trainbed.core.progress import Progress, no_progress
+from trainbed.core.units import SECOND
 from trainbed.experiment.config.key_spelling import read_experiment_text
 from trainbed.experiment.config.loading import load
 from trainbed.experiment.config.overrides import shown_assignment
+from trainbed.model.plan import Plan
 from trainbed.report.job_figures import JobShape
 from trainbed.studies.batch.point import Point, make_point
 from trainbed.studies.sweep.grid import Cell, Grid
-from trainbed.studies.sweep.shapes import job_shapes
 
 
 @dataclass(frozen=True)
@@ -62,3 +63,33 @@ def _load_point(file: Path, cell: Cell, sets: Sequence[str], clock: str | None) 
             label = label.replace(f"{key}={value}", assignment)
             message = message.replace(f"--set {assignment}:", f"--vary {assignment}:")
         raise InputError(f"point '{label}' is not valid, so nothing was run.\n{message}") from None
+
+
+def job_shapes(plan: Plan) -> dict[str, JobShape]:
+    """What must be known of the jobs to turn their iteration times into figures."""
+    return {
+        job.name: JobShape(
+            ranks=len(job.hosts),
+            start_s=job.start / SECOND,
+            iterations=job.iterations,
+            deadline_s=plan.duration / SECOND if plan.duration else None,
+            iterates=job.traffic is None,
+            gpus=sum(job.compute_time(rank) > 0 for rank in range(len(job.hosts)) if rank not in job.cpu_ranks),
+            cpu_ranks=job.cpu_ranks,
+            events_s=tuple(fault.at / SECOND for fault in plan.faults),
+        )
+        for job in plan.jobs
+    }
+
+
+def check_warmup(jobs: Mapping[str, JobShape], warmup: int | None) -> None:
+    if not warmup:
+        return
+    if warmup < 0:
+        raise InputError(f"--warmup {warmup}: use 0 or more iterations.")
+    for name, job in jobs.items():
+        if job.iterates and job.iterations and warmup >= job.iterations:
+            raise InputError(
+                f"--warmup {warmup} leaves nothing of job '{name}', which has `iterations: {job.iterations}`. "
+                "Lower it, or raise `iterations`."
+            )

@@ -1,17 +1,14 @@
 """What a sweep found, as Python gets it and as sweep.json holds it."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trainbed.core.findings import Finding
 from trainbed.core.layout import PLOTS
-from trainbed.studies.batch.result import BatchResult
+from trainbed.studies.batch.result import BatchResult, Row
 from trainbed.studies.batch.store import Store
-from trainbed.studies.sweep.table import Row
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 SWEEP_RECORD, TABLE = "sweep.json", "sweep.csv"
 
@@ -27,13 +24,31 @@ class SweepResult(BatchResult):
     varied: list[str]
     findings: list[Finding] = field(default_factory=list)
 
-    def frame(self) -> "DataFrame":
-        """The rows of sweep.csv."""
-        from trainbed.report.frames import rows_frame
+    @property
+    def clock(self) -> str:
+        return " and ".join(sorted(self.values("clock")))
 
-        return rows_frame(self.rows)
+    def values(self, column: str) -> tuple[Any, ...]:
+        """Each once, in the table's order."""
+        return tuple(dict.fromkeys(row[column] for row in self.rows))
+
+    def by_setting(self) -> dict[tuple[str, ...], list[Row]]:
+        """The seeds of each combination of the varied keys, scheme and job."""
+        return grouped(self.rows, [*self.varied, "scheme", "job"])
 
     def moved_to(self, folder: Path) -> "SweepResult":
         plots = [folder / PLOTS / plot.name for plot in self.plots]
         points = [point | {"folder": str(Store(folder).relocated(point["folder"]))} for point in self.points]
         return replace(self, folder=folder, table=folder / TABLE, plots=plots, points=points)
+
+
+def grouped(rows: Iterable[Row], columns: Sequence[str]) -> dict[tuple[str, ...], list[Row]]:
+    groups: dict[tuple[str, ...], list[Row]] = {}
+    for row in rows:
+        groups.setdefault(tuple(row[column] for column in columns), []).append(row)
+    return groups
+
+
+def bound_mark(rows: Sequence[Row]) -> str:
+    """What goes before a figure of these runs."""
+    return ">" if any(row["starved"] for row in rows) else ""

@@ -1,27 +1,21 @@
 """One sweep, from its grid to its table and plots."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 
 from trainbed.core.progress import Progress, no_progress
-from trainbed.report.folder.format import RESULT_FORMAT
 from trainbed.report.folder.manifest import new_result
 from trainbed.report.job_figures import Record
 from trainbed.studies.batch.point_findings import RunNames, point_findings
 from trainbed.studies.batch.records import describe_point, summary_so_far
-from trainbed.studies.batch.result import OVERALL_STATUS, overall_status, try_batch_page
+from trainbed.studies.batch.result import OVERALL_STATUS, Row, overall_status, try_batch_page
 from trainbed.studies.batch.running import BatchOptions, run_points, unfinished
 from trainbed.studies.batch.store import Store, open_store
-from trainbed.studies.sweep.cautions import cautions
-from trainbed.studies.sweep.expansion import GridPoint, expand
+from trainbed.studies.sweep.expansion import GridPoint, check_warmup, expand
 from trainbed.studies.sweep.grid import Grid
-from trainbed.studies.sweep.measuring import EXCUSED, measure_points
+from trainbed.studies.sweep.measuring import EXCUSED, cautions, measure_points, point_rows
 from trainbed.studies.sweep.result import SWEEP_RECORD, TABLE, SweepResult
-from trainbed.studies.sweep.shapes import check_warmup
-from trainbed.studies.sweep.table import Row, point_rows, write_table
-from trainbed.system.whole_writes import json_text
 
 
 class SweepInterrupted(KeyboardInterrupt):
@@ -69,7 +63,7 @@ def _report(
     summaries = [summary_so_far(item.point, store.folder(item.point)) for item in grid_points]
     measured = measure_points(grid_points, [Record(summary) for summary in summaries], warmup)
     rows: list[Row] = []
-    points, plots = [], []
+    points = []
     for point in measured:
         folder = store.folder(point.item.point)
         rows += point_rows(grid, point, folder.relative_to(store.path))
@@ -77,12 +71,10 @@ def _report(
     findings = [*cautions(measured, RunNames(points)), *point_findings(points, summaries, EXCUSED)]
     status = overall_status(points, findings)
     rows = [row | {OVERALL_STATUS: status} for row in rows]
+    result = SweepResult(store.path, store.path / TABLE, [], rows, points, reused, list(grid.vary), findings)
     with new_result(store.path) as drafts:
-        write_table(drafts.of(store.path / TABLE), rows)
         if with_plots and any(row["counted"] for row in rows):
-            plots = draft_sheets(drafts, rows, list(grid.vary), store.path)
-        result = SweepResult(store.path, store.path / TABLE, plots, rows, points, reused, list(grid.vary), findings)
-        plain = json.loads(json.dumps(asdict(result), default=str))
-        drafts.write(store.path / SWEEP_RECORD, json_text({"format": RESULT_FORMAT, "status": status, **plain}))
+            result = replace(result, plots=draft_sheets(drafts, result))
+        result.draft(drafts, SWEEP_RECORD)
     try_batch_page(result, lambda: sweep_report(result))
     return result
