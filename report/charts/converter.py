@@ -35,7 +35,7 @@ def _in_own_process(request: object) -> object:
     done = subprocess.run([sys.executable, "-P", "-m", __name__], input=pickle.dumps(request), capture_output=True)
     if done.returncode:
         lines = (line.strip("# ") for line in done.stderr.decode(errors="replace").splitlines())
-        cause = next((line for line in lines if "Error" in line or "Fatal" in line), f"status {done.returncode}")
+        cause = " ".join(line for line in lines if "Error" in line or "Fatal" in line) or f"status {done.returncode}"
         raise MachineError(
             f"vl-convert cannot draw charts here ({cause[:300]}). It needs 40 GB of address space, though little "
             "memory, so lift any `ulimit -v`."

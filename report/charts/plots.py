@@ -69,14 +69,15 @@ class Plot:
         keys = _plain_names([series.label for series in self.series])
         encoding = {"x": self._x(suffix), "y": self._y(), "stroke": _by_series(list(map(_colour, self.series)))}
         has_legend = len(keys) <= (_MOST_KEYS if self.of_jobs else 2 * _MOST_KEYS)
-        layers = list(self._layers(on_paper, has_legend))
+        layers = list(self._layers(on_paper, has_legend)) or [{"mark": "point"}]  # without a mark it would have no axes
         if has_legend:
             encoding["stroke"]["legend"] = style.legend(keys) | {"labelExpr": f"keys{suffix}[datum.value]"}
             if not self._has_markers:
                 encoding["stroke"]["legend"] |= {"symbolType": "stroke", "symbolSize": 300}
         elif self.of_jobs and not on_paper:
-            others = {"encoding": {"stroke": {"value": GREY}, "opacity": {"value": 0.35}}, "layer": layers}
-            layers = [others, {"transform": [{"filter": "datum.label === followed"}], "layer": layers}]
+            faint = {"stroke": {"value": GREY}, "opacity": {"value": 0.35}, "detail": {"field": "key"}}
+            chosen = {"transform": [{"filter": "datum.label === followed"}], "layer": layers}
+            layers = [{"encoding": faint, "layer": layers}, chosen]
         transform = [*_TO_POINTS, _IN_SPAN] if self.zoom_group else _TO_POINTS
         drawn = {"data": {"name": f"series{suffix}"}, "transform": transform, "encoding": encoding, "layer": layers}
         values = {"keys": keys, "ticks": _plain_names([label for _, label in self.ticks]), "span": self._span()}

@@ -52,10 +52,11 @@ def shown(text: str) -> str:
     return re.sub(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]", " ", text)
 
 
-def legend(labels: list[str]) -> Spec:
-    """With as many columns as fit."""
+def legend(labels: list[str], margin: str = "margin") -> Spec:
+    """With as many columns as fit beside the margin, which is an expression."""
     widest = CHARACTER_WIDTH * min(max(map(len, labels), default=0), 40) + 30
-    return {"title": None, "symbolOpacity": 1, "columns": {"expr": f"max(floor((room - margin) / {widest:.0f}), 1)"}}
+    columns = f"max(floor((room - {margin}) / {widest:.0f}), 1)"
+    return {"title": None, "symbolOpacity": 1, "columns": {"expr": columns}}
 
 
 def zoomable_x(title: str, span: str = "span") -> Spec:

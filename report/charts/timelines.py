@@ -65,7 +65,11 @@ class Timeline:
                 y += 1
             y += gap
         bottom, bars = y - gap - 0.5, [bar for lane in self.lanes for bar in lane.bars]
-        layers = [self._bars({bar.kind for bar in bars}), self._labels()]
+        for_lanes = round(CHARACTER_WIDTH * (max(len(lane.label) for lane in self.lanes) + 2))
+        for_groups = round(CHARACTER_WIDTH * (min(max(len(lane.group) for lane in self.lanes), 9) + 1))
+        margin = f"max(margin, min({for_lanes + for_groups}, room / 2))"
+        own = f"min({for_lanes}, {margin} - {for_groups})"
+        layers = [self._bars({bar.kind for bar in bars}, margin), _labels(margin, own)]
         layers[0]["encoding"]["y"] = number("top", scale={"domain": [bottom, 0], "nice": False}, axis=None)
         return {
             "datasets": {"lanes": lanes, "labels": labels},
@@ -74,9 +78,9 @@ class Timeline:
             "layer": [*layers, style.EVENT_LAYER] if self.zoom_group == style.RUN_TIME else layers,
         }
 
-    def _bars(self, kinds: set[str]) -> Spec:
+    def _bars(self, kinds: set[str], margin: str) -> Spec:
         colours = {kind: colour for kind, colour in _COLOURS.items() if kind in kinds}
-        legend = None if "decision" in kinds else style.legend(list(colours)) | {"symbolStrokeWidth": 0}
+        legend = None if "decision" in kinds else style.legend(list(colours), margin) | {"symbolStrokeWidth": 0}
         scale = {"domain": list(colours), "range": list(colours.values())}
         thinnest = 1.4 if "decision" in kinds else 0.4
         rectangle = {
@@ -104,18 +108,15 @@ class Timeline:
         ]
         return {"data": {"name": "lanes"}, "transform": transform, "encoding": {"x": x}, "layer": layers}
 
-    def _labels(self) -> Spec:
-        """In the margin: each lane's own, and its group's further left."""
-        for_lanes = round(CHARACTER_WIDTH * (max(len(lane.label) for lane in self.lanes) + 2))
-        for_groups = round(CHARACTER_WIDTH * (min(max(len(lane.group) for lane in self.lanes), 9) + 1))
-        margin = f"max(margin, min({for_lanes + for_groups}, room / 2))"
-        own = f"min({for_lanes}, {margin} - {for_groups})"
-        mark = {
-            "type": "text",
-            "align": {"expr": "datum.isGroup ? 'left' : 'right'"},
-            "dx": {"expr": f"datum.isGroup ? -{margin} : -6"},
-            "limit": {"expr": f"datum.isGroup ? {margin} - {own} : {own}"},
-            "fontWeight": {"expr": "datum.isGroup && datum.text === followed ? 'bold' : 'normal'"},
-        }
-        encoding = {"x": {"value": 0}, "y": number("y"), "text": {"field": "text"}}
-        return {"data": {"name": "labels"}, "mark": mark, "encoding": encoding}
+
+def _labels(margin: str, own: str) -> Spec:
+    """In the margin: each lane's own, and its group's further left. Both widths are expressions."""
+    mark = {
+        "type": "text",
+        "align": {"expr": "datum.isGroup ? 'left' : 'right'"},
+        "dx": {"expr": f"datum.isGroup ? -{margin} : -6"},
+        "limit": {"expr": f"datum.isGroup ? {margin} - {own} : {own}"},
+        "fontWeight": {"expr": "datum.isGroup && datum.text === followed ? 'bold' : 'normal'"},
+    }
+    encoding = {"x": {"value": 0}, "y": number("y"), "text": {"field": "text"}}
+    return {"data": {"name": "labels"}, "mark": mark, "encoding": encoding}

@@ -11,6 +11,12 @@ function add(parent, tag, attributes = {}, text = "") {
   return parent.appendChild(element);
 }
 
+async function loadLibrary() {
+  const bytes = Uint8Array.from(atob(byId("library").textContent), (character) => character.charCodeAt(0));
+  const script = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
+  add(document.body, "script", {}, script).remove();
+}
+
 class Figure {
   // `page` has the data, the signals that all charts share, and what a zoom or a choice does.
   constructor(parent, chart, page) {
@@ -20,8 +26,8 @@ class Figure {
     this.events = isOfRun ? page.data.events : [];
     this.element = add(parent, "figure", { "data-name": chart.name });
     add(this.element, "h2", {}, chart.title);
-    const about = { role: "application", "aria-label": chart.title, "aria-describedby": "keys" };
-    this.frame = add(this.element, "div", { class: "chart", tabindex: 0, ...about });
+    const about = { role: "application", tabindex: 0, "aria-label": chart.title, "aria-describedby": "keys" };
+    this.frame = add(this.element, "div", { class: "chart", style: `min-height: ${chart.spec.height + (chart.kind === "Plot" ? 64 : 36)}px`, ...about });
     this.drawing = add(this.frame, "div", { "aria-hidden": true });
     this.cursor = add(this.frame, "div", { hidden: "" });
     add(this.element, "p", { class: "note" }, chart.note);
@@ -41,6 +47,11 @@ class Figure {
     return this.page.spans.get(this.chart.zoom_group) ?? this.whole;
   }
 
+  get isNearView() {
+    const { top, bottom } = this.frame.getBoundingClientRect();
+    return bottom > -200 && top < innerHeight + 200;
+  }
+
   async refresh() {
     const room = this.frame.clientWidth, margin = room > 600 ? 170 : 84;
     const isStacked = Boolean(this.element.closest("#timed")); // one above another, so their times must line up
@@ -54,6 +65,7 @@ class Figure {
   }
 
   async draw(values, isStacked) {
+    if (!window.vegaEmbed) await loadLibrary();
     this.view?.finalize();
     const { config, layers } = this.page.data, { spec } = this.chart, { room, margin } = values;
     const shared = Object.entries(values).map(([name, value]) => ({ name, value }));
@@ -72,7 +84,6 @@ class Figure {
     this.view = (await vegaEmbed(this.drawing, whole, { ...options, hover: false, logLevel: 1 })).view;
     this.view.addEventListener("pointermove", (event, item) => this.hover(event, item?.datum));
     this.view.addEventListener("click", (event, item) => item?.datum?.port && this.page.choose({ link: item.datum.port }));
-    await new Promise((resume) => setTimeout(resume)); // so that it shows, and the page answers, before the next is drawn
   }
 
   // Where the area inside the axes begins, within the frame.

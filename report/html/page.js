@@ -21,12 +21,6 @@ function inTurn(change) {
   queue = queue.then(change).catch(reportError).then(() => (main.ariaBusy = --waiting > 0));
 }
 
-async function loadLibrary() {
-  const bytes = Uint8Array.from(atob(byId("library").textContent), (character) => character.charCodeAt(0));
-  const script = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
-  add(document.body, "script", {}, script).remove();
-}
-
 // Empty charts are null. All are placed before any is drawn, since each one's width depends on how many there are.
 function place(parent, charts) {
   for (const figure of figures.get(parent) ?? []) figure.view?.finalize();
@@ -34,9 +28,10 @@ function place(parent, charts) {
   figures.set(parent, charts.filter(Boolean).map((chart) => new Figure(parent, chart, page)));
 }
 
+// Only what can be seen is drawn, until the page is printed.
 async function refresh() {
   if (byId("whole")) byId("whole").disabled = !page.spans.size;
-  for (const figure of [...figures.values()].flat()) await figure.refresh();
+  for (const figure of [...figures.values()].flat()) if (figure.isNearView || page.drawsAll) await figure.refresh();
 }
 
 const update = () => inTurn(refresh);
@@ -45,16 +40,11 @@ function runPage() {
   // As maps, because a job may be named like a property of every object.
   const [paths, links, jobs] = [data.paths, data.link_charts, data.job_charts].map((it) => new Map(Object.entries(it)));
 
-  // The place keeps its height meanwhile, or the page would jump.
   function details(id, plots, name, table) {
-    inTurn(async () => {
-      const parent = byId(id);
-      parent.style.minHeight = `${parent.offsetHeight}px`;
-      place(parent, plots ?? []);
+    inTurn(() => {
+      place(byId(id), plots ?? []);
       const excuse = `No figures of ${name}: it sent nothing, or is left out for room. See ${table}.`;
-      if (!plots && name) add(parent, "p", { class: "note" }, excuse);
-      await refresh();
-      parent.style.minHeight = "";
+      if (!plots && name) add(byId(id), "p", { class: "note" }, excuse);
     });
   }
 
@@ -71,6 +61,7 @@ function runPage() {
     byId("link").value = page.signals.link = link;
     details("link-charts", links.get(link), link, "queues.csv");
     if (job !== undefined) details("job-charts", jobs.get(job), job, "sockets.csv");
+    update();
   };
 
   for (const [id, names] of [["job", data.jobs], ["link", [...links.keys()]]]) {
@@ -137,8 +128,11 @@ if (byId("whole")) {
   };
 }
 
-inTurn(loadLibrary);
 for (const [id, charts] of Object.entries(data.charts)) place(byId(id), charts);
 if (data.paths) runPage();
 update();
-new ResizeObserver(update).observe(document.querySelector("header"));
+onscroll = onresize = update;
+onbeforeprint = () => {
+  page.drawsAll = true;
+  update();
+};

@@ -3,6 +3,7 @@
 import gzip
 import os
 import sys
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pandas
@@ -12,9 +13,9 @@ from made_up_runs import named_folder
 import trainbed
 from trainbed.report.charts import library
 from trainbed.report.charts.converter import draw
-from trainbed.report.charts.data import Plot, Series
-from trainbed.report.charts.files import try_draft_sheets
-from trainbed.report.charts.specs import paper_spec, sheet_spec
+from trainbed.report.charts.files import paper_spec, sheet_spec, try_draft_sheets
+from trainbed.report.charts.plots import Plot
+from trainbed.report.charts.series import Series
 from trainbed.report.folder.manifest import remove_result
 from trainbed.system.drafts import all_or_nothing
 
@@ -23,7 +24,7 @@ AS_DRAWN = [*AWKWARD[:4], " [31m", "LAS", "a.py:M", "b.py:M"]
 
 
 def plot_of(names):
-    series = [Series(name, [place], [place + 1], "dots", place) for place, name in enumerate(names)]
+    series = [Series(name, [n], [n + 1], "dots", n, [n], [n + 2], bounds=[n == 1]) for n, name in enumerate(names)]
     return Plot("a", "The title", names[0], names[1], series, "The note", list(enumerate(names)))
 
 
@@ -45,9 +46,12 @@ def test_pdfs_have_their_fonts_where_none_is_installed_and_only_ours_are_removed
 
 def test_names_are_drawn_as_text_and_a_papers_figure_has_no_caption():
     plot = plot_of(AWKWARD)
-    drawings = draw([paper_spec(plot), sheet_spec([plot, plot], ["<i>"], ["\x00 a note"])], ["png"])
-    assert draw([paper_spec(plot)], ["png"]) == drawings[:1]  # so that drawing again changes no file
+    all_failed = replace(plot, series=[])
+    specs = paper_spec(plot, "(failed)"), sheet_spec([plot, plot, all_failed], ["<i>"], ["\x00 a note"])
+    drawings = draw(specs, ["svg"])
+    assert draw(specs[:1], ["svg"]) == drawings[:1]  # so that drawing again changes no file
     paper, sheet = ([*ElementTree.fromstring(drawing["svg"]).itertext()] for drawing in drawings)
+    assert "(failed)" in paper
     for name in AS_DRAWN:  # under the axis and in the legend
         assert paper.count(name.strip()) >= 2 and sheet.count(name.strip()) >= 4
     assert {"The title", "The note"} & set(paper) == set() and {"The title", "The note", "<i>"} < set(sheet)

@@ -12,19 +12,20 @@ import pytest
 from browser import Chart, browsing, cells, chromium, column, fits, settle
 from harness import ROOT, job, write_experiment
 from harness import trainbed as command
-from made_up_runs import NAMES, STAR, allreduce_steps, make_folder, named_folder, skip_drawing
+from made_up_runs import NAMES, STAR, allreduce_steps, make_folder, named_folder, page_data, skip_drawing
 
 import trainbed
 from trainbed.core.findings import listed, note, untrustworthy, verdict, warning
 from trainbed.core.layout import DECISIONS, QUEUES, SOCKETS, STEPS
 from trainbed.core.tables import read_table
 from trainbed.report.charts.library import compressed_library
+from trainbed.report.charts.style import COLOURS, GREY
 from trainbed.studies.batch.records import empty_summary
 from trainbed.system.whole_writes import write_json
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
     with chromium() as shared:
         yield shared
 
@@ -61,12 +62,15 @@ def pipeline(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def page(browser, pipeline):
-    with browsing(pipeline / "report.html", browser, color_scheme="dark") as opened:
-        opened.select_option("#link", "s0:h1")
-        settle(opened)
-        yield opened
+@pytest.fixture
+def page(tab, pipeline):
+    """Its tests share one visit, as far as they follow each other."""
+    if tab.url != (pipeline / "report.html").as_uri():
+        with browsing(pipeline / "report.html", tab, width=900, height=600, every_figure=False):
+            tab.select_option("#link", "s0:h1")
+            settle(tab)
+    yield tab
+    assert not tab.trouble, tab.trouble
 
 
 def test_hovering_gives_the_value_that_holds_at_the_pointer(page, pipeline):
@@ -86,7 +90,8 @@ def test_hovering_gives_the_value_that_holds_at_the_pointer(page, pipeline):
 
 def test_a_step_is_drawn_at_its_value_until_it_breaks_off(page):
     lengths = Chart(page, "queue-s0:h1")
-    line = lengths.figure.locator(".mark-line path:not([stroke-dasharray='1.4,0'])").evaluate(
+    lengths.bring_into_view()
+    line = lengths.figure.locator(".mark-line path:not([stroke-dasharray='1,0'])").evaluate(
         "line => line.getBoundingClientRect().toJSON()"
     )
     assert (line["right"], line["bottom"]) == pytest.approx((lengths.pixel(40), lengths.pixel(60, "y")), abs=2)
@@ -144,17 +149,19 @@ def test_charts_follow_the_theme(page):
         colour = page.locator(selector).first.evaluate(f"item => getComputedStyle(item).{style}")
         return np.mean([int(part) for part in re.findall(r"\d+", colour)])
 
+    Chart(page, "timeline").bring_into_view()
     for theme, sign in ("light", -1), ("dark", 1):
         page.emulate_media(color_scheme=theme)
-        assert sign * (lightness("svg text", "fill") - lightness("section", "backgroundColor")) > 120
+        for text in ".role-axis-label text", ".role-legend-label text", "#timeline .mark-text.role-mark text":
+            assert sign * (lightness(text, "fill") - lightness("section", "backgroundColor")) > 120
 
 
-def test_names_stay_text_and_findings_are_whole_and_by_severity(browser, tmp_path):
+def test_names_stay_text_and_findings_are_whole_and_by_severity(tab, tmp_path):
     folder = named_folder(tmp_path)
     doubts = [untrustworthy("c", f"doubt {n}") for n in range(30)]
     findings = [note("a", "A <i>remark."), warning("b", "Take care."), *doubts]
     write_json(folder / "summary.json", trainbed.read_results(folder).summary | verdict(findings) | listed(findings))
-    with browsing(trainbed.report(folder)[0], browser) as page:
+    with browsing(trainbed.report(folder)[0], tab, width=900, height=400) as page:
         alarms = page.get_by_role("alert")
         assert alarms.locator("li").count() == 30 and alarms.evaluate("box => box.scrollHeight <= box.clientHeight")
         assert (page.inner_text("ul.warnings"), page.inner_text("ul.notes")) == ("Warning: Take care.", "A <i>remark.")
@@ -186,23 +193,37 @@ def large_folder(parent, iterations, samples):
     return make_folder(parent, tables, topology={"kind": "fat-tree", "k": 8}, jobs=jobs)
 
 
-def test_a_large_run_gives_a_small_page_that_keeps_its_peaks(browser, tmp_path):
+def test_a_large_run_gives_a_small_page_that_keeps_its_peaks(tmp_path):
     (path,) = trainbed.report(large_folder(tmp_path, iterations=380, samples=200))
     library = len(base64.b64encode(compressed_library()))  # the same in every page
     assert library < 500_000 and path.stat().st_size - library < 2_500_000
-    with browsing(path, browser, width=700) as page:
-        assert "job 40" in page.inner_text("h1") and column(page, "jobs", "Longest ms")[0] == "123.0" and fits(page)
-        assert "Thinned" in page.inner_text("#overview")
-        assert "At most 1 of a job's ranks" in page.inner_text("#timeline")
-        assert page.evaluate("Math.max(...data.charts.iterations.spec.datasets.series[40].ys)") == 123
-        queue = "data.charts.links[data.paths['job 40'].link][0]"
-        assert page.evaluate(f"Math.max(...{queue}.spec.datasets.series[0].ys)") == 987
+    text, data = path.read_text(), page_data(path)
+    assert "job “job 40”" in text and re.search(r"<tbody>.*?job 40<.*?<button[^>]*>(.*?)<", text, re.S)[1] == "123.0"
+    (iterations,), (timeline, _) = data["charts"]["overview"], data["charts"]["timeline"]
+    assert "Thinned" in iterations["note"] and "At most 1 of a job's ranks" in timeline["note"]
+    assert max(iterations["spec"]["datasets"]["series"][40]["y"]) == 123
+    queue, _ = data["link_charts"][data["paths"]["job 40"]["link"]]
+    assert max(queue["spec"]["datasets"]["series"][0]["y"]) == 987
 
 
-def test_a_run_with_no_data_has_a_page(browser, tmp_path):
+def test_of_many_jobs_the_chosen_one_stands_out_and_figures_wait_to_be_seen(tab, tmp_path):
+    jobs = [job(f"j{n}", "allreduce", [0, 1], bytes="1MB", compute="1ms", iterations=2) for n in range(13)]
+    steps = [row for n in range(13) for row in allreduce_steps(f"j{n}", [0, 1], [0.003 + 0.001 * (n == 2)] * 2)]
+    (path,) = trainbed.report(make_folder(tmp_path, {STEPS: steps}, topology={"kind": "star", "hosts": 90}, jobs=jobs))
+    with browsing(path, tab, width=700, height=400, every_figure=False) as page:
+        assert page.locator("figure").count() > 3 and not page.locator("svg").count()
+        Chart(page, "topology").bring_into_view()
+        iterations = Chart(page, "iterations")
+        iterations.bring_into_view()
+        lines = iterations.figure.locator(".mark-line path")
+        assert lines.evaluate_all("all => all.map((line) => line.getAttribute('stroke'))") == [GREY] * 13 + [COLOURS[2]]
+        assert fits(page) and not page.locator("#distributions svg").count()
+
+
+def test_a_run_with_no_data_has_a_page(tab, tmp_path):
     jobs = [job("__proto__", "ping", [0, 1]), job("b", "background", [0, 1], load="1%", size_cdf=[["1kB", "100%"]])]
     files = trainbed.report(make_folder(tmp_path, topology=STAR, duration="1s", jobs=jobs), figures="svg", trace=True)
-    with browsing(files[0], browser) as page:
+    with browsing(files[0], tab, height=300) as page:
         assert page.inner_text("h1") == "The run was interrupted with no data."
         assert page.get_by_role("alert").inner_text() == "The run was interrupted: killed"
 
@@ -224,15 +245,14 @@ def pretend(points, store, *_):
         ("sweep", "job “007” ranged from 60.15 ms (dctcp, topology.rate=1G) to 90.15 ms (cubic, topology.rate=2G)"),
     ],
 )
-def test_a_batch_opens_again_elsewhere_and_links_to_its_runs(browser, tmp_path, monkeypatch, kind, finding):
+def test_a_batch_opens_again_elsewhere_and_links_to_its_runs(tab, tmp_path, monkeypatch, kind, finding):
     names, schemes = NAMES[:6:2], ["dctcp", "cubic", "reno"]
     file = write_experiment(tmp_path, topology=STAR, jobs=[job(name, "ping", [0, 1], iterations=4) for name in names])
     for module in ("compare.comparing", "sweep.sweeping"):
         monkeypatch.setattr(f"trainbed.studies.{module}.run_points", pretend)
     own = {"repeats": 2} if kind == "compare" else {"seeds": [1, 2], "vary": {"topology.rate": ["1G", "2G"]}}
-    with monkeypatch.context() as patch:
-        skip_drawing(patch)
-        result = getattr(trainbed, kind)(file, schemes=schemes, out=tmp_path / "out", **own)
+    skip_drawing(monkeypatch)
+    result = getattr(trainbed, kind)(file, schemes=schemes, out=tmp_path / "out", **own)
     assert result.page and trainbed.read_results(result.folder) == result
 
     again = trainbed.read_results(shutil.move(result.folder, tmp_path / "moved #1"))
@@ -240,7 +260,7 @@ def test_a_batch_opens_again_elsewhere_and_links_to_its_runs(browser, tmp_path, 
     assert list(frame.job.unique()) == names and frame.equals(result.frame())
     assert frame.groupby("scheme").mean_iteration_s.mean()["cubic"] == pytest.approx(0.09015)
     assert len(trainbed.report(again.folder, figures="svg")) > 4
-    with browsing(again.page, browser, width=400) as page:
+    with browsing(again.page, tab, width=400, height=300) as page:
         assert finding in page.inner_text("h1") and "<i>it died" in page.get_by_role("alert").inner_text()
         assert "<script>" in page.inner_text("main")
         assert page.locator("#plots svg").count() >= 3 and fits(page)
@@ -272,7 +292,7 @@ def check_comparison(page, table):
     )
 
 
-def test_the_cluster_page_finds_a_job_and_zooms_every_policy_to_it(browser, tmp_path):
+def test_the_cluster_page_finds_a_job_and_zooms_every_policy_to_it(tab, tmp_path):
     command(
         "cluster",
         ROOT / "examples/cluster/jobs.csv",
@@ -284,7 +304,7 @@ def test_the_cluster_page_finds_a_job_and_zooms_every_policy_to_it(browser, tmp_
         tmp_path / "out",
     )
     jobs = pandas.read_csv(tmp_path / "out/jobs.csv")
-    with browsing(tmp_path / "out/report.html", browser) as page:
+    with browsing(tmp_path / "out/report.html", tab, width=900, height=600) as page:
         assert "Simulated" in page.inner_text(".kicker") and fits(page)
         assert column(page, "main", "policy") == ["castor", "fifo"]
         castor, fifo, waiting = charts = [Chart(page, name) for name in ("gpus-castor", "gpus-fifo", "waiting")]

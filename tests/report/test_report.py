@@ -1,6 +1,5 @@
 """Reports of folders that are made up here, so that their truth is known and they can be large."""
 
-from trainbed.experiment.config.loading import load
 import json
 import subprocess
 import sys
@@ -12,7 +11,7 @@ from harness import ROOT, job
 from harness import trainbed as command
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from made_up_runs import NAMES, STAR, allreduce_steps, make_folder, named_folder
+from made_up_runs import NAMES, STAR, allreduce_steps, make_folder, named_folder, skip_drawing
 
 import trainbed
 from trainbed.core.findings import listed, note, untrustworthy, verdict, warning
@@ -21,11 +20,10 @@ from trainbed.core.tables import TableWriter
 from trainbed.experiment.config.loading import load
 from trainbed.experiment.run import runner
 from trainbed.model.demands import sample_interval, socket_sample_intervals
-from trainbed.report.charts.data import cdf, thin
+from trainbed.report.charts.series import cdf, thin
 from trainbed.report.recording import Recording
 from trainbed.report.run_page.content import run_report
 from trainbed.report.run_page.timeline import timeline
-from trainbed.report.schedule import Schedule
 from trainbed.report.traffic import Traffic
 from trainbed.system.whole_writes import write_json
 from trainbed.views.run import show_run
@@ -130,7 +128,7 @@ def test_a_thinned_rate_keeps_its_bytes(tmp_path):
         SOCKETS: [(time, "a", 0, 1, total, 1, 0, 0, 0) for time, total in rows],
     }
     folder = make_folder(tmp_path, tables, topology=STAR, duration="1s", jobs=[job("a", "bulk", [0, 1], bytes="1MB")])
-    (flow,) = charts_of(folder).jobs["a"][0].series
+    (flow,) = charts_of(folder)["job_charts"]["a"][0].series
     assert flow.thinned and np.diff(flow.x) @ flow.y[:-1] * 1e6 / 8 == pytest.approx(sent[-1], rel=1e-4)
 
 
@@ -181,7 +179,8 @@ def test_background_connections_do_not_thin_the_samples_of_other_jobs(plan_of):
     assert socket_sample_intervals(plan) == {"a": sample_interval(plan), "noise": 16 * sample_interval(plan)}
 
 
-def test_a_runs_status_is_wherever_its_numbers_are_and_its_findings_are_by_severity(named, capsys):
+def test_a_runs_status_is_wherever_its_numbers_are_and_its_findings_are_by_severity(named, capsys, monkeypatch):
+    skip_drawing(monkeypatch)
     findings = [
         note("a", "A <i>remark."),
         warning("b", "Take care."),
@@ -209,13 +208,13 @@ def test_a_script_that_ended_before_the_duration_did_not_starve(tmp_path):
     steps = list(allreduce_steps("a", [0, 1], [0.004] * 4))
     jobs = [job("a", "allreduce", [0, 1], bytes="1MB")]
     result = trainbed.read_results(make_folder(tmp_path, {STEPS: steps}, topology=STAR, duration="1s", jobs=jobs))
-    assert Schedule(result.folder, result.summary).starved_for("a") == pytest.approx(0.984)
+    assert Recording(result.folder, result.summary).starved_for("a") == pytest.approx(0.984)
     result.summary["jobs"]["a"]["ended"] = True
-    assert Schedule(result.folder, result.summary).starved_for("a") == 0
+    assert Recording(result.folder, result.summary).starved_for("a") == 0
 
 
 def charts_of(folder):
-    return run_report(Recording(folder, trainbed.read_results(folder).summary)).data["charts"]
+    return run_report(Recording(folder, trainbed.read_results(folder).summary)).data
 
 
 def test_traffic_keeps_its_height_where_the_sampling_interval_doubles(tmp_path):
@@ -228,7 +227,7 @@ def test_traffic_keeps_its_height_where_the_sampling_interval_doubles(tmp_path):
     }
     jobs = [job("a", "bulk", [0, 1], bytes="1MB")]
     charts = charts_of(make_folder(tmp_path, tables, topology=STAR, duration="2s", jobs=jobs))
-    for plot in charts.links["h0:s0"][1], charts.jobs["a"][0]:
+    for plot in charts["link_charts"]["h0:s0"][1], charts["job_charts"]["a"][0]:
         x, y = np.array(plot.series[0].x), np.array(plot.series[0].y)
         assert y[x < 1200].max() == y[x > 1200].max() == pytest.approx(0.5)
         assert np.diff(x) @ y[:-1] * 1e6 / 8 == pytest.approx(rows[-1][1])

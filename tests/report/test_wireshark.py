@@ -93,7 +93,7 @@ def test_headers_that_were_cut_off_are_left_out_and_none_is_made_up(write):
     kept = {at for start, payload in segments for at in range(start, start + min(len(payload), 128 - 54))}
     visible = [m for m, start in zip(messages, starts, strict=False) if kept >= set(range(start, start + 48))]
     assert 20 < len(visible) < len(messages) / 2 and shown(capture) == visible
-    assert fields(capture, "gloo.unknown", where="gloo.unknown") and fields(capture, "gloo.tag", where="gloo.after_gap")
+    assert all(map(any, zip(*fields(capture, "gloo.unknown", "gloo.after_gap"), strict=True)))
 
 
 def test_trimming_keeps_every_header_and_little_else(write):
@@ -104,9 +104,8 @@ def test_trimming_keeps_every_header_and_little_else(write):
 
 def test_data_that_looks_like_a_header_is_not_one(write):
     frames = [SYN_ACK, frame(0, header(DATA, 1, 96)), frame(48, header(2, 9, 4) * 2), frame(144, header(3, 2, 8))]
-    capture = write(frames)
-    assert shown(capture) == [(DATA, 1, 96), (3, 2, 8)]
-    assert fields(capture, "gloo.part_of", "gloo.data")[1:] == [["", "96"], ["2", ""], ["", ""]]
+    rows = fields(write(frames), "gloo.type", "gloo.tag", "gloo.length", "gloo.part_of", "gloo.data")
+    assert rows == [[""] * 5, ["1", "1", "96", "", "96"], ["", "", "", "2", ""], ["3", "2", "8", "", ""]]
 
 
 NAMES = ["<script>", "=1+1", 'a"b', "é %s $x$", "x, job y", "zero at 1.000000000, job z", "[bold]"]

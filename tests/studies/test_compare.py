@@ -205,7 +205,9 @@ def test_an_event_that_only_some_runs_measure_is_pointed_out():
     assert "No job is measured as the events at 500 ms happen" in with_event_at(0.5)
 
 
-def test_equal_schemes_are_seldom_told_from_the_best_of_them():
+def test_equal_schemes_are_seldom_told_from_the_best_of_them(monkeypatch):
+    # The other figures play no part in it, and intervals are slow to work out.
+    monkeypatch.setattr("trainbed.studies.compare.analysis.RUN_FIGURES", ())
     draw, jobs, alarms = random.Random(2), {"a": JobShape(2, iterations=1)}, 0
     for _ in range(300):
         records = {n: seed(jobs, {"a": [1]}, **{s: {"a": [draw.gauss(9, 1)]} for s in "vwxyz"}) for n in range(5)}

@@ -7,7 +7,7 @@ import random
 import pandas
 import pytest
 from harness import ROOT, trainbed
-from made_up_runs import skip_drawing
+from made_up_runs import page_data, skip_drawing
 from moments import as_told
 
 from trainbed.core.errors import InputError
@@ -48,10 +48,10 @@ def test_the_brokers_curve_and_tables_count_what_it_prints(tmp_path):
     done = trainbed("broker", trace, "--policy", "cadds,edf", "--budget", "3,5000", "--out", tmp_path / "out", "--json")
     printed = {(run["policy"], run["budget"]): run for run in json.loads(done.stdout)["runs"]}
     totals = pandas.read_csv(tmp_path / "out/jobs.csv").groupby(["policy", "budget"])[["on_time", "cost"]].sum()
-    data = json.loads((tmp_path / "out/report.html").read_text().split('application/json">')[1].split("</script>")[0])
-    (plot,) = (plot for plot in data["plots"] if plot and plot["name"] == "deadlines-by-budget")
+    data = page_data(tmp_path / "out/report.html")
+    (plot,) = (plot for plot in data["charts"]["plots"] if plot and plot["name"] == "deadlines-by-budget")
     series = plot["spec"]["datasets"]["series"]
-    drawn = {(own["label"], x): y for own in series for x, y in zip(own["xs"], own["ys"], strict=True)}
+    drawn = {(own["label"], x): y for own in series for x, y in zip(own["x"], own["y"], strict=True)}
     assert drawn == totals.on_time.to_dict() == {key: run["on_time"] for key, run in printed.items()}
     assert drawn["cadds", 3] < drawn["cadds", 5000]
     assert totals.cost.to_dict() == pytest.approx({key: run["cost"] for key, run in printed.items()}, abs=1e-4)

@@ -15,7 +15,7 @@ from trainbed.studies.batch.records import empty_summary
 from trainbed.studies.batch.store import open_store
 from trainbed.studies.sweep.expansion import expand
 from trainbed.studies.sweep.grid import Grid
-from trainbed.studies.sweep.panels import make_panels
+from trainbed.studies.sweep.plots import sweep_plots
 
 NAME = r"=$\frac{x$ <b>"
 GRID = {
@@ -56,9 +56,10 @@ def test_the_table_labels_every_point(result):
 
 
 def test_panels_average_only_seeds_that_are_ok(result):
-    panels = make_panels(result.rows, "topology.rate", list(GRID["vary"]))
-    assert [panel.held for panel in panels] == [{"capture": "[]"}, {"capture": "[h0, h1]"}]
-    assert panels[0].times["cubic"] == panels[0].times["dctcp"] == {r: [0.001, 0.002] for r in ("1G", "10G", "100G")}
+    panels = [plot for plot in sweep_plots(result) if plot.x_label.startswith("topology.rate")]
+    assert [panel.title for panel in panels] == [f"Job {NAME}, capture=[]", f"Job {NAME}, capture=[h0, h1]"]
+    drawn = {series.label: (series.low, series.y, series.high) for series in panels[0].series}
+    assert drawn == dict.fromkeys(GRID["schemes"], ([1] * 3, [1.5] * 3, [2] * 3))
 
 
 def test_plots_keep_text_as_text_and_quantities_in_order(result):

@@ -1,38 +1,51 @@
 """Opens a report in Chromium, and fails on any error, warning, dialog or request for something else."""
 
 import shutil
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 from playwright.sync_api import sync_playwright
 
+# The browser's own windows cost as much processor as the pages. The last line is from Playwright's list, which this
+# one replaces.
+_UNUSED = (
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,PreloadTopChromeWebUI,InitialWebUI,WebUIReloadButton,RenderDocument,"
+    "SpareRendererForSitePerProcess,"
+    "MediaRouter,DialMediaRouteProvider,GlobalMediaControls,OptimizationHints,Translate,PaintHolding"
+)
+_LEAN = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={_UNUSED}"]
+
 
 @contextmanager
 def chromium():
-    """A module's tests may share one. A session's may not, as Playwright keeps asyncio's loop running meanwhile."""
+    """A tab, which a module's tests may share. A session's may not, as Playwright keeps asyncio's loop running."""
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if not program:
         pytest.skip("not installed: chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@contextmanager
-def browsing(path, browser=None, width=1280, **options):
-    with ExitStack() as stack:
-        browser = browser or stack.enter_context(chromium())
-        page = stack.enter_context(browser.new_page(viewport={"width": width, "height": 900}, **options))
+        page = playwright.chromium.launch(executable_path=program, args=_LEAN).new_page()
         page.set_default_timeout(120_000)
-        trouble = []
+        page.trouble = trouble = []
         page.on("console", lambda message: trouble.append(message.text))
         page.on("pageerror", lambda error: trouble.append(error.stack))
         page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
         page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
-        page.goto(path.resolve().as_uri())
-        settle(page)
-        assert not trouble, trouble
         yield page
-        assert not trouble, trouble
+
+
+@contextmanager
+def browsing(path, tab=None, width=1280, height=900, every_figure=True):
+    """Without `every_figure`, which is how a page is printed, figures are drawn as they come into view."""
+    with nullcontext(tab) if tab else chromium() as page:
+        page.trouble.clear()
+        page.set_viewport_size({"width": width, "height": height})
+        page.goto(path.resolve().as_uri())
+        if every_figure:
+            page.evaluate("dispatchEvent(new Event('beforeprint'))")
+        settle(page)
+        assert not page.trouble, page.trouble
+        yield page
+        assert not page.trouble, page.trouble
 
 
 def settle(page):
@@ -65,12 +78,17 @@ class Chart:
     def __init__(self, page, name):
         self.page, self.figure = page, page.locator(f"figure[data-name='{name}']")
 
+    def bring_into_view(self):
+        self.figure.scroll_into_view_if_needed()
+        settle(self.page)
+
     def words(self):
+        self.bring_into_view()
         return self.figure.locator("svg text").all_text_contents()
 
     def ticks(self, axis="x"):
         """By the number of each label, where its grid line is on the screen."""
-        self.figure.scroll_into_view_if_needed()
+        self.bring_into_view()
         groups = self.figure.evaluate(
             """figure => [".role-axis-grid", ".role-axis-label"].map((role) =>
                 [...figure.querySelectorAll(role)].map((group) => [...group.children].map((item) =>
@@ -88,7 +106,7 @@ class Chart:
         return start + (value - low) / (high - low) * (end - start)
 
     def middle(self):
-        self.figure.scroll_into_view_if_needed()
+        self.bring_into_view()
         box = self.figure.locator("svg").bounding_box()
         return box["y"] + box["height"] / 2
 
@@ -106,6 +124,7 @@ class Chart:
 
     def press(self, *keys):
         """Returns what is read out."""
+        self.bring_into_view()
         for key in keys:
             self.figure.get_by_role("application").press(key)
         settle(self.page)

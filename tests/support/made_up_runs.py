@@ -52,10 +52,15 @@ def named_folder(parent):
     return make_folder(parent, {STEPS: steps}, topology=STAR, jobs=jobs)
 
 
+def page_data(path):
+    """What a page holds for its script."""
+    return json.loads(path.read_text().split('application/json">')[1].split("</script>")[0])
+
+
 def skip_drawing(monkeypatch):
     """For tests that are not about drawing, which takes a second. A figure's file then holds its specification."""
 
-    def undrawn(specs, suffixes):
+    def undrawn(specs, suffixes, *_):
         return [dict.fromkeys(suffixes, json.dumps(spec).encode()) for spec in specs]
 
     monkeypatch.setattr(files, "draw", undrawn)
