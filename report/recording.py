@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 from pandas import DataFrame
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from trainbed.core import layout
 from trainbed.core.errors import InputError

@@ -9,7 +9,7 @@ from trainbed.report.charts import style
 from trainbed.report.charts.style import CHARACTER_WIDTH, Spec, layer, number, shown
 
 # By kind of bar. Those that share a half of a lane differ in lightness too.
-_ABOVE = {"compute": "#b4c9e2", "forward": "#6cc5b8", "backward": "#4f76a6", "busy": "#4f76a6", "sending": "#4f76a6"}
+_ABOVE = {"compute": "#9db7d5", "forward": "#9bd8cf", "backward": "#4f76a6", "busy": "#4f76a6", "sending": "#4f76a6"}
 _BELOW = dict.fromkeys(("transfer", "shared", "receiving"), "#e07b28")
 _TASKS = {"store": "#e3e3e3", "sampler": "#a9d8f3", "worker": "#e6a23c", "server": "#4fbf9c"}  # with their numbers on
 _COLOURS = _ABOVE | _BELOW | _TASKS | {"decision": style.INK}

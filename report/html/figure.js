@@ -49,7 +49,7 @@ class Figure {
 
   get isNearView() {
     const { top, bottom } = this.frame.getBoundingClientRect();
-    return bottom > -200 && top < innerHeight + 200;
+    return bottom > -210 && top < innerHeight + 210;
   }
 
   async refresh() {

@@ -26,6 +26,7 @@ function place(parent, charts) {
   for (const figure of figures.get(parent) ?? []) figure.view?.finalize();
   parent.replaceChildren();
   figures.set(parent, charts.filter(Boolean).map((chart) => new Figure(parent, chart, page)));
+  for (const figure of figures.get(parent)) comingIntoView.observe(figure.frame);
 }
 
 // Only what can be seen is drawn, until the page is printed.
@@ -35,6 +36,7 @@ async function refresh() {
 }
 
 const update = () => inTurn(refresh);
+const comingIntoView = new IntersectionObserver(update, { rootMargin: "200px" });
 
 function runPage() {
   // As maps, because a job may be named like a property of every object.
@@ -130,8 +132,7 @@ if (byId("whole")) {
 
 for (const [id, charts] of Object.entries(data.charts)) place(byId(id), charts);
 if (data.paths) runPage();
-update();
-onscroll = onresize = update;
+onresize = update;
 onbeforeprint = () => {
   page.drawsAll = true;
   update();

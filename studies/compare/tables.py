@@ -11,10 +11,10 @@ from trainbed.studies.compare.wording import RANKINGS, alone_time, change, pairi
 
 
 def times_table(result: Comparison) -> Table:
-    keys, rows = ("mean_iteration_s", "p99_iteration_s", "slowdown", "slowdown_with_warmup"), []
+    keys, rows = ("mean_iteration_s", "p99_iteration_s", "slowdown", "slowdown_with_warmup"), list[Cells]()
     for name, scheme in result.schemes.items():
         seeds = f"{sum(run.counted for run in scheme.runs.values())} of {len(scheme.runs)}"
-        rows.append((name, seeds, *(_figure(result, scheme, key) for key in keys)))
+        rows.append([name, seeds, *(_figure(result, scheme, key) for key in keys)])
     return Table(("Scheme", "seeds", "mean iter. ms", "p99 ms", "slowdown", "with warm-up"), rows, range(1, 6))
 
 
@@ -45,11 +45,11 @@ def assumed_table(result: Comparison, names: list[str], most_jobs: int | None = 
 
 
 def flow_table(result: Comparison) -> Table:
-    rows = []
+    rows: list[Cells] = []
     for name, scheme in result.schemes.items():
         for job in (job for job, figures in scheme.jobs.items() if "flows" in figures):
             times = (_figure(result, scheme, key, job) for key in ("mean_flow_s", "p99_flow_s"))
-            rows.append((name, job, *times, with_margin(scheme.jobs[job]["unfinished_flows"], decimals=1)))
+            rows.append([name, job, *times, with_margin(scheme.jobs[job]["unfinished_flows"], decimals=1)])
     return Table(("Scheme", "background", "mean flow ms", "p99 flow ms", "unfinished"), rows, range(2, 5))
 
 

@@ -52,8 +52,9 @@ def settle(page):
     """Until the page has drawn all that it was asked to."""
     page.evaluate(
         """async () => {
-            const frame = () => new Promise(requestAnimationFrame);
-            do await frame().then(frame); while (document.querySelector("[aria-busy=true]"));
+            // After the page's own observer has been told what is in view.
+            const seen = () => new Promise((done) => new IntersectionObserver(done).observe(document.body));
+            do await seen(); while (document.querySelector("[aria-busy=true]"));
         }"""
     )
 
