@@ -1,4 +1,4 @@
-"""Trainbed's public names, as docs/commands.md and docs/schemes.md describe them. Each is imported on first use."""
+"""Trainbed's public names, as docs/reference.md and docs/schemes.md describe them. Each is imported on first use."""
 
 # Nothing is loaded here, since the command cannot yet handle Ctrl-C.
 import sys

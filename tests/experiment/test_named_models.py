@@ -248,7 +248,9 @@ def test_a_file_that_is_no_models_profile_is_refused(tmp_path, text, complaint):
 def test_a_named_model_has_the_tensors_and_buckets_of_a_real_backward_pass(tmp_path, model):
     logged, named = json.loads((PUBLISHED / "gradient_sizes.json").read_text())[model], step_of(tmp_path, model=model)
     assert Counter(str(4 * gradient.elements) for gradient in named.gradients) == logged["tensors_by_bytes"]
-    assert named.details["training"]["buckets"] == pytest.approx(logged["bucket_bytes"], rel=0.001)
+    assert compiled(tmp_path, model=model).details["training"]["buckets"] == pytest.approx(
+        logged["bucket_bytes"], rel=0.001
+    )
 
 
 @pytest.mark.skipif(not LOGS.is_dir(), reason="the public data sets are not beside the checkout")
@@ -258,7 +260,10 @@ def test_the_published_logs_are_read_whole(tmp_path, log, model, total_ms):
     replayed = step_of(tmp_path, profile=str(LOGS / f"{log}.bk.log"))
     assert replayed.backward / 1e6 == pytest.approx(total_ms, abs=0.05)
     assert Counter(str(4 * gradient.elements) for gradient in replayed.gradients) == logged["tensors_by_bytes"]
-    assert list(replayed.details["training"]["buckets"]) == logged["bucket_bytes"]
+    assert (
+        list(compiled(tmp_path, profile=str(LOGS / f"{log}.bk.log")).details["training"]["buckets"])
+        == logged["bucket_bytes"]
+    )
 
 
 class Slow(torch.nn.Linear):

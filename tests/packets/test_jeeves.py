@@ -56,7 +56,7 @@ def test_no_stage_holds_more_than_it_may(vectors):
 def test_the_report_draws_the_prediction_above_the_measurement(vectors):
     with browsing(vectors.folder / "report.html") as page:
         chart = page.locator("[data-name=gantt-2]")
-        labels = [(label.bounding_box(), label.text_content()) for label in chart.locator("svg text").all()]
+        labels = [(label.bounding_box(), label.text_content()) for label in chart.locator(".role-mark text").all()]
         note = chart.locator(".note").text_content()
     lanes = ["stage 0", "stage 1", "WAN 0 to 1", "WAN 1 to 0", "stage 2", "stage 3"]
     as_read = sorted(labels, key=lambda label: (round(label[0]["y"]), label[0]["x"]))
