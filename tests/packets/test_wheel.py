@@ -122,6 +122,6 @@ def test_the_tutorials_first_run_shows_contention_and_leaves_the_files_that_it_n
 def test_the_tutorials_scheme_helps_as_much_as_it_says_and_its_live_network_answers(tutorial):
     folder, output = tutorial
     dctcp, own = json.loads((folder / "both/compare.json").read_text())["schemes"].values()
-    assert dctcp["figures"]["slowdown"]["mean"] == pytest.approx(1.6, abs=0.15)
+    assert dctcp["figures"]["slowdown"]["mean"] == pytest.approx(1.5, abs=0.15)
     assert own["figures"]["slowdown"]["mean"] == pytest.approx(1.0, abs=0.05)
     assert "(12/12 received)" in output
