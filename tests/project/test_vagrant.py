@@ -8,11 +8,12 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 from harness import ROOT
 
-VAGRANT = ROOT / "vagrant"
+VAGRANT, HERE = ROOT / "vagrant", Path(__file__).parent
 SHA256, SHA512 = "ab" * 32, "cd" * 64
 URL = "https://boxes.example/debian.box"
 
@@ -42,9 +43,8 @@ def read_settings(checkout, **settings):
     """Prints the box's name and its kind of checksum. Ruby alone starts ten times as fast as Vagrant."""
     ruby = shutil.which("ruby") or pytest.skip("not installed: ruby")
     code = 's = Trainbed::Settings.new(ENV); print [s.box, s.checksum && s.checksum_type].compact.join(" ")'
-    return run(
-        ruby, "-r./settings", "-e", code, cwd=checkout / "vagrant", env={"LANG": "C.UTF-8"} | variables(settings)
-    )
+    environment = {"LANG": "C.UTF-8"} | variables(settings)
+    return run(ruby, "--disable-gems", "-r./settings", "-e", code, cwd=checkout / "vagrant", env=environment)
 
 
 @pytest.fixture(scope="module")
@@ -54,14 +54,11 @@ def vagrant(checkout):
         pytest.skip("not installed: vagrant")
     folder, project = checkout.parent, checkout / "vagrant"
     (folder / "home").mkdir()
-    shutil.copy(ROOT / "tests/project/vagrant_probe.rb", folder / "home/Vagrantfile")
+    shutil.copy(HERE / "vagrant_probe.rb", folder / "home/Vagrantfile")
     # Its version is all that validation asks of VirtualBox.
     (folder / "VBoxManage").write_text("#!/bin/sh\necho 7.0.20r1\n")
     (folder / "VBoxManage").chmod(0o755)
-    (folder / "no_gc.rb").write_text("GC.disable\n")  # collecting is a third of a command's time
     environment = {
-        "RUBYLIB": str(folder),
-        "RUBYOPT": "-rno_gc",
         "PATH": f"{folder}:{os.environ['PATH']}",
         "HOME": str(folder),
         "LANG": "C.UTF-8",
@@ -69,16 +66,23 @@ def vagrant(checkout):
         "LIBVIRT_DEFAULT_URI": "test:///default",
         "PROBE_CPU": "x86_64",
     }
+    forking = environment | {"RUBYLIB": str(HERE), "RUBYOPT": "-rvagrant_forks"}
+    server = subprocess.Popen(["vagrant"], stdin=PIPE, stdout=PIPE, text=True, cwd=project, env=forking)
+    stdout, stderr = folder / "stdout", folder / "stderr"
 
     def call(*arguments, cpu="x86_64", provider="virtualbox", **settings):
         if provider == "libvirt" and "vagrant-libvirt" not in plugins:
             pytest.skip("not installed: vagrant-libvirt")
         given = variables(settings) | {"PROBE_CPU": cpu, "VAGRANT_DEFAULT_PROVIDER": provider}
-        return run("vagrant", *arguments, cwd=project, env=environment | given)
+        request = {"arguments": arguments, "environment": environment | given, "stdout": stdout, "stderr": stderr}
+        print(json.dumps(request, default=str), file=server.stdin, flush=True)
+        status = int(server.stdout.readline())
+        return subprocess.CompletedProcess(arguments, status, stdout.read_text(), stderr.read_text())
 
-    plugins = call("plugin", "list").stdout
-    call.checkout, call.environment = checkout, environment
-    return call
+    with server:
+        plugins = call("plugin", "list").stdout
+        call.checkout, call.environment = checkout, environment
+        yield call
 
 
 def probe(vagrant, **settings):
@@ -236,14 +240,10 @@ def test_an_image_that_cannot_be_verified_is_refused(vagrant, tmp_path, sums, co
     assert boxes(vagrant) == before and not list(vagrant.checkout.parent.glob("home/tmp/*"))
 
 
-def make_box(vagrant, *arguments):
-    return run(vagrant.checkout / "vagrant/make-box", "libvirt", *arguments, env=vagrant.environment)
-
-
 @needs("qemu-img", "xorriso", "blkid")
 def test_make_box_writes_a_file_that_others_can_use(vagrant, tmp_path):
     before, image, box = boxes(vagrant), publish(tmp_path), tmp_path / "my.box"
-    assert make_box(vagrant, image, box).returncode == 0
+    assert run(vagrant.checkout / "vagrant/make-box", "libvirt", image, box, env=vagrant.environment).returncode == 0
     assert set(tmp_path.iterdir()) == {image, box, tmp_path / "SHA512SUMS"}
     checksum = hashlib.sha256(box.read_bytes()).hexdigest()
     done = vagrant("fetch-box", provider="libvirt", box_url=box, box_checksum=checksum)
@@ -256,7 +256,7 @@ def test_make_box_refuses_a_failed_download_and_overwrites_nothing(vagrant, tmp_
     page = tmp_path / "image.qcow2"
     page.write_text("<html>404</html>")
     for box, complaint in ((tmp_path / "new.box", "not a qcow2 image"), (page, "exists")):
-        done = make_box(vagrant, page, box)
+        done = vagrant("make-box", "libvirt", page, box)
         assert done.returncode == 2 and complaint in done.stderr
     assert list(tmp_path.iterdir()) == [page] and page.read_text() == "<html>404</html>"
 
