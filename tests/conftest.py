@@ -6,8 +6,6 @@ from pathlib import Path
 import pytest
 from harness import job, write_experiment
 
-from trainbed.experiment.config.loading import load
-
 # Most objects come from imports and stay, so looking through them often only costs time.
 gc.set_threshold(100_000)
 # What a user's login allows. Containers and CI allow far more, which would hide a leak.
@@ -16,6 +14,8 @@ resource.setrlimit(resource.RLIMIT_NOFILE, (1024, resource.getrlimit(resource.RL
 
 @pytest.fixture
 def plan_of(tmp_path):
+    from trainbed.experiment.config.loading import load  # the workers wait for the imports of this file
+
     def make(topology, **keys):
         keys.setdefault("jobs", [job("a", "ping", [0, 1], iterations=1)])
         return load(write_experiment(tmp_path, topology=topology, **keys)).plan
@@ -39,10 +39,21 @@ LONGEST_FIRST = (
     "test_real_clock",
     "test_contention",
     "test_failures",
+    "test_pages",
     "test_vagrant",
-    "test_report",
     "test_torch_versions",
 )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the tests' modules import stays for good."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_collection_modifyitems(items):
@@ -54,4 +65,3 @@ def pytest_collection_modifyitems(items):
         return len(LONGEST_FIRST) + (item.path.parent.name != "packets")
 
     items.sort(key=place)
-    gc.freeze()  # all that the tests' modules imported

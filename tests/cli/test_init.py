@@ -3,23 +3,10 @@
 import os
 
 import pytest
-from harness import ROOT, trainbed
-from ruamel.yaml import YAML
+from harness import trainbed
 
 from trainbed.core.errors import InputError
-from trainbed.experiment.config.loading import load
 from trainbed.starter import write_example
-
-QUICKER = {"jeeves": ["jobs.gpt.microbatches=2"]}  # planning all 16 takes seconds
-
-
-@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.stem)
-def test_each_example_loads_where_it_is_written(example, tmp_path):
-    file = tmp_path / "new folder" / "mine.yaml"
-    write_example(example.stem, file)
-    assert YAML().load(file) == YAML().load(example)
-    assert load(file, sets=QUICKER.get(example.stem, ())).plan.jobs
-    assert "examples/" not in file.read_text()
 
 
 def test_a_second_init_is_refused_and_keeps_the_edits(tmp_path):

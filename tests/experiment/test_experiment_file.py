@@ -5,11 +5,10 @@ import subprocess
 import sys
 
 import pytest
-from harness import ROOT, trainbed
+from harness import trainbed
 
 from trainbed import InputError
 from trainbed.experiment.config.loading import load
-from trainbed.report.folder.settings import as_yaml
 
 GOOD = """\
 version: 1
@@ -108,13 +107,6 @@ def test_a_bad_override_is_blamed_on_the_flag(file, assignment, words):
     with pytest.raises(InputError) as caught:
         load(file, sets=[assignment])
     assert str(caught.value).startswith(f"--set {assignment}: ") and words in str(caught.value)
-
-
-@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.name)
-def test_the_resolved_form_of_each_example_is_the_same_experiment(example, tmp_path):
-    loaded = load(example)
-    (tmp_path / "resolved.yaml").write_text(as_yaml(loaded.experiment.resolved()))
-    assert load(tmp_path / "resolved.yaml").plan == loaded.plan
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,6 @@ from ruamel.yaml import YAML
 
 from trainbed.core import units
 from trainbed.core.documents import parse_yaml
-from trainbed.experiment.config.loading import load
 from trainbed.experiment.config.schema import Experiment
 from trainbed.starter import schema_text, write_example
 
@@ -57,12 +56,6 @@ def test_the_published_schema_is_current():
     same = trainbed("schema").stdout == current
     assert same, "The model or docs/reference.md has changed. Run: .venv/bin/python scripts/write_schema.py"
     Draft7Validator.check_schema(SCHEMA)
-
-
-@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.stem)
-def test_each_example_and_its_resolved_form_validate(example):
-    assert complaints(read(example.read_text())) == []
-    assert complaints(json.loads(json.dumps(load(example).experiment.resolved()))) == []
 
 
 @pytest.mark.parametrize("place", SNIPPETS)

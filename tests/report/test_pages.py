@@ -10,6 +10,7 @@ import numpy as np
 import pandas
 import pytest
 from browser import Chart, browsing, cells, chromium, column, fits, settle
+from drawing import share_converter
 from harness import ROOT, job, write_experiment
 from harness import trainbed as command
 from made_up_runs import NAMES, STAR, allreduce_steps, make_folder, named_folder, page_data, skip_drawing
@@ -220,7 +221,8 @@ def test_of_many_jobs_the_chosen_one_stands_out_and_figures_wait_to_be_seen(tab,
         assert fits(page) and not page.locator("#distributions svg").count()
 
 
-def test_a_run_with_no_data_has_a_page(tab, tmp_path):
+def test_a_run_with_no_data_has_a_page(tab, tmp_path, monkeypatch):
+    share_converter(monkeypatch)
     jobs = [job("__proto__", "ping", [0, 1]), job("b", "background", [0, 1], load="1%", size_cdf=[["1kB", "100%"]])]
     files = trainbed.report(make_folder(tmp_path, topology=STAR, duration="1s", jobs=jobs), figures="svg", trace=True)
     with browsing(files[0], tab, height=300) as page:

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 
 import pytest
 from dissecting import NOBODY, fields, tshark
-from harness import trainbed
+from harness import read_at_start, trainbed
 
 from trainbed.core.errors import InputError
 from trainbed.model.plan import MESSAGE_HEADERS, WHOLE_PACKETS
@@ -195,7 +195,8 @@ def test_capture_lengths(plan_of):
 
 def test_installing_keeps_a_changed_profile_until_told(tmp_path):
     def install(*options):
-        return json.loads(trainbed("wireshark", "--json", *options, env={"HOME": str(tmp_path)}).stdout)
+        variables = read_at_start(os.environ) | {"HOME": str(tmp_path)}
+        return json.loads(trainbed("wireshark", "--json", *options, env=variables).stdout)
 
     colours = tmp_path / ".config/wireshark/profiles/Trainbed/colorfilters"
     assert install()["dissector"] == str(tmp_path / ".local/lib/wireshark/plugins/trainbed.lua")

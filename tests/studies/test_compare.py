@@ -5,6 +5,7 @@ import random
 
 import pandas
 import pytest
+from drawing import share_converter
 from harness import ROOT, job, trainbed, write_experiment
 from made_up_runs import skip_run_pages
 
@@ -257,6 +258,7 @@ def test_the_report_fits_80_columns_and_keeps_users_text(file, tmp_path, monkeyp
 
     monkeypatch.setattr("trainbed.studies.compare.comparing.run_points", pretend)
     skip_run_pages(monkeypatch)
+    share_converter(monkeypatch)
     monkeypatch.setenv("COLUMNS", "80")
     result = compare(file, ["dctcp", "mine", "priority"], repeats=3, out=tmp_path / "out")
     show_comparison(result)

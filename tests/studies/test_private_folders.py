@@ -53,6 +53,13 @@ pytestmark = pytest.mark.skipif(
 )
 
 
+@pytest.fixture
+def tmp_path():
+    """A mirror links all that lies beside its folder, which in pytest's own would be that of every test so far."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        yield Path(folder)
+
+
 @functools.cache
 def forked_rank():
     return start_fork_server(sys.executable, "-Bc", RANK)

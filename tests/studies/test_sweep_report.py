@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import pandas
 import pytest
+from drawing import share_converter
 from harness import job, write_experiment
 from made_up_runs import skip_run_pages
 
@@ -42,6 +43,7 @@ def result(tmp_path_factory):
             write_inputs(store.folder(point), portable=(), machine=(), began_ns=0, scheme_folder=None)
     with pytest.MonkeyPatch.context() as patch:
         skip_run_pages(patch)
+        share_converter(patch)
         return trainbed.sweep(file, out=store.path, **GRID)
 
 

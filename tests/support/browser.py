@@ -14,6 +14,11 @@ _UNUSED = (
     "MediaRouter,DialMediaRouteProvider,GlobalMediaControls,OptimizationHints,Translate,PaintHolding"
 )
 _LEAN = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={_UNUSED}"]
+_SETTLE = """
+    // After the page's own observer has been told what is in view.
+    const seen = () => new Promise((done) => new IntersectionObserver(done).observe(document.body));
+    do await seen(); while (document.querySelector("[aria-busy=true]"));
+"""
 
 
 @contextmanager
@@ -50,13 +55,7 @@ def browsing(path, tab=None, width=1280, height=900, every_figure=True):
 
 def settle(page):
     """Until the page has drawn all that it was asked to."""
-    page.evaluate(
-        """async () => {
-            // After the page's own observer has been told what is in view.
-            const seen = () => new Promise((done) => new IntersectionObserver(done).observe(document.body));
-            do await seen(); while (document.querySelector("[aria-busy=true]"));
-        }"""
-    )
+    page.evaluate(f"async () => {{ {_SETTLE} }}")
 
 
 def cells(page, table):
@@ -79,23 +78,30 @@ class Chart:
     def __init__(self, page, name):
         self.page, self.figure = page, page.locator(f"figure[data-name='{name}']")
 
-    def bring_into_view(self):
-        self.figure.scroll_into_view_if_needed()
-        settle(self.page)
+    def bring_into_view(self, then="null"):
+        """Returns the value of `then`, a script that may use `figure`. It is one call, since each is costly."""
+        return self.figure.evaluate_all(
+            f"""async ([figure, another]) => {{
+                if (!figure || another) throw Error("not exactly one figure has that name");
+                // The page may hear of the first scroll only after we do, and what it draws may move the figure.
+                for (const _ of [1, 2]) {{
+                    figure.scrollIntoViewIfNeeded();
+                    {_SETTLE}
+                }}
+                return {then};
+            }}"""
+        )
 
     def words(self):
-        self.bring_into_view()
-        return self.figure.locator("svg text").all_text_contents()
+        return self.bring_into_view("[...figure.querySelectorAll('svg text')].map((item) => item.textContent)")
 
     def ticks(self, axis="x"):
         """By the number of each label, where its grid line is on the screen."""
-        self.bring_into_view()
-        groups = self.figure.evaluate(
-            """figure => [".role-axis-grid", ".role-axis-label"].map((role) =>
+        grids, labels = self.bring_into_view(
+            """[".role-axis-grid", ".role-axis-label"].map((role) =>
                 [...figure.querySelectorAll(role)].map((group) => [...group.children].map((item) =>
                     ({ ...item.getBoundingClientRect().toJSON(), text: item.textContent }))))"""
         )
-        grids, labels = groups
         # The x axis comes first. One of named ticks has no grid.
         own = 0 if axis == "x" else -1
         values = sorted(float(label["text"].replace(",", "").replace("\N{MINUS SIGN}", "-")) for label in labels[own])
@@ -107,8 +113,7 @@ class Chart:
         return start + (value - low) / (high - low) * (end - start)
 
     def middle(self):
-        self.bring_into_view()
-        box = self.figure.locator("svg").bounding_box()
+        box = self.bring_into_view("figure.querySelector('svg').getBoundingClientRect().toJSON()")
         return box["y"] + box["height"] / 2
 
     def tip_at(self, left, top=None):
@@ -126,7 +131,8 @@ class Chart:
     def press(self, *keys):
         """Returns what is read out."""
         self.bring_into_view()
+        self.figure.get_by_role("application").focus()
         for key in keys:
-            self.figure.get_by_role("application").press(key)
+            self.page.keyboard.press(key)
         settle(self.page)
         return self.page.inner_text("#tip")

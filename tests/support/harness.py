@@ -13,8 +13,6 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-import pandas
-
 from trainbed.controller.schemes import BUILT_IN, GNN_PLANNERS
 
 ROOT = Path(__file__).parents[2]
@@ -70,6 +68,8 @@ class Run:
         return self.summary["jobs"][job]["iteration_s"]
 
     def table(self, name):
+        import pandas  # not for the process that only starts the workers, and which they wait for
+
         return pandas.read_csv(self.folder / f"{name}.csv")
 
     def queue(self, port, queue=0):

@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from drawing import share_converter
 from folders import contents, room_left, small_disk
 from harness import ROOT, TRAINBED, job, write_experiment
 from made_up_runs import begin_result
@@ -116,7 +117,8 @@ def test_on_a_full_disk_not_even_a_folder_is_left(tmp_path, disk, write):
     fails_cleanly_until_there_is_room(disk, lambda: write(disk / "out/new", 1, tmp_path))
 
 
-def test_the_page_and_all_its_figures_come_together(disk):
+def test_the_page_and_all_its_figures_come_together(disk, monkeypatch):
+    share_converter(monkeypatch)
     shutil.copytree(RELEASE / "compare", disk / "out")
     trainbed.report(disk / "out")
     before = contents(disk)

@@ -13,7 +13,7 @@ import pytest
 import scipy.sparse as sp
 from graph_profiles import errors
 from pydantic import ValidationError
-from scipy.stats import chisquare
+from scipy.special import chdtrc
 
 from trainbed.core.errors import InputError, MachineError, RunError
 from trainbed.core.progress import no_progress
@@ -112,7 +112,10 @@ def test_every_set_of_neighbours_is_as_likely():
     dataset = Dataset(graph.indptr, graph.indices, zeros[:, None], zeros, 2, seeds, seeds[:0], zeros)
     nodes, _, (edges,) = dataset.sample(Tasks(1, 1, 1, 1), Sage((3,), 8, 6000), 1, 0, 0)
     drawn = Counter(map(tuple, np.sort(nodes[edges[1, np.argsort(edges[0])]].reshape(-1, 3)).tolist()))
-    assert set(drawn) == set(combinations(range(6), 3)) and chisquare(list(drawn.values())).pvalue > 0.001
+    assert set(drawn) == set(combinations(range(6), 3))
+    expected = drawn.total() / len(drawn)
+    chi_squared = sum((count - expected) ** 2 / expected for count in drawn.values())
+    assert chdtrc(len(drawn) - 1, chi_squared) > 0.001  # its p-value
 
 
 def test_workers_go_through_equal_local_shares_in_epochs():
