@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
@@ -107,11 +107,8 @@ def parse_yaml(text: str, name: str, spell: Spelling = lambda _, key: key, *, al
     # Parsing takes seconds a megabyte, so what is plainly too much is refused before it.
     if next(islice(_ENTRY.finditer(text), MOST_VALUES, None), None):
         raise InputError(f"{name}: {_TOO_MANY}. Check that it is the right file.")
-    yaml = YAML(typ="safe", pure=True)
-    yaml.Scanner = _ShallowScanner
-    yaml.composer.warn_double_anchors = False  # an anchor may be defined anew
     try:
-        root = yaml.compose(text)
+        root = _nodes_of(text)
         if root is not None:
             _check_size(root, name)
     except MarkedYAMLError as error:
@@ -131,6 +128,15 @@ def parse_yaml(text: str, name: str, spell: Spelling = lambda _, key: key, *, al
     if root is not None:
         document.data = _convert(root, (), document, spell, allow_blanks)
     return document
+
+
+@lru_cache(maxsize=8)  # a sweep reads the same texts for each of its points
+def _nodes_of(text: str) -> Node | None:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Scanner = _ShallowScanner
+    yaml.composer.warn_double_anchors = False  # an anchor may be defined anew
+    root: Node | None = yaml.compose(text)
+    return root
 
 
 class _ShallowScanner(Scanner):

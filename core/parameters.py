@@ -19,9 +19,12 @@ class _Unit:
         return core_schema.no_info_before_validator_function(self.parse, handler(source), serialization=shown)
 
 
-Seconds = Annotated[
-    float,
-    _Unit(lambda text: units.parse_time(text) / units.SECOND, lambda s: units.format_time(round(s * units.SECOND))),
-]
+def _show_seconds(seconds: object) -> str:
+    if not isinstance(seconds, int | float):  # a default may be text, which multiplying would repeat
+        raise TypeError(f"{seconds!r} is no number")
+    return units.format_time(round(seconds * units.SECOND))
+
+
+Seconds = Annotated[float, _Unit(lambda text: units.parse_time(text) / units.SECOND, _show_seconds)]
 Bytes = Annotated[int, _Unit(units.parse_size, units.format_size)]
 BitsPerSecond = Annotated[int, _Unit(units.parse_rate, units.format_rate)]

@@ -3,6 +3,7 @@
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from pydantic import ConfigDict, PydanticUserError, ValidationError, create_model
@@ -137,14 +138,19 @@ def _parameters(
 
 def _model(kind: type[Scheme], place: KeyPath) -> type[_Parameters]:
     try:
-        types = typing.get_type_hints(kind.Parameters, include_extras=True)
-        untyped = [name for name in dir(kind.Parameters) if not name.startswith("_") and name not in types]
-        if untyped or types.keys() & {BASE, CC}:
-            raise TypeError(f"`{untyped[0]}` has no type" if untyped else f"`{BASE}` and `{CC}` are kept for variants")
-        fields: dict[str, Any] = {name: (hint, getattr(kind.Parameters, name, ...)) for name, hint in types.items()}
-        for name, hint in typing.get_type_hints(Tuning, include_extras=True).items():
-            fields[name] = hint, getattr(kind.Parameters, name, USUAL_TUNING[name])
-        return create_model("Parameters", __base__=_Parameters, **fields)
+        return _built_model(kind.Parameters)
     except (NameError, TypeError, PydanticUserError) as error:
         remedy = "Write each as in `limit: Seconds = 0.005`."
         raise SettingError(place, f"in {kind.__name__}.Parameters, {str(error).splitlines()[0]}. {remedy}") from None
+
+
+@cache  # building one takes longer than the rest of a small experiment's checks
+def _built_model(declared: type) -> type[_Parameters]:
+    types = typing.get_type_hints(declared, include_extras=True)
+    untyped = [name for name in dir(declared) if not name.startswith("_") and name not in types]
+    if untyped or types.keys() & {BASE, CC}:
+        raise TypeError(f"`{untyped[0]}` has no type" if untyped else f"`{BASE}` and `{CC}` are kept for variants")
+    fields: dict[str, Any] = {name: (hint, getattr(declared, name, ...)) for name, hint in types.items()}
+    for name, hint in typing.get_type_hints(Tuning, include_extras=True).items():
+        fields[name] = hint, getattr(declared, name, USUAL_TUNING[name])
+    return create_model("Parameters", __base__=_Parameters, **fields)
