@@ -14,7 +14,7 @@ from trainbed.schedulers.broker.budgets import ROUNDING
 from trainbed.schedulers.broker.market import Market
 from trainbed.schedulers.broker.planning import GRACE_S, due
 from trainbed.schedulers.broker.prices import HOUR
-from trainbed.schedulers.broker.programme import Slots, least_cost
+from trainbed.schedulers.broker.programme import CostFloor, Slots
 from trainbed.schedulers.cluster.jobs import Job
 
 
@@ -27,7 +27,8 @@ def least_on_time_cost(job: Job, market: Market) -> float:
         if shapes and start < end:
             edges = sorted({start, end, *(time for offer in site.offers for time in offer.prices.changes(start, end))})
             prices = [[s.gpus * market.prices[s.pool].mean(*slot) / HOUR for s in shapes] for slot in pairwise(edges)]
-            costs.append(fee + least_cost(Slots(edges, np.array([1 / s.seconds for s in shapes]), np.array(prices), 0)))
+            slots = Slots(edges, np.array([1 / s.seconds for s in shapes]), np.array(prices), 0)
+            costs.append(fee + CostFloor(slots, np.diff(edges)).of_whole_job())
     return min(costs)
 
 

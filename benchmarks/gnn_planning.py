@@ -6,14 +6,13 @@ import time
 from math import inf
 from statistics import mean
 
-from gnn_planning_cases import every_placement, random_problem, respects_resources, small_problem
+from gnn_planning_cases import every_placement, iteration_time, random_problem, respects_resources, small_problem
 from markdown_table import print_table
 
 from trainbed.schedulers.gnn.layout import Layout
 from trainbed.schedulers.gnn.loads import Loads
 from trainbed.schedulers.gnn.placing import METHODS, place
 from trainbed.schedulers.gnn.problem import Problem
-from trainbed.schedulers.gnn.scoring import iteration_time
 from trainbed.workloads.gnn.tasks import Tasks
 
 SIZES = (

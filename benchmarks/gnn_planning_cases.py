@@ -5,7 +5,10 @@ from dataclasses import replace
 from itertools import product
 from random import Random
 
+from trainbed.schedulers.gnn.layout import Layout
+from trainbed.schedulers.gnn.loads import Loads
 from trainbed.schedulers.gnn.problem import Machine, Placement, Problem, Resources, Way
+from trainbed.schedulers.gnn.scoring import score
 from trainbed.workloads.gnn.tasks import Batch, GnnTraffic, Role, Tasks
 
 GB = 10**9
@@ -92,3 +95,10 @@ def small_problem(seed: int) -> Problem:
     problem = random_problem(seed, machines, tasks)
     faster = tuple(tuple(seconds / 5 for seconds in times) for times in problem.durations)
     return replace(problem, durations=faster) if seed % 2 else problem
+
+
+def iteration_time(problem: Problem, placement: Placement) -> float:
+    """In seconds, under DGTP's rates."""
+    layout = Layout(problem)
+    seconds, _ = score(layout, placement, Loads.of(layout, placement).bound())
+    return seconds

@@ -4,6 +4,7 @@ import errno
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from trainbed.core.spelling import intended
 from trainbed.core.wording import first_few
@@ -37,6 +38,14 @@ class MachineError(TrainbedError):
 
 class RunError(TrainbedError):
     """A run started and could not go on."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A run, a comparison or a sweep was stopped from outside. Its result holds what had been measured."""
+
+    def __init__(self, result: Any) -> None:
+        super().__init__("stopped before the end")
+        self.result = result
 
 
 class SettingError(InputError):

@@ -21,7 +21,7 @@ from trainbed.commands.options import (
     Warmup,
     complete_scheme,
 )
-from trainbed.core.errors import InputError
+from trainbed.core.errors import InputError, Interrupted
 
 if TYPE_CHECKING:
     from trainbed.experiment.config.loading import Loaded
@@ -71,7 +71,7 @@ def run(
     """Run an experiment on packets."""
     from trainbed.core.findings import doubts_among
     from trainbed.experiment.config.bundle import bundle
-    from trainbed.experiment.run.runner import Interrupted, run_and_report
+    from trainbed.experiment.run.runner import run_and_report
     from trainbed.progress import progress_display
     from trainbed.report.folder.choosing import chosen_folder
     from trainbed.views.run import show_run
@@ -153,7 +153,7 @@ def compare(
     """Run schemes on the same seeds, and say which differ. The same command again resumes it."""
     from trainbed.progress import progress_display
     from trainbed.studies.batch.running import BatchOptions
-    from trainbed.studies.compare.comparing import ComparisonInterrupted, run_comparison
+    from trainbed.studies.compare.comparing import run_comparison
     from trainbed.studies.compare.design import Request
     from trainbed.studies.sweep.grid import parse_grid
     from trainbed.views.compare import show_comparison
@@ -164,7 +164,7 @@ def compare(
     try:
         with progress_display() as progress:
             result = run_comparison(file, request, out, options, sets or (), clock, progress)
-    except ComparisonInterrupted as stop:
+    except Interrupted as stop:
         result = stop.result
     if as_json:
         print(json.dumps(result.as_json()))
@@ -198,14 +198,14 @@ def sweep(
     from trainbed.progress import progress_display
     from trainbed.studies.batch.running import BatchOptions
     from trainbed.studies.sweep.grid import parse_grid
-    from trainbed.studies.sweep.sweeping import SweepInterrupted, run_sweep
+    from trainbed.studies.sweep.sweeping import run_sweep
     from trainbed.views.sweep import show_sweep, sweep_report, warn_of_problems
 
     grid, options = parse_grid(vary or (), schemes, seeds, scheme, seed), BatchOptions(jobs, scheduler, retry_failed)
     try:
         with progress_display() as progress:
             result = run_sweep(file, grid, out, options, sets or (), clock, progress, warmup)
-    except SweepInterrupted as stop:
+    except Interrupted as stop:
         result = stop.result
     if as_json:
         print(json.dumps(sweep_report(result)))

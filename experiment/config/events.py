@@ -11,8 +11,8 @@ from trainbed.model.faults import SETTINGS, Fault, lasting_cut
 from trainbed.model.plan import Plan
 from trainbed.model.scaling import LOWEST_RATE, scale_amount
 from trainbed.model.stages import MAX_SHAPING_ERROR, shaping_error
-from trainbed.topologies.files.listing import some
-from trainbed.topologies.files.tidying import hint
+from trainbed.topologies.files.listing import few_names
+from trainbed.topologies.files.tidying import suggest_node
 from trainbed.topologies.network import LinkSettings, Network
 from trainbed.workloads.program import Job
 from trainbed.workloads.script import ScriptJob
@@ -40,7 +40,9 @@ def plan_faults(experiment: Experiment, network: Network, jobs: Sequence[Job]) -
 def _changes(event: EventSection, network: Network, path: KeyPath) -> Iterator[tuple[str, Fault]]:
     if event.link is None:
         if event.host not in network.host_sites:
-            raise SettingError((*path, "host"), f"unknown host '{event.host}'. {hint(str(event.host), network.hosts)}")
+            raise SettingError(
+                (*path, "host"), f"unknown host '{event.host}'. {suggest_node(str(event.host), network.hosts)}"
+            )
         yield "slowdown", Fault(event.at, "slowdown", event.host, event.slowdown or 1)
         return
     cable = _cable(event.link, network, (*path, "link"))
@@ -62,7 +64,7 @@ def _cable(word: str, network: Network, path: KeyPath) -> str:
     if name not in cables:
         node = name.partition(":")[0]
         own = [port.name for port in network.ports.get(node, {}).values()]
-        remedy = f"{node} has {some(own)}." if own else f"Name its two ends, as in {network.cables[-1].name}."
+        remedy = f"{node} has {few_names(own)}." if own else f"Name its two ends, as in {network.cables[-1].name}."
         raise SettingError(path, f"unknown link '{word}'. {remedy}")
     return cables[name]
 

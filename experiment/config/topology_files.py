@@ -15,11 +15,11 @@ from trainbed.experiment.config.schema import Experiment
 from trainbed.experiment.sections.complaints import first_complaint
 from trainbed.experiment.sections.topology import CrossDc, FileLink, FileSite, FileTopology, Topology
 from trainbed.topologies.builders import Draft
-from trainbed.topologies.files.listing import Cable, Listing, brief, some
+from trainbed.topologies.files.listing import Cable, Listing, clipped, few_names
 from trainbed.topologies.files.naming import as_numbered
 from trainbed.topologies.files.own import listed
 from trainbed.topologies.files.reading import read_listing, split_path
-from trainbed.topologies.files.tidying import hint, remarks, tidy, tiers
+from trainbed.topologies.files.tidying import suggest_node, tidy, tiers, unusual_links
 from trainbed.topologies.network import LinkSettings
 from trainbed.topologies.regions import SHIPPED, RoundTrips
 
@@ -64,12 +64,12 @@ def topology_notes(topology: Topology) -> list[str]:
     notes = []
     for _, section, prefix in _parts(topology):
         lead = f"In {prefix[:-1]}: " if prefix else ""
-        unusual = remarks(set(section.hosts or ()), [link.between for link in section.links or ()])
+        unusual = unusual_links(set(section.hosts or ()), [link.between for link in section.links or ()])
         found = [*section.notes, *unusual, *_filled(section, section.over(LinkSettings(**topology.given())))]
         notes += [lead + note for note in found]
     renamed = [f"{own} is {name}" for name, own in own_names(topology).items() if own != name]
     if renamed:
-        notes.append(f"Results name nodes hN and sN: {some(renamed)}. `trainbed check` shows them all.")
+        notes.append(f"Results name nodes hN and sN: {few_names(renamed)}. `trainbed check` shows them all.")
     return notes
 
 
@@ -134,7 +134,7 @@ def _write_in(section: FileTopology, listing: Listing, prefix: str) -> None:
 def _checked(cable: Cable, ends: list[str]) -> FileLink:
     # No valid setting is long, and a complaint repeats it.
     data: dict[str, object] = {
-        key: brief(value) if isinstance(value, str) else value for key, value in cable.settings.items()
+        key: clipped(value) if isinstance(value, str) else value for key, value in cable.settings.items()
     }
     data["between"] = ends
     try:
@@ -148,12 +148,14 @@ def _choose_border(site: FileSite, listing: Listing, key: KeyPath, prefix: str) 
     switches = [node.removeprefix(prefix) for node in listing.places if node not in listing.hosts]
     border = [node.removeprefix(prefix) for node in site.border or ()]
     for node in (node for node in border if node not in switches):
-        raise SettingError((*key, "border"), f"'{brief(node)}' is not a switch of this site. {hint(node, switches)}")
+        raise SettingError(
+            (*key, "border"), f"'{clipped(node)}' is not a switch of this site. {suggest_node(node, switches)}"
+        )
     if not border:
         _, *above = tiers(listing.neighbours(), listing.hosts)
         # Where every switch has hosts, a gateway joined to them all would be a short cut between them.
         border = [node.removeprefix(prefix) for node in (above[-1] if len(above) > 1 else above[0][:1])]
-        site.notes.append(f"The gateway is joined to {some(border)}. `border` chooses other switches.")
+        site.notes.append(f"The gateway is joined to {few_names(border)}. `border` chooses other switches.")
     site.border = [prefix + node for node in dict.fromkeys(border)]
 
 
@@ -207,8 +209,8 @@ class _Names:
             name = self.node(word, key)
             if name is None or not name.startswith("h"):
                 known = [*(self._own.get(host, host) for host in self._hosts), *self._hosts]
-                problem = f"'{word}' is a switch." if name else f"unknown host '{brief(word)}'."
-                raise SettingError(key, f"{problem} {hint(word, known)}")
+                problem = f"'{word}' is a switch." if name else f"unknown host '{clipped(word)}'."
+                raise SettingError(key, f"{problem} {suggest_node(word, known)}")
             if found.setdefault(name, word) != word:
                 raise SettingError(key, f"'{found[name]}' and '{word}' are the same host. Use one name for it.")
         names = {word: name for name, word in found.items()}

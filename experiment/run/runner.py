@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trainbed.core.errors import MachineError, RunError, TrainbedError
+from trainbed.core.errors import Interrupted, MachineError, RunError, TrainbedError
 from trainbed.core.layout import SUMMARY
 from trainbed.core.progress import Progress, no_progress
 from trainbed.experiment.config.bundle import Bundle
@@ -51,14 +51,6 @@ class Result:
         from trainbed.report.frames import run_frame
 
         return run_frame(self.folder, self.summary, table)
-
-
-class Interrupted(KeyboardInterrupt):
-    """A run was stopped from outside. Its result holds what had been measured."""
-
-    def __init__(self, result: Result) -> None:
-        super().__init__(result.summary.get("reason", "stopped while writing the report"))
-        self.result = result
 
 
 def run_and_report(

@@ -71,7 +71,7 @@ def _needs_guest(plan: Plan) -> bool:
         if default_clock() != "virtual":
             raise
         require_machine_for(replace(plan, clock="virtual"))
-        instead = "So the network runs in the guest, without time travel: on the real clock and one slow processor."
+        instead = "So the network runs in the guest instead, in real time and on one slow processor."
         print(f"trainbed: {lack}\n{instead}", file=sys.stderr)
         return True
     return False

@@ -12,7 +12,7 @@ from pydantic_core import PydanticCustomError
 from trainbed.core import units
 from trainbed.core.errors import suggest
 from trainbed.core.spelling import spelled, with_decimal_point
-from trainbed.topologies.files.listing import brief
+from trainbed.topologies.files.listing import clipped
 from trainbed.topologies.network import SLOWEST_RATE
 
 LONGEST_TIME = 86400 * units.SECOND
@@ -33,7 +33,7 @@ class Section(BaseModel):
             return data
         for key in data:
             if key not in cls.model_fields:
-                raise key_error(brief(key), f"unknown key. {suggest(key, cls.model_fields)}")
+                raise key_error(clipped(key), f"unknown key. {suggest(key, cls.model_fields)}")
         return {key: _as_meant(cls, key, value) for key, value in data.items() if value is not None}
 
 
@@ -109,7 +109,7 @@ def _ratio(value: object) -> object:
     try:
         return float(with_decimal_point(over)) / float(with_decimal_point(under)) if colon else value
     except (ValueError, ZeroDivisionError):
-        raise ValueError(f"'{brief(value)}' is not a ratio. Write it as in '4' or '4:1'.") from None
+        raise ValueError(f"'{clipped(value)}' is not a ratio. Write it as in '4' or '4:1'.") from None
 
 
 def _factor(value: object) -> object:

@@ -26,7 +26,7 @@ from trainbed.experiment.sections.fields import (
 from trainbed.experiment.sections.models import GpuSection
 from trainbed.topologies import builders
 from trainbed.topologies.builders import Draft
-from trainbed.topologies.files.listing import MAX_HOSTS, brief
+from trainbed.topologies.files.listing import MAX_HOSTS, clipped
 from trainbed.topologies.files.naming import assign_names
 from trainbed.topologies.network import Link, LinkSettings
 
@@ -232,7 +232,7 @@ class CrossDc(LinkSection):
             return data
         count = str(data["sites"])
         if not count.isdecimal() or len(count) > 9 or not 2 <= int(count) <= 64:
-            raise key_error("sites", f"'{brief(count)}' is not a number of sites. Use 2 to 64, or a list of sites.")
+            raise key_error("sites", f"'{clipped(count)}' is not a number of sites. Use 2 to 64, or a list of sites.")
         if data.get("site") is None:
             raise key_error("sites", "a number of sites needs `site`, as in 'site: {kind: star, hosts: 2}'.")
         return {key: value for key, value in data.items() if key != "site"} | {"sites": [data["site"]] * int(count)}

@@ -39,7 +39,7 @@ class Stretch:
 def cheapest_stretches(slots: Slots, below: float = math.inf) -> list[Stretch] | None:
     """The cheapest way to finish, if one costs less than `below`. Of equals, one that ends in the earliest slot."""
     lengths = np.diff(slots.edges)
-    floor = _CostFloor(slots, lengths)
+    floor = CostFloor(slots, lengths)
     if not floor.of_whole_job() < below:
         return None
     idle, unstarted = len(slots.speeds), len(slots.speeds) + 1
@@ -97,11 +97,6 @@ def _survivors(left: Floats, cost: Floats, held: NDArray[np.intp], bound: Floats
     return front[np.argsort(np.where(most_advanced, -1.0, bound[front]), kind="stable")[:MOST_STATES]]
 
 
-def least_cost(slots: Slots) -> float:
-    """No plan on these prices costs less, wherever it changes shape."""
-    return _CostFloor(slots, np.diff(slots.edges)).of_whole_job()
-
-
 def cost_floor(ways: Iterable[tuple[float, float]], seconds: float) -> float:
     """A quick bound from each shape's (speed, lowest price): the cheapest blend that is fast enough on average."""
     speeds, prices = zip(*sorted(ways), strict=True)
@@ -113,7 +108,7 @@ def cost_floor(ways: Iterable[tuple[float, float]], seconds: float) -> float:
     return math.inf
 
 
-class _CostFloor:
+class CostFloor:
     """What the rest of a job would cost if restarts were free and a slot could be split between shapes."""
 
     def __init__(self, slots: Slots, lengths: Floats) -> None:

@@ -3,20 +3,12 @@
 from math import inf
 
 from trainbed.schedulers.gnn.layout import Layout
-from trainbed.schedulers.gnn.loads import Loads
-from trainbed.schedulers.gnn.problem import Placement, Problem
+from trainbed.schedulers.gnn.problem import Placement
 from trainbed.schedulers.gnn.simulator import Simulation
 
 _WARM_UP, _TIMED = 4, 6  # iterations
 # The simulator's grain, as a share of the bound. A large job has so many events that it needs a coarser one.
 _FINE_GRAIN, _COARSE_GRAIN, _MANY_TRANSFERS = 0.001, 0.005, 300
-
-
-def iteration_time(problem: Problem, placement: Placement) -> float:
-    """In seconds, under DGTP's rates."""
-    layout = Layout(problem)
-    seconds, _ = score(layout, placement, Loads.of(layout, placement).bound())
-    return seconds
 
 
 def score(layout: Layout, placement: Placement, bound: float, most_work: float = inf) -> tuple[float, int]:

@@ -10,7 +10,7 @@ from trainbed.schedulers.cluster.defaults import model_key
 from trainbed.schedulers.cluster.jobs import Job, Skipped, Trace, model_facts, usual_batch
 from trainbed.schedulers.cluster.speeds import Speeds
 from trainbed.schedulers.cluster.unknown_gpus import check_rate
-from trainbed.schedulers.traces.entries import Entry, ParsedTrace, UnusableRowError, some
+from trainbed.schedulers.traces.entries import Entry, ParsedTrace, UnusableRowError, few_names
 from trainbed.schedulers.traces.measured import Family
 from trainbed.schedulers.traces.profiles import Profiles
 
@@ -190,7 +190,7 @@ class _JobMaker:
 
     def notes(self) -> list[str]:
         found = ((self._assumed[key], text) for key, text in _ASSUMPTIONS.items() if key in self._assumed)
-        return [f"For {counted(len(models), 'job')} ({some(models)}), {text}." for models, text in found]
+        return [f"For {counted(len(models), 'job')} ({few_names(models)}), {text}." for models, text in found]
 
     def _new_workload(self, entry: Entry, model: str) -> _Workload:
         gpus, gpu = entry.gpus, entry.gpu or self._gpu

@@ -70,7 +70,7 @@ class ParsedTrace:
                 self.skipped.append(Skipped(row.place, row.cells.get("name", ""), fault.reason, fault.value[:80]))
 
 
-def some(names: Iterable[str]) -> str:
+def few_names(names: Iterable[str]) -> str:
     return first_few(sorted(set(names)), 6)
 
 

@@ -13,7 +13,7 @@ from trainbed.core.errors import InputError
 from trainbed.core.user_tables import Columns, Row, Table, find_columns, find_table
 from trainbed.schedulers.cluster.defaults import GPU_TYPES, gpu_name, model_key
 from trainbed.schedulers.cluster.speeds import Sharer
-from trainbed.schedulers.traces.entries import amount, count, some
+from trainbed.schedulers.traces.entries import amount, count, few_names
 from trainbed.schedulers.traces.gavel import read_gavel_throughputs
 from trainbed.schedulers.traces.measured import Family
 
@@ -56,7 +56,9 @@ def read_profiles(path: Path, usual_gpu: str) -> Profiles:
             f"or a CSV with the columns {','.join(_OURS)}."
         )
     if others:
-        profiles.notes.append(f"These files under {path} are not throughput tables, and are not used: {some(others)}.")
+        profiles.notes.append(
+            f"These files under {path} are not throughput tables, and are not used: {few_names(others)}."
+        )
     return profiles
 
 
@@ -152,7 +154,7 @@ def _read_step_times(table: Table, model: str, family: Family, layouts: dict[tup
 def _read_ours(table: Table, profiles: Profiles) -> None:
     family, places = profiles.families["csv"], table.find(_OURS | _OUR_EXTRAS)
     if unused := table.other_headings(places.values()):
-        profiles.notes.append(f"These columns of {table.name} are not used: {some(unused)}.")
+        profiles.notes.append(f"These columns of {table.name} are not used: {few_names(unused)}.")
     alone: dict[tuple[str, Sharer], float] = {}
     shared: dict[tuple[str, Sharer, Sharer], tuple[Row, float]] = {}
     for row in table.whole_rows(places, names=("model", "gpu_type", "shared_with")):

@@ -12,7 +12,7 @@ from trainbed.core.errors import InputError
 from trainbed.core.user_tables import Row, find_columns, find_table
 from trainbed.core.wording import counted
 from trainbed.schedulers.cluster.defaults import gpu_name
-from trainbed.schedulers.traces.entries import Entry, ParsedTrace, UnusableRowError, date, some, span
+from trainbed.schedulers.traces.entries import Entry, ParsedTrace, UnusableRowError, date, few_names, span
 
 SACCT = "SLURM_TIME_FORMAT=%s sacct -a -X -D -P -S 2026-01-01 -o JobID,JobName,Submit,Elapsed,State,AllocTRES"
 _COLUMNS = {
@@ -151,7 +151,7 @@ def _use_one_gpu_type(parsed: ParsedTrace) -> None:
     others = [entry.gpu for entry in parsed.entries if entry.gpu and entry.gpu != parsed.gpu]
     if others:
         parsed.notes.append(
-            f"{counted(len(others), 'job')} ran on {some(others)}, but count as taking the same time on "
+            f"{counted(len(others), 'job')} ran on {few_names(others)}, but count as taking the same time on "
             f"{parsed.gpu}, the commonest type. Export each partition alone (sacct -r) to keep types apart."
         )
     parsed.entries = [entry._replace(gpu=None) for entry in parsed.entries]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from trainbed.core.errors import Interrupted
 from trainbed.core.layout import DECISIONS, STEPS
 from trainbed.core.progress import Progress, no_progress
 from trainbed.core.tables import read_table
@@ -24,14 +25,6 @@ from trainbed.studies.compare.differences import differences
 from trainbed.studies.compare.result import COMPARISON_RECORD, TABLE, Comparison
 
 
-class ComparisonInterrupted(KeyboardInterrupt):
-    """A comparison was stopped from outside. Its result holds the runs that had finished."""
-
-    def __init__(self, result: Comparison) -> None:
-        super().__init__("the comparison was interrupted")
-        self.result = result
-
-
 def run_comparison(
     file: Path,
     request: Request,
@@ -48,7 +41,7 @@ def run_comparison(
         try:
             run_points(points, store, options, progress)
         except KeyboardInterrupt:
-            raise ComparisonInterrupted(_report(trials, request, store, reused, with_plot=False)) from None
+            raise Interrupted(_report(trials, request, store, reused, with_plot=False)) from None
         progress("Working out the figures", None)
         return _report(trials, request, store, reused, with_plot=True)
 

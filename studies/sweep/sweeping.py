@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from trainbed.core.errors import Interrupted
 from trainbed.core.progress import Progress, no_progress
 from trainbed.report.folder.manifest import new_result
 from trainbed.report.job_figures import Record
@@ -16,14 +17,6 @@ from trainbed.studies.sweep.expansion import GridPoint, check_warmup, expand
 from trainbed.studies.sweep.grid import Grid
 from trainbed.studies.sweep.measuring import EXCUSED, cautions, measure_points, point_rows
 from trainbed.studies.sweep.result import SWEEP_RECORD, TABLE, SweepResult
-
-
-class SweepInterrupted(KeyboardInterrupt):
-    """A sweep was stopped from outside. Its table holds the points that had finished."""
-
-    def __init__(self, result: SweepResult) -> None:
-        super().__init__("the sweep was interrupted")
-        self.result = result
 
 
 def run_sweep(
@@ -46,7 +39,7 @@ def run_sweep(
         try:
             run_points(points, store, options, progress)
         except KeyboardInterrupt:
-            raise SweepInterrupted(_report(grid, grid_points, warmup, store, reused, with_plots=False)) from None
+            raise Interrupted(_report(grid, grid_points, warmup, store, reused, with_plots=False)) from None
         except Exception:
             _report(grid, grid_points, warmup, store, reused, with_plots=False)
             raise

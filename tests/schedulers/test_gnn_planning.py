@@ -7,7 +7,15 @@ from random import Random
 
 import pytest
 from gnn_planning import least_time
-from gnn_planning_cases import GB, NEEDS, every_placement, random_problem, respects_resources, small_problem
+from gnn_planning_cases import (
+    GB,
+    NEEDS,
+    every_placement,
+    iteration_time,
+    random_problem,
+    respects_resources,
+    small_problem,
+)
 from max_min_checker import check_max_min
 
 from trainbed.core.errors import InputError
@@ -18,7 +26,6 @@ from trainbed.schedulers.gnn.loads import Loads
 from trainbed.schedulers.gnn.placing import METHODS, check_placement, place, used
 from trainbed.schedulers.gnn.problem import Machine, Problem, Resources, Way
 from trainbed.schedulers.gnn.rates import RULES, Flow
-from trainbed.schedulers.gnn.scoring import iteration_time
 from trainbed.schedulers.gnn.simulator import Simulation
 from trainbed.workloads.gnn.tasks import Batch, GnnTraffic, Role, Tasks
 

@@ -10,7 +10,7 @@ from unicodedata import normalize
 from trainbed.core.documents import Document, parse_yaml
 from trainbed.core.errors import InputError, KeyPath
 from trainbed.core.wording import counted
-from trainbed.topologies.files.listing import DefaultMtu, Listing, TopologyFile, brief, some
+from trainbed.topologies.files.listing import DefaultMtu, Listing, TopologyFile, clipped, few_names
 from trainbed.topologies.files.own import is_yaml
 from trainbed.topologies.files.shaping import Command, End, cable_settings, tcp_sysctls, timing_commands
 from trainbed.topologies.network import LinkSettings
@@ -68,7 +68,7 @@ def _read_lab(document: Document, inherited: LinkSettings) -> Listing:
     if configured := [node for node in listing.places if _has_other_files(document, node)]:
         listing.notes.append(
             "Start-up configurations and scripts are not read, so any rate, delay or MTU that they set is missing: "
-            f"those of {some(configured)}."
+            f"those of {few_names(configured)}."
         )
     neighbours = listing.neighbours()
     listing.hosts = {node for node in containers if len(neighbours[node]) < 2 or not neighbours[node] & containers}
@@ -116,7 +116,7 @@ def _shaped_ends(document: Document, listing: Listing, cabled: set[str], known: 
             if command.interface in _NOT_CABLED:
                 continue
             if endpoint not in known:
-                problem = f"a command changes the timing of '{brief(command.interface)}'"
+                problem = f"a command changes the timing of '{clipped(command.interface)}'"
                 remedy = "Name the interface as its link does, or remove the command."
                 raise InputError(f"{command.place}: {problem}, which no link of '{node}' has. {remedy}")
             ends[endpoint].apply(command)
@@ -151,7 +151,7 @@ def _refuse_limits(document: Document, node: str) -> None:
         keys = _section(document, *level)
         if sysctls := tcp_sysctls(f"{keys.get('sysctls')} {keys.get('exec')}"):
             rule = "every host's TCP follows the experiment's `scheme`, `cc` and `tcp`. Set it there"
-            raise InputError(f"{place}: '{node}' sets {brief(sysctls[0])}, and {rule}, and remove it here.")
+            raise InputError(f"{place}: '{node}' sets {clipped(sysctls[0])}, and {rule}, and remove it here.")
 
 
 def _section(document: Document, *path: str) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from xml.parsers import expat
 from trainbed.core.errors import InputError
 from trainbed.core.units import MICROSECOND, format_time, parse_rate
 from trainbed.core.wording import counted
-from trainbed.topologies.files.listing import SETTING_NAMES, Listing, TopologyFile, brief, some, value_problem
+from trainbed.topologies.files.listing import SETTING_NAMES, Listing, TopologyFile, clipped, few_names, value_problem
 from trainbed.topologies.files.tidying import keep_largest_component
 from trainbed.topologies.network import LinkSettings
 
@@ -118,9 +118,9 @@ def _with_values(root: Element, tag: str) -> Iterator[tuple[Element, _Values]]:
         for data in element.findall("data"):
             name = names.get(_required(data, "key"))
             if name is None:
-                raise _error(data, f"no <key> for a {tag} has the id '{brief(data.get('key'))}'. Declare it.")
+                raise _error(data, f"no <key> for a {tag} has the id '{clipped(data.get('key'))}'. Declare it.")
             if name and name in found:
-                raise _error(data, f"this {tag} has `{brief(name)}` twice. Keep one.")
+                raise _error(data, f"this {tag} has `{clipped(name)}` twice. Keep one.")
             found[name] = data
         yield element, {name: data for name, data in (defaults | found).items() if name and _text(data)}
 
@@ -134,16 +134,16 @@ def _add_nodes(listing: Listing, root: Element) -> dict[str, _Node]:
     for (element, values), label in zip(found, labels, strict=True):
         identity = _required(element, "id")
         if identity in nodes:
-            raise _error(element, f"two nodes have the id '{brief(identity)}'. Change one.")
+            raise _error(element, f"two nodes have the id '{clipped(identity)}'. Change one.")
         north, east = _degrees(values, "latitude", 90), _degrees(values, "longitude", 180)
         name = label if uses[label.lower()] == 1 else f"{label}#{identity}"
         listing.add_node(name, element.attrib[_PLACE])
         nodes[identity] = _Node(name, None if north is None or east is None else (north, east))
     if repeated := [label for label in labels if uses[label.lower()] > 1]:
-        listing.notes.append(f"Labels that repeat have '#' and the node's id added: {some(repeated)}.")
+        listing.notes.append(f"Labels that repeat have '#' and the node's id added: {few_names(repeated)}.")
     if unplaced := [node.name for node in nodes.values() if node.position is None]:
         listing.notes.append(
-            f"These nodes have no coordinates, so their links have no delay from distance: {some(unplaced)}."
+            f"These nodes have no coordinates, so their links have no delay from distance: {few_names(unplaced)}."
         )
     return nodes
 
@@ -156,7 +156,7 @@ def _degrees(values: _Values, key: str, most: int) -> float | None:
         degrees = float(text.replace(",", "."))
         if abs(degrees) <= most:
             return degrees
-    raise _error(values[key], f"'{brief(text)}' is not a {key}. Use degrees from -{most} to {most}, or remove it.")
+    raise _error(values[key], f"'{clipped(text)}' is not a {key}. Use degrees from -{most} to {most}, or remove it.")
 
 
 def _add_edges(listing: Listing, root: Element, nodes: dict[str, _Node]) -> None:
@@ -165,7 +165,7 @@ def _add_edges(listing: Listing, root: Element, nodes: dict[str, _Node]) -> None
         ends = _required(element, "source"), _required(element, "target")
         for end in ends:
             if end not in nodes:
-                raise _error(element, f"unknown node '{brief(end)}'. Add a <node> with that id, or correct it.")
+                raise _error(element, f"unknown node '{clipped(end)}'. Add a <node> with that id, or correct it.")
         a, b = (nodes[end] for end in ends)
         attributes = {name: _text(data) for name, data in values.items()}
         settings, others = _stated_settings(attributes)
@@ -188,13 +188,15 @@ def _add_edges(listing: Listing, root: Element, nodes: dict[str, _Node]) -> None
             "fibre takes longer routes."
         )
     if labelled:
-        listing.notes.append(f"The rate of {counted(len(labelled), 'link')} is read from the label: {some(labelled)}.")
+        listing.notes.append(
+            f"The rate of {counted(len(labelled), 'link')} is read from the label: {few_names(labelled)}."
+        )
     if unread:
-        listing.notes.append(f"These labels of links give no single speed: {some(unread)}.")
+        listing.notes.append(f"These labels of links give no single speed: {few_names(unread)}.")
     if unused:
         listing.notes.append(
-            f"These attributes of links are not read: {some(unused)}. A link takes one `rate` and one `delay`, each "
-            "with a clear unit in its value, as in '5ms'."
+            f"These attributes of links are not read: {few_names(unused)}. A link takes one `rate` and one `delay`, "
+            "each with a clear unit in its value, as in '5ms'."
         )
 
 
@@ -245,7 +247,7 @@ def _text(element: Element) -> str:
 
 def _required(element: Element, attribute: str) -> str:
     if attribute not in element.attrib:
-        raise _error(element, f"this <{brief(element.tag)}> has no `{attribute}`. Add it.")
+        raise _error(element, f"this <{clipped(element.tag)}> has no `{attribute}`. Add it.")
     return element.attrib[attribute]
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from trainbed.core.errors import InputError
 from trainbed.core.user_tables import MOST_TITLE_ROWS
 from trainbed.core.wording import counted
-from trainbed.topologies.files.listing import DefaultMtu, Listing, TopologyFile, brief
+from trainbed.topologies.files.listing import DefaultMtu, Listing, TopologyFile, clipped
 from trainbed.topologies.network import ETHERNET_HEADER
 
 _COUNT = "[0-9]{1,9}"
@@ -83,7 +83,9 @@ def _announced(listing: Listing, header: _Line, lines: list[_Line], count: int) 
 def _add_link(listing: Listing, line: _Line, names: list[str], header: _Line) -> None:
     link = _LINK.fullmatch(line.text)
     if not link:
-        raise InputError(f"{line.place}: '{brief(line.text)}' is not a link. Write it as in '0 16 200Gbps 0.001ms 0'.")
+        raise InputError(
+            f"{line.place}: '{clipped(line.text)}' is not a link. Write it as in '0 16 200Gbps 0.001ms 0'."
+        )
     a, b = int(link["a"]), int(link["b"])
     if max(a, b) >= len(names):
         remedy = f"Use 0 to {len(names) - 1}, or raise the count at {header.place}."
@@ -109,4 +111,6 @@ def _loss(error_rate: str, place: str) -> dict[str, str]:
             return {"loss": f"{float(share * 100):.12f}%"} if share else {}
     except InvalidOperation:
         pass
-    raise InputError(f"{place}: '{brief(error_rate)}' is not an error rate. Use a share of packets from 0 to below 1.")
+    raise InputError(
+        f"{place}: '{clipped(error_rate)}' is not an error rate. Use a share of packets from 0 to below 1."
+    )

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 from trainbed.core.user_tables import Row, Table, find_columns, find_table
-from trainbed.topologies.files.listing import SETTING_NAMES, Listing, TopologyFile, brief, some, value_problem
+from trainbed.topologies.files.listing import SETTING_NAMES, Listing, TopologyFile, clipped, few_names, value_problem
 from trainbed.topologies.files.own import YAML_SUFFIXES, infer_nodes
 
 _ENDS = {
@@ -29,7 +29,7 @@ def read(file: TopologyFile) -> Listing | None:
     setting_columns, units = _setting_columns(table)
     columns |= setting_columns
     if unread := table.other_headings(columns.values()):
-        listing.notes.append(f"These columns are not read: {some(map(repr, unread))}.")
+        listing.notes.append(f"These columns are not read: {few_names(map(repr, unread))}.")
     for row in table.whole_rows(columns, names=_ENDS, entry=_ENDS):
         for end in _ENDS:
             if not row.cells[end]:
@@ -64,7 +64,7 @@ def _setting_columns(table: Table) -> tuple[dict[str, int], dict[str, str]]:
     for key, heading, problem, is_bracketed in unreadable:
         if is_bracketed or key not in columns:  # beside `rate`, `rate_source` is only another column
             remedy = f"Correct its unit, or rename the column if it is not the {key}."
-            raise table.error(f"the heading '{brief(heading)}' cannot be read: {problem} {remedy}")
+            raise table.error(f"the heading '{clipped(heading)}' cannot be read: {problem} {remedy}")
     return columns, units
 
 

@@ -91,7 +91,7 @@ class Listing:
     def leave_out(self, nodes: Collection[str], reason: str) -> None:
         if not nodes:
             return
-        self.notes.append(f"{reason}: {some(nodes)}.")
+        self.notes.append(f"{reason}: {few_names(nodes)}.")
         self.left_out.update(nodes)
         self.hosts -= self.left_out
         self.places = {node: place for node, place in self.places.items() if node not in self.left_out}
@@ -128,12 +128,12 @@ def value_problem(key: str, value: str) -> str | None:
     return None
 
 
-def some(names: Iterable[str]) -> str:
+def few_names(names: Iterable[str]) -> str:
     """The first few, for a message."""
-    return first_few(map(brief, dict.fromkeys(names)))
+    return first_few(map(clipped, dict.fromkeys(names)))
 
 
-def brief(value: object) -> str:
+def clipped(value: object) -> str:
     """For a message. A bad value may be a whole file."""
     text = str(value)
     return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}..."

@@ -15,7 +15,7 @@ from mininet.link import Intf, Link, TCIntf
 
 from trainbed.core.errors import InputError
 from trainbed.core.units import SECOND, parse_rate, parse_time
-from trainbed.topologies.files.listing import Cable, brief, some
+from trainbed.topologies.files.listing import Cable, clipped, few_names
 from trainbed.topologies.files.shaping import End, cable_settings, timing_commands
 from trainbed.topologies.network import ETHERNET_HEADER, LinkSettings
 
@@ -56,7 +56,7 @@ def read_link(
         try:
             link_class(a, b, **keywords)
         except (TypeError, ValueError, AttributeError, ArithmeticError) as error:
-            problem = f"making this link raised {type(error).__name__}: {brief(error)}."
+            problem = f"making this link raised {type(error).__name__}: {clipped(error)}."
             raise InputError(f"{place}: {problem} Check its class, and that `bw` and `loss` are numbers.") from None
     settings = cable_settings((a.end, b.end), place, inherited)
     shaping = [key for key in SHAPING_OPTIONS if _given(options).get(key)]
@@ -70,19 +70,19 @@ def read_link(
 
 def link_notes(all_options: list[dict[str, Any]], cables: list[Cable]) -> Iterator[str]:
     if unknown := [f"`{key}`" for options in all_options for key in _given(options) if key not in _KNOWN_OPTIONS]:
-        yield f"Mininet's own links have no such options, and ignore them: {some(unknown)}."
+        yield f"Mininet's own links have no such options, and ignore them: {few_names(unknown)}."
     if fast := [_name(cable) for cable in cables if _rate(cable) > _FASTEST]:
-        yield f"Stock Mininet ignores a `bw` over 1000. These links have theirs all the same: {some(fast)}."
+        yield f"Stock Mininet ignores a `bw` over 1000. These links have theirs all the same: {few_names(fast)}."
     if marking := [_name(cable) for cable in cables if "ecn" in cable.settings]:
         yield (
             "Under a scheme without ECN these links fill their buffers, where Mininet's RED would drop early: "
-            f"{some(marking)}."
+            f"{few_names(marking)}."
         )
     slowest = min(filter(None, map(_rate, cables)), default=0)
     if long := [_name(cable) for cable in cables if _delay_fills_queue(cable, slowest)]:
         yield (
             "Mininet's queue limit also counts the packets that are on the wire, and here it does not. So in Mininet "
-            f"these links have a shorter queue, and may not reach their rate: {some(long)}."
+            f"these links have a shorter queue, and may not reach their rate: {few_names(long)}."
         )
 
 
@@ -114,7 +114,7 @@ def _without_side_effects(place: str) -> Iterator[None]:
         pass
 
     def refuse(*words: object) -> NoReturn:
-        said = brief(" ".join(map(str, words)).replace("%%", "%").strip())
+        said = clipped(" ".join(map(str, words)).replace("%%", "%").strip())
         raise InputError(f"{place}: Mininet would report '{said}', and ignore the setting. Correct it.")
 
     with (

@@ -12,7 +12,7 @@ import mininet.util
 from mininet.link import Intf, Link
 
 from trainbed.core.errors import InputError
-from trainbed.topologies.files.listing import brief
+from trainbed.topologies.files.listing import clipped
 from trainbed.topologies.files.mininet_links import SHAPING_OPTIONS
 
 _SHAPING_TEXT = re.compile(
@@ -45,7 +45,7 @@ class Script:
         try:
             return self._value(given[0], _MOST_STEPS)
         except (NameError, AttributeError, TypeError):
-            problem = f"what `{key}={brief(ast.unparse(given[0]))}` stands for is only known once the script runs."
+            problem = f"what `{key}={clipped(ast.unparse(given[0]))}` stands for is only known once the script runs."
             raise InputError(f"{self._place(given[0])}: {problem} {_MOVE}.") from None
 
     def refuse_later_changes(self) -> None:
@@ -98,7 +98,7 @@ class Script:
 
 def refuse_shaping(text: str, place: str) -> None:
     if _SHAPING_TEXT.search(text):
-        raise InputError(f"{place}: `{brief(text)}` changes a link once the network runs. {_MOVE}.")
+        raise InputError(f"{place}: `{clipped(text)}` changes a link once the network runs. {_MOVE}.")
 
 
 def cpu_limit_error(place: str) -> InputError:

@@ -21,11 +21,11 @@ from mininet.util import splitArgs
 from trainbed.core.documents import read_text
 from trainbed.core.errors import InputError
 from trainbed.core.user_code import line_of, module_name, run_source
-from trainbed.topologies.files.listing import DefaultMtu, Listing, brief, some
+from trainbed.topologies.files.listing import DefaultMtu, Listing, clipped, few_names
 from trainbed.topologies.files.mininet_links import MININET_MTU, link_notes, read_link
 from trainbed.topologies.files.mininet_script import Script, cpu_limit_error, refuse_shaping
 from trainbed.topologies.files.shaping import tcp_sysctls
-from trainbed.topologies.files.tidying import hint
+from trainbed.topologies.files.tidying import suggest_node
 from trainbed.topologies.network import LinkSettings
 
 _MODULE = module_name("topology")
@@ -57,7 +57,7 @@ def read_mininet(file: Path, choice: str, inherited: LinkSettings) -> Listing:
         _find_routers(listing, topo, script)
     if sysctls := tcp_sysctls(" ".join(script.texts.values())):
         listing.notes.append(
-            f"TCP follows the experiment's `scheme`, `cc` and `tcp`, and not the script's {some(sysctls)}."
+            f"TCP follows the experiment's `scheme`, `cc` and `tcp`, and not the script's {few_names(sysctls)}."
         )
     return listing
 
@@ -103,7 +103,7 @@ def _find_routers(listing: Listing, topo: Topo, script: Script) -> None:
         routers = [str(node) for node in between if script_forwards or _ROUTER_NAME.fullmatch(str(node))]
     if routers:
         listing.hosts -= set(routers)
-        listing.notes.append(f"These routers are switches here, with routes of the fewest hops: {some(routers)}.")
+        listing.notes.append(f"These routers are switches here, with routes of the fewest hops: {few_names(routers)}.")
 
 
 def _classes(options: dict[str, Any]) -> tuple[type, ...]:
@@ -132,8 +132,8 @@ def _factory(file: Path, name: str, names: dict[str, Any]) -> Callable[..., Any]
         return next(iter(defaults.values()))
     if not defaults:
         raise InputError(f"{file}: it has no Topo class and no `topos`. Derive a class from mininet.topo.Topo.")
-    problem = f"no topology called '{brief(name)}'." if name else f"several topologies. Write {file.name}:NAME."
-    raise InputError(f"{file}: it has {problem} {hint(name, [*topos, *own])}")
+    problem = f"no topology called '{clipped(name)}'." if name else f"several topologies. Write {file.name}:NAME."
+    raise InputError(f"{file}: it has {problem} {suggest_node(name, [*topos, *own])}")
 
 
 @contextmanager
@@ -190,11 +190,11 @@ def _users_code(file: Path) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         line = line_of(error, file)
-        problem = f"it raised {type(error).__name__}: {brief(error)}"
+        problem = f"it raised {type(error).__name__}: {clipped(error)}"
         if isinstance(error, SystemExit) and any("argparse" in frame.filename for frame in frames):
             problem = "it needs command-line arguments, and gets none. Each needs a default"
         if isinstance(error, KeyError) and frames[-1].name == Topo.isSwitch.__name__:
-            problem = f"unknown node {brief(error)}, which needs adding before its links"
+            problem = f"unknown node {clipped(error)}, which needs adding before its links"
         if line:
             raise InputError(f"{file}:{line}: {problem}. Correct it there.") from None
         raise InputError(f"{file}: {problem}. Arguments follow the name, as in {file.name}:NAME,4,bw=10.") from None

@@ -5,7 +5,7 @@ from typing import Any
 
 from trainbed.core.documents import Document, in_lower_case, parse_yaml
 from trainbed.core.errors import InputError, KeyPath, suggest
-from trainbed.topologies.files.listing import SETTINGS, Listing, TopologyFile, brief, some
+from trainbed.topologies.files.listing import SETTINGS, Listing, TopologyFile, clipped, few_names
 from trainbed.topologies.files.naming import as_numbered
 
 YAML_SUFFIXES = (".yaml", ".yml", ".json")
@@ -26,7 +26,7 @@ def read(file: TopologyFile) -> Listing | None:
         return None
     for key in document.data:
         if key not in _KEYS:
-            raise InputError(f"{document.place((key,))}: {brief(key)}: unknown key. {suggest(key, _KEYS)}")
+            raise InputError(f"{document.place((key,))}: {clipped(key)}: unknown key. {suggest(key, _KEYS)}")
     return listed(document, (), document.data, {key: document.data[key] for key in SETTINGS if key in document.data})
 
 
@@ -80,4 +80,4 @@ def _unify_letter_case(listing: Listing) -> None:
     nodes = {end: listing.find_node(end) or end for cable in listing.cables for end in cable.ends}
     listing.cables = [cable._replace(a=nodes[cable.a], b=nodes[cable.b]) for cable in listing.cables]
     if changes := [f"{end} is {node}" for end, node in nodes.items() if end != node]:
-        listing.notes.append(f"Letter case makes no other node: {some(changes)}.")
+        listing.notes.append(f"Letter case makes no other node: {few_names(changes)}.")

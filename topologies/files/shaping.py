@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from trainbed.core.errors import InputError
 from trainbed.core.units import MILLISECOND, SECOND, format_rate, format_size, format_time
-from trainbed.topologies.files.listing import brief
+from trainbed.topologies.files.listing import clipped
 from trainbed.topologies.network import LinkSettings
 
 LINUX_QUEUE_PACKETS = 1000  # netem's default limit, and a veth's txqueuelen
@@ -56,7 +56,7 @@ def timing_commands(script: str, place: str) -> Iterator[Command]:
     """Those of a line of shell that change how an interface sends."""
     if unreadable := _UNREADABLE.search(script):
         remedy = "Remove it, or write it with `tc qdisc` or `ip link`."
-        raise InputError(f"{place}: `{brief(unreadable[0])}` bears on timing, and cannot be read. {remedy}")
+        raise InputError(f"{place}: `{clipped(unreadable[0])}` bears on timing, and cannot be read. {remedy}")
     for match in _COMMAND.finditer(_SHELL_MARKS.sub("", script)):
         words = match[0].split()
         if words[0] == "tc":
@@ -87,7 +87,7 @@ class End:
             else:
                 self._apply_ip(command.words)
         except ValueError as error:
-            problem = f"`{brief(' '.join(command.words))}` cannot be honoured: {error}"
+            problem = f"`{clipped(' '.join(command.words))}` cannot be honoured: {error}"
             raise InputError(f"{command.place}: {problem}") from None
 
     def settings(self) -> dict[str, str]:
@@ -163,7 +163,7 @@ def _after_location(words: list[str]) -> list[str]:
 def _amount(word: str, units: dict[str, int]) -> Decimal:
     match = _QUANTITY.fullmatch(word.lower())
     if not match or match["unit"] not in units:
-        raise ValueError(f"'{brief(word)}' is not an amount that tc takes there. Correct it.")
+        raise ValueError(f"'{clipped(word)}' is not an amount that tc takes there. Correct it.")
     return Decimal(match["number"]) * units[match["unit"]]
 
 
@@ -178,7 +178,7 @@ def _options(words: list[str], **most_values: int) -> dict[str, list[str]]:
         elif key and len(found[key]) < most_values[key] and not word[0].isalpha():
             found[key].append(word)
         else:
-            raise ValueError(f"Trainbed's links have nothing like '{brief(word)}' there. Remove it.")
+            raise ValueError(f"Trainbed's links have nothing like '{clipped(word)}' there. Remove it.")
     for key, values in found.items():
         if most_values[key] and not values:
             raise ValueError(f"`{key}` has no value. Give it one.")

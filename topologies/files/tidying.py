@@ -9,16 +9,16 @@ from trainbed.core.errors import InputError
 from trainbed.core.spelling import intended
 from trainbed.core.wording import counted
 from trainbed.topologies.connectivity import Neighbours, adjacency, components, find_unreachable, hop_counts
-from trainbed.topologies.files.listing import MAX_HOSTS, MAX_LINKS, MAX_SWITCHES, Cable, Listing, brief, some
+from trainbed.topologies.files.listing import MAX_HOSTS, MAX_LINKS, MAX_SWITCHES, Cable, Listing, clipped, few_names
 
 _CHOOSE = "name the hosts with `hosts` in the experiment's `topology`"
 _NO_DELAY_OR_LOSS = {"delay": "0s", "loss": "0%", "jitter": "0s"}
 
 
-def hint(name: str, nodes: Sequence[str]) -> str:
-    if meant := intended(brief(name), nodes):
+def suggest_node(name: str, nodes: Sequence[str]) -> str:
+    if meant := intended(clipped(name), nodes):
         return f"Did you mean '{meant}'?"
-    return f"Choose from: {some(nodes)}." if nodes else "There is none."
+    return f"Choose from: {few_names(nodes)}." if nodes else "There is none."
 
 
 def choose_hosts(listing: Listing, patterns: Sequence[str]) -> None:
@@ -28,8 +28,8 @@ def choose_hosts(listing: Listing, patterns: Sequence[str]) -> None:
         exact = listing.find_node(pattern)  # a name may have [ or * in it
         found = [exact] if exact else [node for node in listing.places if fnmatchcase(node.lower(), pattern.lower())]
         if not found:
-            remedy = hint(pattern, [*listing.places])
-            raise InputError(f"{listing.source}: no node matches '{brief(pattern)}' of `hosts`. {remedy}")
+            remedy = suggest_node(pattern, [*listing.places])
+            raise InputError(f"{listing.source}: no node matches '{clipped(pattern)}' of `hosts`. {remedy}")
         listing.hosts.update(found)
     _check_ends(listing)
     idle = [node for part in components(listing.neighbours()) if listing.hosts.isdisjoint(part) for node in part]
@@ -55,28 +55,30 @@ def keep_largest_component(listing: Listing) -> None:
 def tidy(listing: Listing) -> None:
     _check_ends(listing)
     if listing.host_rule:
-        hosts = some(node for node in listing.places if node in listing.hosts)
+        hosts = few_names(node for node in listing.places if node in listing.hosts)
         listing.notes.append(f"{listing.host_rule}: {hosts}. To change that, {_CHOOSE}.")
     if loops := [cable.a for cable in listing.cables if cable.a == cable.b]:
         listing.cables = [cable for cable in listing.cables if cable.a != cable.b]
-        listing.notes.append(f"Links from a node to itself are left out, at {some(loops)}.")
+        listing.notes.append(f"Links from a node to itself are left out, at {few_names(loops)}.")
     _check_size(listing)
     _put_switches_between_hosts(listing)
     _check_size(listing)
     _check_connected(listing)
 
 
-def remarks(hosts: Collection[str], links: Sequence[Sequence[str]]) -> list[str]:
+def unusual_links(hosts: Collection[str], links: Sequence[Sequence[str]]) -> list[str]:
     """On what is unusual in a tidy network, from its links' ends."""
     notes = []
     neighbours = adjacency(chain.from_iterable(links), links)
     pairs = Counter(" to ".join(sorted(ends)) for ends in links)
     if parallel := [pair for pair, times in pairs.items() if times > 1]:
-        notes.append(f"Parallel links are kept as separate cables, and a connection takes one: {some(parallel)}.")
+        notes.append(f"Parallel links are kept as separate cables, and a connection takes one: {few_names(parallel)}.")
     if several := [node for node, peers in neighbours.items() if node in hosts and len(peers) > 1]:
-        notes.append(f"These hosts are joined to several switches, and do not forward between them: {some(several)}.")
+        notes.append(
+            f"These hosts are joined to several switches, and do not forward between them: {few_names(several)}."
+        )
     if ends := [node for node, peers in neighbours.items() if node not in hosts and len(peers) == 1]:
-        notes.append(f"These switches have only one neighbour, and will carry nothing: {some(ends)}.")
+        notes.append(f"These switches have only one neighbour, and will carry nothing: {few_names(ends)}.")
     return notes
 
 
@@ -92,8 +94,8 @@ def _check_ends(listing: Listing) -> None:
     for cable in listing.cables:
         for end in cable.ends:
             if end not in listing.places:
-                remedy = f"Add it to the nodes, or correct it. {hint(end, [*listing.places])}"
-                raise InputError(f"{cable.place}: unknown node '{brief(end)}'. {remedy}")
+                remedy = f"Add it to the nodes, or correct it. {suggest_node(end, [*listing.places])}"
+                raise InputError(f"{cable.place}: unknown node '{clipped(end)}'. {remedy}")
 
 
 def _check_size(listing: Listing) -> None:
@@ -128,7 +130,7 @@ def _put_switches_between_hosts(listing: Listing) -> None:
     if joined:
         listing.notes.append(
             f"A switch is put into {counted(len(joined), 'link')} between hosts, with the same rate, delay "
-            f"and loss from end to end: {some(joined)}."
+            f"and loss from end to end: {few_names(joined)}."
         )
 
 
