@@ -1,6 +1,7 @@
 """The plan: a validated experiment as plain data, and what follows from it."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -81,6 +82,12 @@ class Plan:
     findings: tuple[Finding, ...] = field(default=(), compare=False)  # what is known before the run
     # The plan before `scale`, until what that hides has been checked. The check is slow, so only a run asks for it.
     full_size: "Plan | None" = field(default=None, compare=False, repr=False)
+
+    def with_findings(self, more: Iterable[Finding], full_size: "Plan | None") -> "Plan":
+        """Unlike `replace`, it keeps the routes and all else that has been worked out, as none depends on these two."""
+        plan = copy.copy(self)
+        vars(plan).update(findings=(*self.findings, *more), full_size=full_size)
+        return plan
 
     @property
     def scripts(self) -> list[ScriptJob]:

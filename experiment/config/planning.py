@@ -75,12 +75,13 @@ def make_plan(experiment: Experiment, document: Document, clock: Clock, progress
     )
     if experiment.topology.kind == "file":
         findings += oversized_queues(plan)
+    full_size = None
     if experiment.scale > 1:
         full_size = plan
         plan = scaled(full_size, choice.kind, experiment.scale)
         scheme = _make_scheme(choice, plan.scheme.parameters, plan.cluster)
         settings = replace(plan.scheme, ecn=bool(scheme.ecn), queues=tuple(scheme.queues))
-        plan = replace(plan, scheme=settings, full_size=full_size)
+        plan = replace(plan, scheme=settings)
         findings += scaling_findings(full_size, plan)
     findings = [
         *(note("topology-file", text) for text in topology_notes(experiment.topology)),
@@ -92,7 +93,7 @@ def make_plan(experiment: Experiment, document: Document, clock: Clock, progress
         *expansion_findings(experiment, expanded, network),
     ]
     plain_jobs = [job for _, job in expanded]
-    return experiment.model_copy(update={"jobs": plain_jobs}), replace(plan, findings=tuple(findings))
+    return experiment.model_copy(update={"jobs": plain_jobs}), plan.with_findings(findings, full_size)
 
 
 def place_jobs(experiment: Experiment, document: Document) -> tuple[Network, list[Expanded]]:

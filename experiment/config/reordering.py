@@ -40,7 +40,7 @@ def reorder_jobs(
         order = _order(scheme, _backward_pass(job, training, scheme, routes))
         if not order:
             continue
-        changed[job.name] = entry.reordered(job, order)
+        changed[job.name] = entry.reordered(job, training, order)
         steps += sum(map(len, changed[job.name].programs))
         if steps > STEPS.most:
             problem = f"its partitions make over {STEPS.most:,} {STEPS.what}, the limit."

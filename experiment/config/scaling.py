@@ -23,7 +23,7 @@ from trainbed.core.scheme import Queue, Scheme
 from trainbed.core.units import SECOND, format_rate, format_share
 from trainbed.experiment.config.events import at_its_worst
 from trainbed.experiment.jobs.kinds import kind_of
-from trainbed.experiment.outcomes import tally_predicted
+from trainbed.experiment.outcomes import FlowTally, tally_predicted
 from trainbed.model.demands import rough_iteration_time
 from trainbed.model.flow.limits import Limit
 from trainbed.model.flow.ring import TWO_SEGMENTS
@@ -93,7 +93,7 @@ def with_scale_checked(plan: Plan) -> Plan:
     """With the findings on its `scale`, unless it has them already."""
     if plan.full_size is None:
         return plan
-    return replace(plan, findings=(*plan.findings, *_check_scale(plan.full_size, plan)), full_size=None)
+    return plan.with_findings(_check_scale(plan.full_size, plan), full_size=None)
 
 
 def _check_scale(full: Plan, scaled: Plan) -> list[Finding]:
@@ -125,8 +125,9 @@ def check_scales(full: Plan, candidates: Iterable[Plan]) -> Iterator[list[Findin
 
 def _judge(full: Plan, scaled: Plan, real: Simulation, ideal: Simulation, shown: Simulation) -> Iterator[Finding]:
     yield from _hidden_drops(real, shown, full, scaled)
+    tallied = [(simulation, tally_predicted(simulation.record.flows, full)) for simulation in (real, ideal, shown)]
     for job in full.jobs:
-        figures = [_figures(simulation, job, full) for simulation in (real, ideal, shown)]
+        figures = [_figures(simulation, flows, job) for simulation, flows in tallied]
         lossy = next(_loss_bounds(real, job, full), None)
         if lossy:
             yield untrustworthy("scale-hides", lossy, job.name)
@@ -159,10 +160,10 @@ def _simulate(plan: Plan, unbound: bool = False) -> Simulation:
     return simulation
 
 
-def _figures(simulation: Simulation, job: Job, plan: Plan) -> _Figures | None:
+def _figures(simulation: Simulation, flows: Mapping[str, FlowTally], job: Job) -> _Figures | None:
     waits = simulation.network.jobs[job.name].waits
     if job.traffic:
-        times = tally_predicted(simulation.record.flows, plan)[job.name].times
+        times = flows[job.name].times
         return _Figures(0, fmean(times), len(times), waits) if any(times) else None
     times = [(end - start) / SECOND for start, end in pairwise([job.start, *simulation.record.ends[job.name]])]
     # A nanosecond at least, since a link may have no delay.

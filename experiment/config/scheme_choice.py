@@ -100,10 +100,12 @@ def _entry_for(name: str, place: KeyPath, entries: _Entries, document: Document)
 def _class_of(reference: str, place: KeyPath, entries: _Entries) -> type[Scheme]:
     labels = [name for name, entry in entries.items() if BASE in entry]
     is_name = not split_reference(reference) and not reference.endswith(".py")
-    if is_name and reference not in BUILT_IN and reference not in installed_schemes():
-        remedy = " A variant needs a `base`, as in 'base: gsched'." if place == ("schemes", place[-1]) else ""
-        choices = suggest(reference, [*BUILT_IN, *installed_schemes(), *labels])
-        raise SettingError(place, f"unknown scheme '{reference}'. {choices}{remedy}")
+    if is_name and reference not in BUILT_IN:
+        installed = installed_schemes()
+        if reference not in installed:
+            remedy = " A variant needs a `base`, as in 'base: gsched'." if place == ("schemes", place[-1]) else ""
+            choices = suggest(reference, [*BUILT_IN, *installed, *labels])
+            raise SettingError(place, f"unknown scheme '{reference}'. {choices}{remedy}")
     with blamed_on(*place):
         return scheme_class(reference)
 

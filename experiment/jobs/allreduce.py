@@ -85,8 +85,9 @@ class AllReduceJob(GradientJob):
         elif self.is_sharded:
             job = self._sharded(context.seed)
         else:
-            programs = ddp_programs(self.training_step(), len(self.hosts), self.bucket)
-            job = self._summed_by(self.compiled(programs, context.seed), programs[0], "bucket")
+            step = self.training_step()
+            programs = ddp_programs(step, len(self.hosts), self.bucket)
+            job = self._summed_by(self.compiled(programs, context.seed), step, programs[0], "bucket")
         if self.assumed:
             return replace(job, details={**job.details, ASSUMED: self.assumed / SECOND})
         return job
@@ -94,8 +95,8 @@ class AllReduceJob(GradientJob):
     def reorderable_step(self) -> TrainingStep | None:
         return self.training_step() if self.trains and not self.is_sharded else None
 
-    def reordered(self, job: Job, order: Sequence[Partition]) -> Job:
-        return self._summed_by(job, reordered_program(self.training_step(), order), "partition")
+    def reordered(self, job: Job, step: TrainingStep, order: Sequence[Partition]) -> Job:
+        return self._summed_by(job, step, reordered_program(step, order), "partition")
 
     def _one_tensor(self, size: int) -> tuple[Program, ...]:
         slowdown = self.gpu_slowdown or 1
@@ -103,11 +104,11 @@ class AllReduceJob(GradientJob):
         overlap = round((self.overlap or 0) * slowdown)
         return simple.allreduce(self.size, size, one_pass, self.dtype or "fp32", self.accumulation or 1, overlap)
 
-    def _summed_by(self, job: Job, program: Program, part: str) -> Job:
+    def _summed_by(self, job: Job, step: TrainingStep, program: Program, part: str) -> Job:
         """With every rank on this program, and the account of it. `part` is the word for one of its all-reduces."""
-        sizes = [step.bytes for step in program if step.kind.is_collective]
+        sizes = [item.bytes for item in program if item.kind.is_collective]
         job = replace(job, programs=(program,) * len(job.hosts))
-        return self.with_account(job, self.training_step(), sizes, part)
+        return self.with_account(job, step, sizes, part)
 
     def _sharded(self, seed: int) -> Job:
         step, ranks = self.training_step(), len(self.hosts)

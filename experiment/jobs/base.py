@@ -149,7 +149,7 @@ class BaseJob(Section):
         """The training step whose gradients a scheme may put in an order of its own."""
         return None
 
-    def reordered(self, job: Job, order: Sequence[Partition]) -> Job:
+    def reordered(self, job: Job, step: TrainingStep, order: Sequence[Partition]) -> Job:
         raise NotImplementedError
 
     def plan_findings(self, job: Job, plan: Plan) -> Iterator[Finding]:

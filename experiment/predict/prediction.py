@@ -57,7 +57,9 @@ def predict_plan(plan: Plan, progress: Progress = no_progress) -> Prediction:
             "without them."
         )
     plan = with_scale_checked(plan)
-    plan = replace(plan, jobs=tuple(kind_of(job).for_prediction(job, plan) for job in plan.jobs))
+    jobs_in_model = tuple(kind_of(job).for_prediction(job, plan) for job in plan.jobs)
+    if jobs_in_model != plan.jobs:  # a new plan works out its routes again
+        plan = replace(plan, jobs=jobs_in_model)
     began = time.monotonic()
     ending, failure = None, None
     with redirect_stdout(sys.stderr):  # what a user's scheme prints must not spoil --json
