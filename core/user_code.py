@@ -43,7 +43,7 @@ def line_of(error: BaseException, file: Path) -> int | None:
     return lines[-1] if lines else None
 
 
-def blamed_on(file: Path, what: str, error: BaseException) -> InputError:
+def error_in_file(file: Path, what: str, error: BaseException) -> InputError:
     line = line_of(error, file)
     place = f"{file}:{line}" if line else file
     return InputError(f"{place}: {what} {type(error).__name__}: {error}")

@@ -27,6 +27,19 @@ def cache_directories() -> list[Path]:
     return [Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trainbed", _SYSTEM_CACHE]
 
 
+def store_in_cache(content: bytes, path: Path) -> None:
+    """By renaming, since other runs may be reading or writing the same entry. Under sudo it stays root's."""
+    for parent in path.parent.parent, path.parent:  # the cache, and its folder for such entries
+        parent.mkdir(mode=0o755, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        with open(Path(folder, path.name), "wb") as draft:
+            draft.write(content)
+            draft.flush()
+            os.fchmod(draft.fileno(), 0o644)
+            os.fsync(draft.fileno())
+        os.replace(draft.name, path)
+
+
 def require_safe_for_root(cached: Path) -> Path:
     """Root runs what the cache holds."""
     hold = third_party_hold(cached) if os.geteuid() == 0 else None

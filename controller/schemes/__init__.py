@@ -14,7 +14,7 @@ from typing import Any
 from trainbed.controller.schemes.validation import problems
 from trainbed.core.errors import InputError, suggest
 from trainbed.core.scheme import Cluster, Scheme, make_half, scheme_raised
-from trainbed.core.user_code import blamed_on, find_subclass, run_source
+from trainbed.core.user_code import error_in_file, find_subclass, run_source
 from trainbed.model.plan import Plan
 from trainbed.workloads.gnn.job import rate_rules
 
@@ -122,4 +122,4 @@ def _execute(file: Path, source: bytes) -> dict[str, Any]:
     try:
         return run_source(source, file, "scheme")
     except Exception as error:
-        raise blamed_on(file, "could not be loaded:", error) from None
+        raise error_in_file(file, "could not be loaded:", error) from None

@@ -13,5 +13,4 @@ class AllToAllJob(CollectiveJob):
     kind: Literal["alltoall"]
 
     def cost(self) -> Cost:
-        pairs = self.size * (self.size - 1)
-        return Cost(steps=2 * pairs, pairs=pairs)
+        return Cost.of_all_pairs(self.size)

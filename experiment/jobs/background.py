@@ -87,8 +87,7 @@ class BackgroundJob(BaseJob):
             self.size_unit = None
 
     def cost(self) -> Cost:
-        pairs = self.size * (self.size - 1)
-        return Cost(steps=2 * pairs, pairs=pairs)
+        return Cost.of_all_pairs(self.size)
 
     def sizes(self) -> Sizes:
         """Call it once any file has been read."""

@@ -43,6 +43,12 @@ class Cost(NamedTuple):
     pairs: int  # of ranks that exchange data, with each direction counted
     searches: int = 0  # for a placement
 
+    @classmethod
+    def of_all_pairs(cls, ranks: int) -> "Cost":
+        """Each rank sends to every other."""
+        pairs = ranks * (ranks - 1)
+        return cls(steps=2 * pairs, pairs=pairs)
+
 
 @dataclass(frozen=True)
 class Run:

@@ -15,7 +15,7 @@ import torch
 from trainbed.core.documents import in_lower_case, parse_yaml
 from trainbed.core.errors import InputError, MachineError, TrainbedError, suggest
 from trainbed.core.progress import Progress
-from trainbed.core.user_code import blamed_on, module_name, run_source
+from trainbed.core.user_code import error_in_file, module_name, run_source
 from trainbed.core.wording import counted
 from trainbed.experiment.sections.complaints import validated
 from trainbed.experiment.sections.model_profile import ModelProfile
@@ -138,7 +138,7 @@ def _explained(what: str, is_own: bool) -> Iterator[None]:
         if not is_own:
             raise
         file = what.rpartition(":")[0]
-        raise blamed_on(Path(file), "the model raised", error) from None
+        raise error_in_file(Path(file), "the model raised", error) from None
 
 
 def _as_profile(name: str, batch: int | None, method: Method, timed: Timed) -> ModelProfile:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from trainbed.core.errors import InputError, suggest
-from trainbed.core.user_code import blamed_on, find_subclass, run_source
+from trainbed.core.user_code import error_in_file, find_subclass, run_source
 from trainbed.schedulers.cluster.policy import Policy
 
 
@@ -36,11 +36,11 @@ def _from_file(file: Path, name: str) -> Policy:
     try:
         names = run_source(source, file, "policy")
     except Exception as error:
-        raise blamed_on(file, "could not be loaded:", error) from None
+        raise error_in_file(file, "could not be loaded:", error) from None
     kind = find_subclass(names, Policy, name, file)  # type: ignore[type-abstract]
     if inspect.isabstract(kind):
         raise InputError(f"{file}: {name} decides nothing. Give it a method schedule(self, state).")
     try:
         return kind()
     except Exception as error:
-        raise blamed_on(file, f"{name}() could not be made without arguments:", error) from None
+        raise error_in_file(file, f"{name}() could not be made without arguments:", error) from None

@@ -5,7 +5,6 @@ import os
 import platform
 import re
 import shutil
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +14,7 @@ from trainbed.core.progress import Progress
 from trainbed.core.wording import first_few
 from trainbed.model.plan import CongestionModule
 from trainbed.system.commands import SYSTEM_PATH, tethered
-from trainbed.system.directories import cache_directories, require_safe_for_root
+from trainbed.system.directories import cache_directories, require_safe_for_root, store_in_cache
 from trainbed.testbed.guest.kernel import headers_beside
 from trainbed.testbed.setup.machine import Finding, examine_packages, require
 from trainbed.testbed.setup.packages import COMPILER, has_apt
@@ -49,7 +48,7 @@ def _cached(module: CongestionModule, headers: Path, is_guest: bool, progress: P
     progress(f"Building {module.file.name}", None)
     image = _compile(module, headers, is_guest)
     with suppress(OSError):  # a cache that cannot be written only costs time
-        _store(image, cache_directories()[0] / name)
+        store_in_cache(image, cache_directories()[0] / name)
     return image
 
 
@@ -58,18 +57,6 @@ def _identity(module: CongestionModule, headers: Path, is_guest: bool) -> str:
     build = b"" if is_guest else f"{platform.release()} {platform.version()}".encode()
     parts = [module.source, build, *(file.read_bytes() for file in files if file.exists())]
     return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()[:24]
-
-
-def _store(image: bytes, path: Path) -> None:
-    """By renaming, since other runs may be reading or writing the same entry."""
-    path.parent.mkdir(mode=0o755, parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        with open(Path(folder, path.name), "wb") as draft:
-            draft.write(image)
-            draft.flush()
-            os.fchmod(draft.fileno(), 0o644)
-            os.fsync(draft.fileno())
-        os.replace(draft.name, path)
 
 
 def _compile(module: CongestionModule, headers: Path, is_guest: bool) -> bytes:
